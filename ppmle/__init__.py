@@ -1,0 +1,40 @@
+"""Maximum likelihood for PyMC models: judged, cross-checked and simulated."""
+
+from importlib import import_module
+from typing import Any
+
+from ppmle.errors import InferenceError, InputError, ModelError, PpmleError, PpmleWarning
+
+# Imported on first use: PyMC takes seconds to load, and `ppmle --help` should not wait for it.
+_HOMES = {
+    "Status": "numerics.status",
+    "Fit": "inference.result",
+    "fit": "inference.fitting",
+    "lr_test": "inference.hypotheses",
+    "wald_test": "inference.hypotheses",
+    "score_test": "inference.hypotheses",
+    "ic_table": "inference.criteria",
+    "Study": "inference.study",
+    "simulate": "inference.simulation",
+    "Comparison": "inference.comparison",
+    "compare": "inference.comparing",
+    "export": "inference.exporting",
+    "load": "inference.storage",
+}
+
+__all__ = ["InferenceError", "InputError", "ModelError", "PpmleError", "PpmleWarning"]
+__all__ += list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "models":
+        return import_module("ppmle.models")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("ppmle")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ppmle' has no attribute {name!r}")
+    return getattr(import_module(f"ppmle.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "models"]

@@ -1,0 +1,1 @@
+"""Array expressions with exact derivatives, evaluated in batches by NumPy."""

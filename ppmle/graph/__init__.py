@@ -1,0 +1,1 @@
+"""Reading a PyMC model: roles, supports, the likelihood and the neutral description."""

@@ -1,0 +1,91 @@
+"""What a model says, read once: the role, shape and support of each variable."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from pytensor.tensor import TensorVariable
+
+SupportKind = Literal[
+    "interval",  # each element within [lower, upper]; either may be absent
+    "integer",  # the same, for whole numbers
+    "ordered",  # increasing along the last axis, within [lower, upper]
+    "simplex",  # non-negative, summing to one along the last axis
+    "zero_sum",  # summing to zero along each of the last `axes` axes
+    "cholesky",  # a lower triangle, packed by rows, with a non-negative diagonal
+    "transform",  # the image of a PyMC transform: correlations, or a user's own
+]
+
+
+@dataclass(frozen=True)
+class Support:
+    """The values that a variable may take: all that is kept of a flattened prior.
+
+    ``lower`` and ``upper`` are graphs, and may depend on other variables' ``rv``.
+    """
+
+    kind: SupportKind = "interval"
+    lower: TensorVariable | None = None
+    upper: TensorVariable | None = None
+    axes: int = 1
+    transform: Any = None
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A named tensor. In every graph of the spec, ``rv`` stands for its declared value."""
+
+    name: str
+    rv: TensorVariable
+    shape: tuple[int, ...]
+    dims: tuple[str, ...]
+    support: Support = field(default_factory=Support)
+
+
+@dataclass(frozen=True)
+class Observed:
+    """An observed variable with its data.
+
+    ``weights`` has one entry for each term of the log-density (the shape of ``values`` less the
+    axes of one multivariate draw). It holds the frequency weights, and 0 where a value is
+    missing; ``values`` then holds a harmless stand-in. ``None`` means all ones.
+    """
+
+    name: str
+    rv: TensorVariable
+    values: np.ndarray
+    dims: tuple[str, ...]
+    weights: np.ndarray | None = None
+    missing: int = 0
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A private copy of a model's graphs and data, with the options that define its likelihood.
+
+    Attributes
+    ----------
+    parameters
+        The variables to estimate, in order of declaration. Fixed ones are left out.
+    latents
+        The variables to integrate out.
+    fixed
+        Variables held constant, each with its value.
+    potentials, penalties
+        The Potentials that belong to the likelihood, and those that belong to the prior.
+    priors
+        Whether the objective includes the parameters' priors and the penalties (the MAP).
+    data
+        Copies of the ``pm.Data`` containers, by name. Nothing changes them.
+    """
+
+    parameters: tuple[Variable, ...]
+    observed: tuple[Observed, ...]
+    latents: tuple[Variable, ...] = ()
+    fixed: tuple[tuple[Variable, np.ndarray], ...] = ()
+    deterministics: tuple[Variable, ...] = ()
+    potentials: tuple[Variable, ...] = ()
+    penalties: tuple[Variable, ...] = ()
+    priors: bool = False
+    data: dict[str, TensorVariable] = field(default_factory=dict)
+    coords: dict[str, tuple[Any, ...]] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Algorithms that know a model only as arrays and callables."""
