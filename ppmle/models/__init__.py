@@ -11,7 +11,9 @@ from ppmle.models.counts import (
     zero_inflated_negative_binomial,
     zero_inflated_poisson,
 )
+from ppmle.models.designs import new_data
 from ppmle.models.extremes import gev, gpd, gumbel
+from ppmle.models.mixtures import normal_mixture
 from ppmle.models.positive import (
     exponential,
     gamma,
@@ -22,15 +24,35 @@ from ppmle.models.positive import (
     pareto,
     weibull,
 )
+from ppmle.models.regressions import (
+    beta_binomial_regression,
+    beta_regression,
+    gamma_regression,
+    linear_regression,
+    logistic_regression,
+    lognormal_regression,
+    negative_binomial_regression,
+    poisson_regression,
+    probit_regression,
+    student_t_regression,
+    weibull_regression,
+    zero_inflated_poisson_regression,
+)
+from ppmle.models.sample import rows_used
+from ppmle.models.series import ar
 
 __all__ = [
+    "ar",
     "bernoulli",
     "beta",
     "beta_binomial",
+    "beta_binomial_regression",
+    "beta_regression",
     "binomial",
     "cauchy",
     "exponential",
     "gamma",
+    "gamma_regression",
     "geometric",
     "gev",
     "gpd",
@@ -39,15 +61,27 @@ __all__ = [
     "inverse_gamma",
     "inverse_gaussian",
     "laplace",
+    "linear_regression",
     "logistic",
+    "logistic_regression",
     "lognormal",
+    "lognormal_regression",
     "negative_binomial",
+    "negative_binomial_regression",
+    "new_data",
     "normal",
+    "normal_mixture",
     "pareto",
     "poisson",
+    "poisson_regression",
+    "probit_regression",
+    "rows_used",
     "student_t",
+    "student_t_regression",
     "uniform",
     "weibull",
+    "weibull_regression",
     "zero_inflated_negative_binomial",
     "zero_inflated_poisson",
+    "zero_inflated_poisson_regression",
 ]

@@ -110,3 +110,22 @@ def complete_rows(columns: list[pd.Series]) -> np.ndarray:
         message = f"Dropped {total - rows.size} of {total} rows with missing values ({detail})."
         warnings.warn(message, PpmleWarning, stacklevel=4)
     return rows
+
+
+def whole_number(value: Any, name: str, least: int, most: float = np.inf) -> int:
+    """Return an argument that counts something, such as an order."""
+    if (
+        not isinstance(value, Real)
+        or not float(value).is_integer()
+        or not least <= float(value) <= most
+    ):
+        span = f"from {least} to {most}" if np.isfinite(most) else f"of {least} or more"
+        raise InputError(f"{name} must be a whole number {span}, not {value!r}.")
+    return int(float(value))
+
+
+def needed(trials: Any) -> Any:
+    """Return the ``trials`` of a family that cannot do without them."""
+    if trials is None:
+        raise InputError("trials must be a number, or have one value for each row.")
+    return trials

@@ -5,7 +5,7 @@ from typing import Unpack
 import pymc as pm
 from numpy.typing import ArrayLike
 
-from ppmle.models.checks import BINARY, COUNT, POSITIVE_COUNT
+from ppmle.models.checks import BINARY, COUNT, POSITIVE_COUNT, needed
 from ppmle.models.limits import Limits
 from ppmle.models.priors import Priors, declare
 from ppmle.models.sample import Sample, read_sample
@@ -24,7 +24,7 @@ def binomial(
     x: ArrayLike, trials: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]
 ) -> pm.Model:
     """Successes in ``trials`` trials, each with probability ``p``."""
-    sample = read_sample(x, COUNT, limits, trials)
+    sample = read_sample(x, COUNT, limits, needed(trials))
     with declare(priors) as new:
         p = new.probability("p")
         sample.observe(pm.Binomial, n=sample.trials, p=p)
@@ -33,7 +33,7 @@ def binomial(
 
 def beta_binomial(x: ArrayLike, trials: ArrayLike, *, priors: Priors = None) -> pm.Model:
     """Successes in ``trials`` trials, with a probability drawn from Beta(``alpha``, ``beta``)."""
-    sample = read_sample(x, COUNT, {}, trials)
+    sample = read_sample(x, COUNT, {}, needed(trials))
     with declare(priors) as new:
         alpha = new.positive("alpha", 5)
         beta = new.positive("beta", 5)
@@ -71,7 +71,7 @@ def negative_binomial(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[L
     sample = read_sample(x, COUNT, limits)
     with declare(priors) as new:
         mu = new.positive("mu", sample.mean)
-        alpha = new.positive("alpha", rough_size(sample))
+        alpha = new.positive("alpha", _rough_size(sample))
         sample.observe(pm.NegativeBinomial, mu=mu, alpha=alpha)
     return new.model
 
@@ -98,12 +98,12 @@ def zero_inflated_negative_binomial(x: ArrayLike, *, priors: Priors = None) -> p
     with declare(priors) as new:
         pi = new.probability("pi")
         mu = new.positive("mu", _mean_above_zero(sample))
-        alpha = new.positive("alpha", rough_size(sample))
+        alpha = new.positive("alpha", _rough_size(sample))
         sample.observe(pm.ZeroInflatedNegativeBinomial, psi=1 - pi, mu=mu, alpha=alpha)
     return new.model
 
 
-def rough_size(sample: Sample) -> float:
+def _rough_size(sample: Sample) -> float:
     """Return the moment estimate of a negative binomial's size, held between 1 and 100."""
     excess = sample.sd**2 - sample.mean
     return min(max(sample.mean**2 / excess, 1), 100) if excess > 0 else 100
