@@ -49,6 +49,9 @@ class Observed:
     ``weights`` has one entry for each term of the log-density (the shape of ``values`` less the
     axes of one multivariate draw). It holds the frequency weights, and 0 where a value is
     missing; ``values`` then holds a harmless stand-in. ``None`` means all ones.
+
+    Where PyMC has already taken the missing values out, ``values`` is flat, and ``kept`` marks
+    the terms of the data as given that it holds.
     """
 
     name: str
@@ -57,6 +60,7 @@ class Observed:
     dims: tuple[str, ...]
     weights: np.ndarray | None = None
     missing: int = 0
+    kept: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,12 @@ class Spec:
         Whether the objective includes the parameters' priors and the penalties (the MAP).
     data
         Copies of the ``pm.Data`` containers, by name. Nothing changes them.
+    lengths
+        The variable that holds the length of each dimension.
+    initial
+        The ``initval`` of each variable that has one, as an array or a graph.
+    dropped
+        The free variables on which the objective does not depend.
     """
 
     parameters: tuple[Variable, ...]
@@ -89,3 +99,6 @@ class Spec:
     priors: bool = False
     data: dict[str, TensorVariable] = field(default_factory=dict)
     coords: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    lengths: dict[str, TensorVariable] = field(default_factory=dict)
+    initial: dict[str, Any] = field(default_factory=dict)
+    dropped: tuple[str, ...] = ()
