@@ -1,0 +1,1 @@
+"""The neutral description, printed in scipy, NumPyro, Stan or R and run there."""

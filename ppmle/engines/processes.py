@@ -1,0 +1,60 @@
+"""Other programs, run without a shell and within a time limit."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ppmle.errors import PpmleError
+
+
+class EngineError(PpmleError):
+    """Another program crashed or ran out of time; the message is its last word."""
+
+
+def python_worker(module: str, *arguments: str) -> list[str]:
+    """Return the command that runs one of ``workers`` in this Python."""
+    return [sys.executable, "-P", "-m", f"ppmle.engines.workers.{module}", *arguments]
+
+
+def run(command: Sequence[str], folder: Path, timeout: float) -> None:
+    """Run a command in ``folder``. However this call ends, so do the command and its children."""
+    search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+    # Temporary files go in the folder, so that a killed program leaves none behind.
+    environment = {**os.environ, "PYTHONPATH": search_path, "TMPDIR": str(folder)}
+    log = folder / "output.log"
+    with log.open("wb") as output:  # a pipe would be held open by a surviving grandchild
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        try:
+            status = process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise EngineError(f"no answer within the time limit of {timeout:g} s") from None
+        finally:
+            _end(process)
+    if status:
+        lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
+        raise EngineError(lines[-1].strip()[:500] if lines and status > 0 else _ending(status))
+
+
+def _ending(status: int) -> str:
+    return f"it was ended by signal {-status}" if status < 0 else f"it exited with status {status}"
+
+
+def _end(process: subprocess.Popen) -> None:
+    if sys.platform == "win32":  # which has no process groups to signal
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
+    else:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

@@ -1,0 +1,1 @@
+"""The optimisers that are copied, less their first lines, into each exported program."""

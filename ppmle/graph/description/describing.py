@@ -1,0 +1,75 @@
+"""Build the neutral description of a model from its spec."""
+
+from typing import Any
+
+import numpy as np
+from pymc.logprob.abstract import _logprob
+
+from ppmle.graph.description import expressions as ex
+from ppmle.graph.description.distributions import OwnFormula, distribution
+from ppmle.graph.description.expressions import Expr, Untranslatable
+from ppmle.graph.description.records import Description, Parameter, Term
+from ppmle.graph.description.tensors import Translator
+from ppmle.graph.spec import Observed, Spec, Variable
+
+
+def describe(spec: Spec) -> Description:
+    """Describe the objective of ``spec``: the likelihood, and the priors if it includes them.
+
+    Raises
+    ------
+    Untranslatable
+        Naming the first part of the model that has no neutral form.
+    """
+    if spec.latents:
+        names = ", ".join(variable.name for variable in spec.latents)
+        raise Untranslatable(f"the integral over the latent {names}")
+    known = {rv: ex.data(_contents(rv), name) for name, rv in spec.data.items() if _numeric(rv)}
+    known |= {v.rv: ex.symbol(v.name, v.shape) for v in spec.parameters}
+    known |= {v.rv: ex.data(value, v.name) for v, value in spec.fixed}
+    known |= {o.rv: ex.data(_observations(o), o.name) for o in spec.observed}
+    translate = Translator(known, {v.rv: v.name for v in spec.deterministics})
+
+    terms = [_term(o.name, o.rv, translate, o.weights) for o in spec.observed]
+    formulas = spec.potentials + (spec.penalties if spec.priors else ())
+    terms += [Term(v.name, translate(v.rv), None) for v in formulas]
+    if spec.priors:
+        terms += [_term(v.name, v.rv, translate) for v in spec.parameters]
+    return Description(tuple(_parameter(v, translate) for v in spec.parameters), tuple(terms))
+
+
+def _observations(observed: Observed) -> np.ndarray:
+    return np.asarray(observed.values, float if observed.rv.dtype.startswith("float") else int)
+
+
+def _numeric(container: Any) -> bool:
+    return _contents(container).dtype.kind in "biuf"
+
+
+def _contents(container: Any) -> np.ndarray:
+    getter = getattr(container, "get_value", None)
+    return np.asarray(getter() if getter else container.data)
+
+
+def _term(name: str, rv: Any, translate: Translator, weights: np.ndarray | None = None) -> Term:
+    try:
+        return Term(name, translate(rv), distribution(rv, translate), weights)
+    except OwnFormula:
+        # Called directly, since pm.logp would copy the graph, and with it the parameters.
+        value = rv.type()
+        translate.done[value] = translate(rv)
+        formula = _logprob(rv.owner.op, (value,), *rv.owner.inputs)
+        return Term(name, translate(formula), None, weights)
+
+
+def _parameter(variable: Variable, translate: Translator) -> Parameter:
+    support = variable.support
+
+    def bound(graph: Any) -> Expr | None:
+        if graph is None:
+            return None
+        x = ex.loosen(translate(graph))
+        return None if x.value is not None and np.isinf(x.value).all() else x
+
+    lower, upper = bound(support.lower), bound(support.upper)
+    return Parameter(translate(variable.rv), support.kind, lower, upper, support.axes)
