@@ -13,6 +13,7 @@ from ppmle.models.counts import (
 )
 from ppmle.models.designs import new_data
 from ppmle.models.extremes import gev, gpd, gumbel
+from ppmle.models.limits import Limits
 from ppmle.models.mixtures import normal_mixture
 from ppmle.models.positive import (
     exponential,
@@ -42,6 +43,8 @@ from ppmle.models.sample import rows_used
 from ppmle.models.series import ar
 
 __all__ = [
+    "CATALOGUE",
+    "Limits",
     "ar",
     "bernoulli",
     "beta",
@@ -85,3 +88,8 @@ __all__ = [
     "zero_inflated_poisson",
     "zero_inflated_poisson_regression",
 ]
+
+CATALOGUE = tuple(
+    globals()[name] for name in __all__ if name.islower() and name not in ("new_data", "rows_used")
+)
+"""Every function that returns a model."""

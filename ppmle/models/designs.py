@@ -45,9 +45,9 @@ class Regression:
     @property
     def coords(self) -> dict[str, Any]:
         terms = {part[1]: list(design.matrix) for part, design in zip(_PARTS, self.designs)}
-        index = self.designs[0].matrix.index
+        index = self.sample.rows
         labelled = index.is_unique and index.inferred_type in ("integer", "string")
-        return {"row": index.tolist() if labelled else self.sample.rows.tolist(), **terms}
+        return {"row": index.tolist() if labelled else range(len(index)), **terms}
 
     def predictor(
         self, new: Declaration, target: np.ndarray, part: int = 0

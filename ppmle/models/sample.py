@@ -22,7 +22,7 @@ class Sample:
     values
         The complete rows' values.
     rows
-        Their positions in the data as given.
+        Their labels in the data as given.
     limits
         Censoring and truncation limits: numbers, or arrays shaped like ``values``.
     trials
@@ -30,7 +30,7 @@ class Sample:
     """
 
     values: np.ndarray
-    rows: np.ndarray
+    rows: pd.Index
     limits: dict[str, Any]
     trials: Any = None
 
@@ -102,7 +102,7 @@ def take(values: pd.Series, rows: np.ndarray, domain: Domain, extras: Mapping[st
     if "trials" in kept:
         trials = count_trials(kept["trials"])
         require(values, checked <= trials, "at most the number of trials")
-    return Sample(checked, rows, resolve(values, kept, domain.whole), trials)
+    return Sample(checked, values.index, resolve(values, kept, domain.whole), trials)
 
 
 def count_trials(trials: Any) -> Any:
@@ -112,12 +112,11 @@ def count_trials(trials: Any) -> Any:
     return within(as_numbers([trials], "trials"), POSITIVE_COUNT)[0]
 
 
-def rows_used(model: pm.Model) -> np.ndarray:
-    """Return the positions, in the data as given, of the rows that a catalogue model kept.
+def rows_used(model: pm.Model) -> pd.Index | None:
+    """Return the labels of the rows that a catalogue model kept; None for another model.
 
-    Use them to line ``weights`` or ``groups`` up with a model that dropped incomplete rows.
+    Data without an index are labelled by position. Use the labels to line ``weights`` or
+    ``groups`` up with a model that dropped incomplete rows: ``data.loc[rows_used(model), "id"]``.
     """
-    for variable in model.observed_RVs:
-        if hasattr(variable.tag, "rows"):
-            return variable.tag.rows.copy()
-    raise InputError("rows_used needs a model from ppmle.models.")
+    tags = (variable.tag for variable in model.observed_RVs)
+    return next((tag.rows for tag in tags if hasattr(tag, "rows")), None)

@@ -1,0 +1,49 @@
+"""The command line.
+
+Its modules import NumPy, pandas and PyMC inside their functions, so that ``--help`` is instant.
+"""
+
+import io
+import os
+import sys
+
+import click
+
+from ppmle.cli.fit import fit
+from ppmle.cli.models import models
+from ppmle.cli.outcome import Commands
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="ppmle", message="ppmle %(version)s")
+def cli() -> None:
+    """Maximum likelihood for PyMC models, on a CSV, TSV, xlsx or Parquet file.
+
+    \b
+    Examples:
+      ppmle models
+      ppmle fit gamma servings.csv
+      ppmle fit gamma weibull lognormal servings.csv
+      ppmle fit logistic_regression births.xlsx --formula "low ~ age + smoke"
+      ppmle simulate gamma servings.csv --n 10,100
+
+    \b
+    Exit codes:
+      0  done
+      2  bad input: an argument, a file, the data or the model
+      3  bad fit: unidentified, no maximum, or failed
+      4  a cross-check disagrees
+    """
+
+
+cli.add_command(fit)
+cli.add_command(models)
+
+
+def main() -> None:
+    """Run the command line."""
+    # Nothing here needs a C compiler, so PyTensor should neither use one nor warn of its absence.
+    os.environ.setdefault("PYTENSOR_FLAGS", "cxx=")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    cli(prog_name="ppmle")
