@@ -26,7 +26,7 @@ _ENCODINGS = (
     *("cp1252", "cp1251", "cp932", "cp949", "gb18030"),
 )
 _SAMPLE = 30_000
-_BATCH = 200_000
+_BATCH = 500
 
 
 @dataclass(frozen=True)
@@ -175,13 +175,14 @@ def _collect(rows: Iterable[tuple[int, Sequence[str]]], delimiter: str | None) -
         counts.append(len(row))
         width = max(width, len(row))
         check_size(len(lines), width)
-        if len(batch) * width > _BATCH:
+        if len(batch) == _BATCH:
             frames.append(_pack(batch))
             batch = []
     if batch:
         frames.append(_pack(batch))
     index = pd.Index(np.array(lines, dtype=int), name="line")
-    table = pa.concat_tables(frames or [pa.table({})], promote_options="default")
+    table = pa.concat_tables(frames or [pa.table({})], promote_options="default").combine_chunks()
+    del frames
     columns = {
         position: pd.Series(pd.arrays.ArrowStringArray(values.fill_null("")), index).str.strip()
         for position, values in enumerate(table.columns)

@@ -12,6 +12,7 @@ from ppmle.cli.files.values import MISSING, VALUE, Column, Decimals, clean
 from ppmle.errors import InputError
 
 _WINDOW = 200  # rows at each end of the grid that are examined
+_SUMMED = 10  # columns in which a total is looked for; it would show in most
 _TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|summe|gesamt|somme|suma|totale|totaal)\W*", re.I)
 _SUMMARY = re.compile(r"(mean|average|avg|median|sd|std|stdev|min|max|count|mittelwert)\W*", re.I)
 _REMARK = re.compile(r"#.*|.*:")
@@ -83,12 +84,12 @@ def find_layout(grid: Grid, settings: Settings) -> Layout:
 
 
 def _numeric_columns(top: pd.DataFrame) -> list[int]:
-    """Return the columns with more values than words, counting from the first full row of them."""
+    """Return the well-filled columns with more values than words, from the first full row on."""
     kinds = _Kinds.of(top)
     values = kinds.value.sum(axis=1)
     start = values.index[np.argmax(values >= values[values > 0].median())]
     counts = kinds.value.loc[start:].sum()
-    return list(top.columns[(counts > 0) & (counts >= kinds.word.loc[start:].sum())])
+    return list(top.columns[(counts > counts.max() / 2) & (counts >= kinds.word.loc[start:].sum())])
 
 
 def _find_heading(top: pd.DataFrame, numeric: list[int]) -> tuple[list[int], int]:
@@ -105,7 +106,10 @@ def _find_heading(top: pd.DataFrame, numeric: list[int]) -> tuple[list[int], int
     if above.empty:
         return _no_heading(top), top.index[0]
     # The names are in the row with the most different words; of equals, the nearest to the data.
-    score = above.apply(lambda row: len({c for c in row if c and not _UNIT.fullmatch(c)}), axis=1)
+    used = (top.loc[start:] != "").any() if is_data.any() else slice(None)
+    score = above.loc[:, used].apply(
+        lambda row: len({c for c in row if c and not _UNIT.fullmatch(c)}), axis=1
+    )
     best = list(score.index[score == score.max()])
     while len(best) > 1 and best[-2] == best[-1] - 1 and _may_be_data(top, best[-1], numeric):
         best.pop()
@@ -169,7 +173,7 @@ def _check_summaries(body: pd.DataFrame, numeric: list[int], notes: list[str]) -
     """Refuse a last row that may sum the others up, and point out totals among the rows."""
     last = body.iloc[-1]
     named = any(_SUMMARY.fullmatch(c) and (body[k] == c).sum() == 1 for k, c in last.items())
-    if named or any(_ends_in_sum(body[k]) for k in numeric):
+    if named or any(_ends_in_sum(body[k]) for k in numeric[:_SUMMED]):
         raise InputError(
             f"Line {last.name} ({_shown(last)}) looks like a summary of the rows above. Give "
             f"--last-line {last.name - 1} to leave it out, or --last-line {last.name} to keep it."
@@ -209,7 +213,7 @@ def _check_fields(grid: Grid, body: pd.DataFrame, header: list[int]) -> None:
     if wrong.any():
         line = wrong.idxmax()
         raise InputError(
-            f"Line {line} ({_shown(body.loc[line])}) has {fields[line]} fields, but line "
+            f"Line {line} ({_shown(body.loc[line])}) has {fields[line]} field(s), but line "
             f"{reference} has {expected}. Check it for stray or missing separators, or give "
             "--delimiter, --header-line or --last-line."
         )

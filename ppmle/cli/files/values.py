@@ -64,8 +64,19 @@ class Column:
         return present.str.replace(sign[0], "", regex=False).str.strip() if sign else present
 
     @cached_property
+    def _plain(self) -> np.ndarray | None:
+        """The present cells as floats, if each is written as a program would write it."""
+        try:
+            return _floats(self._present)
+        except pa.ArrowInvalid:
+            return None
+
+    @cached_property
     def _reads(self) -> dict[str, np.ndarray]:
         """For each decimal mark, which of the present cells are numbers with it."""
+        if self._plain is not None:  # most columns, and much quicker than the full patterns
+            no_point = _matches(self._present, r"[^.]*|[-+]?[1-9][0-9]{0,2}[.][0-9]{3}")
+            return {".": np.ones_like(no_point), ",": no_point}
         return {mark: _matches(self._present, pattern) for mark, pattern in _NUMBER.items()}
 
     @property
@@ -119,15 +130,18 @@ class Column:
         )
 
     def _numbers(self, mark: str) -> pd.Series:
-        thousands = "," if mark == "." else "."
-        plain = self._present.str.replace(f"^[+]|[{thousands}{_SPACES}'’]", "", regex=True)
-        plain = plain.str.replace(",", ".", regex=False).str.replace("−", "-", regex=False)
-        if len(plain) == len(self.text) and _matches(plain, "-?[0-9]{1,18}").all():
-            return self._placed(pa.array(plain).cast(pa.int64()).to_numpy())
-        # Arrow rounds correctly; pandas' own parser can be one bit out.
-        values = pa.array(plain).cast(pa.float64()).to_numpy()
-        whole = (values == np.floor(values)) & (np.abs(values) < 2**53)
-        return self._placed(values.astype(np.int64) if whole.all() else values)
+        plain, values = self._present, self._plain
+        if values is None or mark == ",":
+            thousands = "," if mark == "." else "."
+            plain = plain.str.replace(f"^[+]|[{thousands}{_SPACES}'’]", "", regex=True)
+            plain = plain.str.replace(",", ".", regex=False).str.replace("−", "-", regex=False)
+            values = _floats(plain)
+        largest = np.abs(values).max(initial=0)
+        if largest < 2**53 and np.all(values == np.floor(values)):
+            values = values.astype(np.int64)
+        elif 2**53 <= largest < 2**63 and _matches(plain, "-?[0-9]+").all():
+            values = pa.array(plain).cast(pa.int64()).to_numpy()  # identifiers keep every digit
+        return self._placed(values)
 
     def _placed(self, values: np.ndarray) -> pd.Series:
         return pd.Series(values, self._present.index).reindex(self.text.index)
@@ -154,6 +168,11 @@ class Column:
     def _first(self, chosen: np.ndarray) -> str:
         line = self._present.index[np.argmax(chosen)]
         return f"{self.text.index.name} {line} has {self.text[line][:60]!r}"
+
+
+def _floats(cells: pd.Series) -> np.ndarray:
+    # Arrow rounds correctly; pandas' own parser can be one bit out.
+    return np.array(pa.array(cells).cast(pa.float64()))
 
 
 def _matches(cells: pd.Series, pattern: str) -> np.ndarray:
