@@ -18,6 +18,7 @@ _HOMES = {
     "simulate": "inference.simulation",
     "Comparison": "inference.comparison",
     "compare": "inference.comparing",
+    "Port": "inference.ports",
     "export": "inference.exporting",
     "load": "inference.storage",
 }

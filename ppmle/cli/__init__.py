@@ -9,6 +9,8 @@ import sys
 
 import click
 
+from ppmle.cli.compare import compare
+from ppmle.cli.export import export
 from ppmle.cli.fit import fit
 from ppmle.cli.models import models
 from ppmle.cli.outcome import Commands
@@ -36,6 +38,8 @@ def cli() -> None:
     """
 
 
+cli.add_command(compare)
+cli.add_command(export)
 cli.add_command(fit)
 cli.add_command(models)
 

@@ -29,7 +29,7 @@ class Coordinate:
         The symbol that is optimised: the parameter itself, if nothing stands between.
     kind
         ``interval``, for which ``lower`` and ``upper`` are constants, or a support that the engine
-        has: ``ordered``, ``positive_ordered``, ``simplex`` or ``cholesky``.
+        has: ``ordered``, ``positive_ordered``, ``simplex``, ``cholesky`` or ``correlation``.
     declared
         The parameter in terms of ``free`` and of earlier parameters.
     extract
@@ -93,6 +93,8 @@ def _coordinate(parameter: Parameter, native: Container[str]) -> Coordinate:
             return _all_but_last(x, parameter.axes)
         case "cholesky" if x.ndim == 1:
             return _triangle(x, "cholesky" in native)
+        case "correlation" if x.ndim == 2:
+            return replace(own, kind=kind) if kind in native else _partial_correlations(x)
     what = {"integer": "the integer parameter"}.get(kind, "the constraint on")
     raise Untranslatable(f"{what} {x.name}")
 
@@ -176,6 +178,25 @@ def _triangle(x: Expr, native: bool) -> Coordinate:
     return Coordinate(x, free, packed, extract, "cholesky")
 
 
+def _partial_correlations(x: Expr) -> Coordinate:
+    """Each element of a row of the factor takes a share of the length that the row has left."""
+    n = x.shape[0]
+    below = np.tril_indices(n, -1)
+    free = ex.symbol(f"{x.name} partial", below[0].shape)
+    positions = np.zeros((n, n), int)
+    positions[below] = 1 + np.arange(len(below[0]))
+    shares = ex.gather(ex.concatenate(ex.column(ex.number(0)), free), positions)
+    used = ex.concatenate(ex.broadcast(ex.number(0), (n, 1)), ex.last(shares, slice(-1)))
+    given = {"z": shares, "used": used, "eye": ex.data(np.eye(n), "identity")}
+
+    def extract(values: Values) -> np.ndarray:
+        left = np.sqrt(np.cumsum(values[x][:, ::-1] ** 2, axis=1)[:, ::-1])
+        return values[x][below] / np.where(left > 0, left, 1)[below]
+
+    declared = parse("(z + eye) * sqrt(cumprod(1 - used ** 2))", given)
+    return Coordinate(x, free, declared, extract, lower=ex.number(-1), upper=ex.number(1))
+
+
 class Box:
     """All parameters as one vector within bounds. Points map their names to arrays."""
 
@@ -187,11 +208,11 @@ class Box:
     def _bounds(self, bounds: Sequence[Expr | None], absent: float) -> np.ndarray:
         arrays = [absent if bound is None else bound.value for bound in bounds]
         shaped = [np.broadcast_to(a, part.free.shape) for a, part in zip(arrays, self.parts)]
-        return np.concatenate([np.ravel(a) for a in shaped]).astype(float)
+        return np.concatenate([[], *map(np.ravel, shaped)])
 
     def split(self, vector: np.ndarray) -> list[np.ndarray]:
         """Return the piece of a vector that belongs to each parameter, in its shape."""
-        ends = np.cumsum([prod(part.free.shape) for part in self.parts])
+        ends = np.cumsum([prod(part.free.shape) for part in self.parts], dtype=int)
         return [a.reshape(part.free.shape) for a, part in zip(np.split(vector, ends), self.parts)]
 
     def point(self, vector: np.ndarray) -> dict[str, np.ndarray]:
@@ -201,7 +222,7 @@ class Box:
         return {symbol.name: value for symbol, value in values.items()}
 
     def vector(self, point: Mapping[str, np.ndarray]) -> np.ndarray:
-        flat = np.concatenate([np.ravel(piece) for piece in extracted(self.parts, point)])
+        flat = np.concatenate([[], *map(np.ravel, extracted(self.parts, point))])
         return np.clip(flat, self.lower, self.upper)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ OPERATORS = {
     **{"lt": ("<", COMPARISON), "le": ("<=", COMPARISON), "eq": ("==", COMPARISON)},
     **{"gt": (">", COMPARISON), "ge": (">=", COMPARISON), "ne": ("!=", COMPARISON)},
 }
+_STEMS = {"dot": "product", "sum": "total", "concatenate": "joined", "index": "part"}
 _LIGHT = {"reshape", "broadcast", "transpose", "neg"}
 
 
@@ -45,17 +47,25 @@ def infix(left: Code, symbol: str, binding: int, right: Code) -> Code:
     return Code(f"{left.at(binding + strict)} {symbol} {right.at(binding + 1)}", binding)
 
 
-def wrapped(line: str, indent: str, width: int = 99) -> str:
-    """Break a long line after commas. Every comma that is printed stands within brackets."""
-    first, *pieces = line.split(", ")
-    lines = [indent + first]
-    for piece in pieces:
-        if len(lines[-1]) + len(piece) + 2 > width:
-            lines[-1] += ","
-            lines.append(f"{indent}    {piece}")
-        else:
-            lines[-1] += f", {piece}"
-    return "\n".join(lines)
+def wrapped(line: str, indent: str, anywhere: bool = True, width: int = 99) -> str:
+    """Break a long line after commas and operators, the outermost that fit first.
+
+    Python, unlike R and Stan, can break only within brackets, not ``anywhere``.
+    """
+    depths = list(accumulate((c in "([{") - (c in ")]}") for c in line))
+    breaks = [m.end() for m in re.finditer(r"(?:,| [-+*/|?:]) ", line)]
+    breaks = [i for i in breaks if anywhere or depths[i - 1] > 0]
+    lines, start, margin = [], 0, indent
+    while len(margin) + len(line) - start > width:
+        room = width - len(margin)
+        fitting = [i for i in breaks if start + room // 3 < i <= start + room]
+        later = [i for i in breaks if i > start + room]
+        if not fitting and not later:
+            break
+        end = min(reversed(fitting), key=lambda i: depths[i - 1]) if fitting else later[0]
+        lines.append(margin + line[start:end].rstrip())
+        start, margin = end, indent + "    "
+    return "\n".join([*lines, margin + line[start:]])
 
 
 class Printer:
@@ -151,8 +161,9 @@ class Printer:
     def is_local(self, x: Expr) -> bool:
         return x.op == "named" or x in self._shared or x in self._hints or x in self._locals
 
-    def local(self, x: Expr, wanted: str = "value") -> str:
+    def local(self, x: Expr) -> str:
         if x not in self._locals:
+            wanted = _STEMS.get(x.op, "lp" if _holds_density(x) else "value")
             self._locals[x] = self._scope.give(x, x.name or self._hints.get(x, wanted))
             self.assign(self._locals[x], x.args[0] if x.op == "named" else x, x.op == "named")
         return self._locals[x]
@@ -222,6 +233,10 @@ def _roles(dist: d.Distribution | None) -> Iterator[tuple[Expr, str]]:
             for inner in part if isinstance(part, tuple) else [part]:
                 if isinstance(inner, d.Distribution):
                     yield from _roles(inner)
+
+
+def _holds_density(x: Expr) -> bool:
+    return any(part.op == "native" for part in ex.walk(x))
 
 
 def _is_light(x: Expr) -> bool:

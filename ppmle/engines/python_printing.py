@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import ClassVar
 
+from ppmle.engines.array_printing import ArrayPrinter
 from ppmle.engines.printing import (
     OPERATORS,
     POWER,
@@ -82,26 +83,23 @@ def module(
     return "\n\n\n".join([top, *functions, optimiser.rstrip(), main])
 
 
-class PythonPrinter(Printer):
+class PythonPrinter(ArrayPrinter):
     """Everything but distributions and the layout of the file."""
 
     np: ClassVar[str]
+    assignment, other_arguments = "=", "**_"
     operators: ClassVar = {**OPERATORS, "pow": ("**", POWER)}
 
-    def assign(self, name: str, x: Expr, renaming: bool) -> None:
-        code = self.code(x) if renaming else self.operation(x)
-        self.lines.append(f"{name} = {code.text}")
-
     def function(self, name: str, arguments: Sequence[str], result: Code | None) -> str:
-        """Print the current body as a function."""
         body = [*self.lines, *([f"return {result.text}"] if result else [])]
-        head = wrapped(f"def {name}({', '.join(arguments)}):", "")
-        return "\n".join([head, *(wrapped(line, "    ") for line in body)])
+        head = wrapped(f"def {name}({', '.join(arguments)}):", "", anywhere=False)
+        return "\n".join([head, *(wrapped(line, "    ", anywhere=False) for line in body)])
 
-    def with_data(self, name: str, arguments: Sequence[str], result: Code | None) -> str:
-        """Print a function that also takes, by name, those of the data that it uses."""
-        used = self.mentioned([*self.lines, result.text if result else ""])
-        return self.function(name, [*arguments, *used, "**_"], result)
+    def mapping(self, entries: dict[str, str]) -> Code:
+        return Code("{" + ", ".join(f'"{key}": {value}' for key, value in entries.items()) + "}")
+
+    def pair(self, first: str, second: str) -> str:
+        return f"({first}, {second})"
 
     def total(self, x: Expr) -> Code:
         return call(f"{self.np}.sum", self.code(x))

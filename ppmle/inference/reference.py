@@ -16,8 +16,7 @@ Point = dict[str, np.ndarray]
 Objective = Callable[[np.ndarray], float]
 
 _REACH = 10.0  # standard errors; farther off lie other maxima, such as a mixture's spikes
-_CLEARLY_HIGHER = 1e-4  # the gain from moving 0.014 standard errors
-_NEGLIGIBLE = 1e-7  # for each observation: PyMC holds some constants in single precision
+CLEARLY_HIGHER = 1e-4  # the gain from moving 0.014 standard errors
 _LARGE = 2e5  # observations times directions, beyond which gradients take half the evaluations
 
 
@@ -149,7 +148,7 @@ def _check(
     gap, noise = 0.0, 0.0
     if theirs is not None:
         places = [region.centre, *map(region.at, probes)]
-        allowed = _NEGLIGIBLE * max(abs(height), rows, 10)
+        allowed = negligible(height, rows)
         gap, noise = _largest_gap(ours, theirs, to_point, places, allowed, rng)
         if np.isnan(gap):
             theirs, why_not, gap = None, "scipy.stats is not accurate at these values", 0.0
@@ -159,8 +158,8 @@ def _check(
 
     found = region.at(_search(searched, region, probes[-1], rows * region.size > _LARGE))
     gain = ours(found) - height
-    higher = gain > _CLEARLY_HIGHER and gain > _CLEARLY_HIGHER + 10 * max(
-        noise, _noise(lambda at: ours(at["u"]), {"u": region.centre}, rng)
+    higher = gain > CLEARLY_HIGHER and gain > CLEARLY_HIGHER + 10 * max(
+        noise, rounding_noise(lambda at: ours(at["u"]), {"u": region.centre}, rng)
     )
     if gap:
         message = f"DISAGREES: the log-likelihood from scipy.stats differs by {gap:.3g}"
@@ -168,7 +167,7 @@ def _check(
         message = f"DISAGREES: scipy found a point that is higher by {gain:.3g}"
     elif higher:
         message = f"agrees on the likelihood, which rises a further {gain:.3g} nearby"
-    elif gain < -10 * _CLEARLY_HIGHER:
+    elif gain < -10 * CLEARLY_HIGHER:
         message = f"agrees; scipy's search stopped {-gain:.2g} lower"
     else:
         message = "agrees"
@@ -211,7 +210,9 @@ def _largest_gap(
         gap = theirs(point) - ours(u)
         if abs(gap) <= allowed:
             continue
-        noise = _noise(theirs, point, rng) + _noise(lambda at: ours(at["u"]), {"u": u}, rng)
+        noise = rounding_noise(theirs, point, rng) + rounding_noise(
+            lambda at: ours(at["u"]), {"u": u}, rng
+        )
         if u is places[0] and not (np.isfinite(gap) and noise < 0.1):
             return np.nan, 0.0
         if np.isfinite(gap):
@@ -220,7 +221,14 @@ def _largest_gap(
     return largest, loudest
 
 
-def _noise(function: Callable[[Point], float], point: Point, rng: np.random.Generator) -> float:
+def negligible(loglik: float, rows: int) -> float:
+    """Return a difference too small to count. PyMC 5 holds some constants in single precision."""
+    return 1e-7 * max(abs(loglik), rows, 10)
+
+
+def rounding_noise(
+    function: Callable[[Point], float], point: Point, rng: np.random.Generator
+) -> float:
     """Return how far a function moves when its arguments change in their last few bits."""
     centre = function(point)
     changes = [0.0]

@@ -180,6 +180,10 @@ WITH_TAILS = [
 ]
 
 
+if pm.__version__.startswith("5."):  # whose Wald.logcdf takes lam for its reciprocal
+    WITH_TAILS.remove("wald")
+
+
 def _censored(name):
     """Censor the second row from below, and the sixth from above."""
 

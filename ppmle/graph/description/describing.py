@@ -12,6 +12,9 @@ from ppmle.graph.description.records import Description, Parameter, Term
 from ppmle.graph.description.tensors import Translator
 from ppmle.graph.spec import Observed, Spec, Variable
 
+# An angle needs no bounds: the densities that take one are periodic in it.
+_TRANSFORMS = {"CircularTransform": "interval", "CholeskyCorrTransform": "correlation"}
+
 
 def describe(spec: Spec) -> Description:
     """Describe the objective of ``spec``: the likelihood, and the priors if it includes them.
@@ -24,18 +27,34 @@ def describe(spec: Spec) -> Description:
     if spec.latents:
         names = ", ".join(variable.name for variable in spec.latents)
         raise Untranslatable(f"the integral over the latent {names}")
-    known = {rv: ex.data(_contents(rv), name) for name, rv in spec.data.items() if _numeric(rv)}
-    known |= {v.rv: ex.symbol(v.name, v.shape) for v in spec.parameters}
-    known |= {v.rv: ex.data(value, v.name) for v, value in spec.fixed}
-    known |= {o.rv: ex.data(_observations(o), o.name) for o in spec.observed}
-    translate = Translator(known, {v.rv: v.name for v in spec.deterministics})
-
+    translate = _translator(spec)
     terms = [_term(o.name, o.rv, translate, o.weights) for o in spec.observed]
     formulas = spec.potentials + (spec.penalties if spec.priors else ())
     terms += [Term(v.name, translate(v.rv), None) for v in formulas]
     if spec.priors:
         terms += [_term(v.name, v.rv, translate) for v in spec.parameters]
     return Description(tuple(_parameter(v, translate) for v in spec.parameters), tuple(terms))
+
+
+def describe_parameters(spec: Spec) -> Description:
+    """Describe the parameters alone, which is possible even where the likelihood is not."""
+    translate = _translator(spec)
+    return Description(tuple(_parameter(v, translate) for v in spec.parameters), ())
+
+
+def describe_prior(spec: Spec, variable: Variable) -> Description:
+    """Describe the prior density of one parameter."""
+    translate = _translator(spec)
+    parameters = tuple(_parameter(v, translate) for v in spec.parameters)
+    return Description(parameters, (_term(variable.name, variable.rv, translate),))
+
+
+def _translator(spec: Spec) -> Translator:
+    known = {rv: ex.data(_contents(rv), name) for name, rv in spec.data.items() if _numeric(rv)}
+    known |= {v.rv: ex.symbol(v.name, v.shape) for v in spec.parameters}
+    known |= {v.rv: ex.data(value, v.name) for v, value in spec.fixed}
+    known |= {o.rv: ex.data(_observations(o), o.name) for o in spec.observed}
+    return Translator(known, {v.rv: v.name for v in spec.deterministics})
 
 
 def _observations(observed: Observed) -> np.ndarray:
@@ -72,4 +91,5 @@ def _parameter(variable: Variable, translate: Translator) -> Parameter:
         return None if x.value is not None and np.isinf(x.value).all() else x
 
     lower, upper = bound(support.lower), bound(support.upper)
-    return Parameter(translate(variable.rv), support.kind, lower, upper, support.axes)
+    kind = _TRANSFORMS.get(type(support.transform).__name__, support.kind)
+    return Parameter(translate(variable.rv), kind, lower, upper, support.axes)

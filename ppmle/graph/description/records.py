@@ -84,7 +84,10 @@ Distribution = Named | Censored | Truncated | Mixture | Hurdle | Mapped | Autore
 
 @dataclass(frozen=True)
 class Parameter:
-    """A symbol and its support, whose ``kind`` and ``axes`` are those of ``spec.Support``."""
+    """A symbol and its support, whose ``kind`` and ``axes`` are those of ``spec.Support``.
+
+    One more kind, ``correlation``, is the Cholesky factor of a correlation matrix.
+    """
 
     symbol: Expr
     kind: str = "interval"

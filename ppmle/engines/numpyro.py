@@ -1,0 +1,101 @@
+"""The NumPyro engine: its distributions and constraints, and BFGS, in double precision."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ppmle.engines.coordinates import Coordinate, coordinates
+from ppmle.engines.engine import Engine, Point, Program, Search
+from ppmle.engines.printing import Code, call
+from ppmle.engines.processes import python_worker
+from ppmle.engines.python_printing import RESERVED, PythonPrinter, module, numpy_functions
+from ppmle.graph.description.expressions import Expr, Untranslatable
+from ppmle.graph.description.records import Description
+
+# For each kind of support that NumPyro has: its constraint, and how many axes that spans.
+_CONSTRAINTS = {
+    "ordered": ("ordered_vector", 1),
+    "positive_ordered": ("positive_ordered_vector", 1),
+    "simplex": ("simplex", 1),
+    "cholesky": ("lower_cholesky", 2),
+    "correlation": ("corr_cholesky", 2),
+}
+_IMPORTS = {
+    "special": "from jax.scipy import special",
+    "dist": "from numpyro import distributions as dist",
+    "constraints": "from numpyro.distributions import constraints",
+}
+
+
+class NumPyroPrinter(PythonPrinter):
+    engine, title, np, infinity, pi = "numpyro", "NumPyro", "jnp", "jnp.inf", "jnp.pi"
+    functions = numpy_functions("jnp")
+    reserved: ClassVar = {*RESERVED, *_IMPORTS, "jnp", "numpyro"}
+
+    def native(self, x: Expr, value: Code, arguments: list[str]) -> Code:
+        return call(f"{call(f'dist.{x.detail.name}', *arguments).text}.log_prob", value)
+
+    def model(self, parts: list[Coordinate]) -> list[str]:
+        """Print ``model``, after the functions that it calls."""
+        functions = self.definitions(self.function)
+        self.begin([*(part.declared for part in parts), *self.terms])
+        for part in parts:
+            free, name = self.code(part.free).text, self.names[part.symbol]
+            self.lines.append(f'{free} = numpyro.sample("{free}", {self._flat(part)})')
+            if part.free is not part.symbol:
+                declared = self.code(part.declared).text
+                self.lines.append(f'{name} = numpyro.deterministic("{name}", {declared})')
+        for term, x in zip(self.description.terms, self.terms):
+            if x.op == "native" and x.args[0].op == "data" and x.args[0] is term.value:
+                family, value = (
+                    call(f"dist.{x.detail.name}", *self.arguments(x)),
+                    self.code(x.args[0]),
+                )
+                self.lines.append(
+                    f'numpyro.sample("{value.text}", {family.text}, obs={value.text})'
+                )
+            else:
+                site, total = self.names.give(x, f"{term.name} term"), self.total(x)
+                self.lines.append(f'numpyro.factor("{site}", {total.text})')
+        return [*functions, self.with_data("model", [], None)]
+
+    def _flat(self, part: Coordinate) -> str:
+        """Print a prior that has a support and no density."""
+        constraint, axes = _CONSTRAINTS.get(part.kind) or (self._interval(part), 0)
+        split = part.free.ndim - axes
+        shapes = (str(part.free.shape[:split]), str(part.free.shape[split:]))
+        return call("dist.ImproperUniform", f"constraints.{constraint}", *shapes).text
+
+    def _interval(self, part: Coordinate) -> str:
+        lower, upper = part.lower, part.upper
+        if any(bound and np.isinf(bound.value).any() for bound in (lower, upper)):
+            raise Untranslatable(f"a bound on only some elements of {part.symbol.name}")
+        if lower and upper:
+            return call("interval", self.code(lower), self.code(upper)).text
+        if lower:
+            return "positive" if lower.equals(0) else call("greater_than", self.code(lower)).text
+        return call("less_than", self.code(upper)).text if upper else "real"
+
+
+class NumPyro(Engine):
+    name, suffix = "numpyro", ".py"
+
+    def missing(self) -> str:
+        return "" if find_spec("numpyro") else 'pip install "ppmle[numpyro]"'
+
+    def translate(self, description: Description, data_file: str) -> Program:
+        printer, parts = NumPyroPrinter(description), coordinates(description, _CONSTRAINTS)
+        functions, fit = printer.model(parts), "maximise(model, **inputs)"
+        source = module(printer, "numpyro_fit.py", _IMPORTS, functions, fit, data_file)
+        return Program(source, printer.data(), parts, printer.names)
+
+    def command(self, source: Path) -> list[str]:
+        return python_worker("numpyro_program", source.name)
+
+    def inputs(self, program: Program, point: Point) -> dict[str, np.ndarray]:
+        return program.free(point)
+
+    def contents(self, program: Program, search: Search) -> dict[str, Any]:
+        return {"data": program.data, "start": program.free(search.start)}
