@@ -5,6 +5,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.distributions import transforms
+from pymc.distributions.shape_utils import change_dist_size
 from pytensor.compile.mode import Mode
 from pytensor.graph.replace import clone_replace
 
@@ -26,24 +27,33 @@ COV = np.array([[1.0, 0.3, 0.1], [0.3, 2.0, -0.4], [0.1, -0.4, 1.5]])
 
 
 class Builder:
-    """Adds variables to the open model under a prefix, and remembers a value for each."""
+    """Adds parameters to the open model, and remembers a value for each.
 
-    def __init__(self, prefix, centre):
-        self.prefix, self.centre = prefix, centre
+    With ``pool``, scalars are elements of that one vector, which Stan compiles much faster.
+    """
+
+    def __init__(self, pool=None):
+        self.centre, self.pool, self.pooled = {}, pool, []
 
     def add(self, family, value, *args, **kwargs):
-        name = f"{self.prefix}_{len(self.centre)}"
+        name = f"p{len(self.centre)}"
         self.centre[name] = np.asarray(value, float)
         return family(name, *args, **kwargs)
 
+    def _elements(self, family, value):
+        if self.pool is None or np.ndim(value):
+            return self.add(family, value, shape=np.shape(value))
+        self.pooled.append(value)
+        return self.pool[len(self.pooled) - 1]
+
     def real(self, value):
-        return self.add(pm.Normal, value, shape=np.shape(value))
+        return self._elements(pm.Normal, value)
 
     def positive(self, value):
-        return self.add(pm.HalfNormal, value, shape=np.shape(value))
+        return self._elements(pm.HalfNormal, value)
 
     def unit(self, value):
-        return self.add(pm.Uniform, value, 0, 1, shape=np.shape(value))
+        return self._elements(pm.Uniform, value)
 
     def simplex(self, value):
         return self.add(pm.Dirichlet, value, np.ones(np.shape(value)))
@@ -290,6 +300,16 @@ def _between(b):
     return b.add(pm.Uniform, 0.9, low, low + 2) + b.add(pm.TruncatedNormal, 1, 0, 1, lower=low)
 
 
+def _correlations(b):
+    """LKJCorr's value is a Cholesky factor, or in early versions the upper triangle as a vector."""
+    factor = np.linalg.cholesky([[1, 0.2, -0.3], [0.2, 1, 0.4], [-0.3, 0.4, 1]])
+    x = b.add(pm.LKJCorr, factor, n=3, eta=2)
+    if x.ndim == 2:
+        return x @ x.T
+    b.centre[x.name] = np.array([0.2, -0.3, 0.4])
+    return pt.concatenate([[1.0], x])[np.array([[0, 1, 2], [1, 0, 3], [2, 3, 0]])]
+
+
 _V = [0.3, -0.5, 0.8]
 _M = [[0.3, -0.5, 0.8], [0.6, 0.1, -0.7]]
 
@@ -313,7 +333,7 @@ EXPRESSIONS = {
     "hinge": _mean(lambda b: pt.maximum(b.line(), 0) + pt.switch(b.real(0.3) > REAL, -1, REAL)),
     "links": _mean(lambda b: pm.math.invprobit(b.line()) + pt.softplus(b.line())),
     "signs": _mean(lambda b: -(b.real(0.5) ** 2) - (b.real(1) - abs(b.line())) / (2 / b.real(3))),
-    "ratio_of_counts": _mean(lambda b: b.real(0.5) + pm.Data(f"{b.prefix}_n", COUNTS) / 4),
+    "ratio_of_counts": _mean(lambda b: b.real(0.5) + pm.Data("n", COUNTS) / 4),
     "softmax": lambda b: (
         pm.Categorical.dist(pt.special.softmax(X @ b.real(_M), axis=-1)),
         CLASSES,
@@ -325,6 +345,11 @@ EXPRESSIONS = {
     ),
     "positive_ordered": _mean(lambda b: b.ordered([0.3, 0.9, 1.4], pm.HalfNormal)[CLASSES]),
     "unit_ordered": _mean(lambda b: b.ordered([0.3, 0.6, 0.8], pm.Uniform)[CLASSES]),
+    "correlations": lambda b: (pm.MvNormal.dist(0, cov=_correlations(b)), VECTORS),
+    "scaled_matrix": lambda b: (
+        pm.MvNormal.dist(0, cov=pt.diag(b.positive([1, 2, 3])) + COV),
+        VECTORS,
+    ),
     "moving_bounds": _mean(_between),
 }
 
@@ -336,30 +361,35 @@ _EXACT = pytensor.config.change_flags(cxx="", cast_policy="numpy+floatX")
 
 
 @_EXACT
-def build(names):
-    """Return a model that observes each of the named cases, and a value for its parameters."""
-    centre = {}
+def build(names, pool=0):
+    """Return a model that observes each of the named cases, and a value for its parameters.
+
+    Also return, for each case, which of its parameters' elements belong to it alone.
+    """
+    owners = {}
     with pm.Model() as model:
+        builder = Builder(pm.Normal("pool", shape=pool) if pool else None)
         for name in names:
-            dist, y = CASES[name](Builder(name, centre))
-            shape = y.shape[: y.ndim - dist.owner.op.ndim_supp]
-            resized = pm.distributions.shape_utils.change_dist_size(dist, shape)
+            before, first = set(builder.centre), len(builder.pooled)
+            dist, y = CASES[name](builder)
+            resized = change_dist_size(dist, y.shape[: y.ndim - dist.owner.op.ndim_supp])
             model.register_rv(resized, name, observed=y)
-    return model, centre
+            owners[name] = dict.fromkeys(builder.centre.keys() - before, ...)
+            owners[name] |= {"pool": slice(first, len(builder.pooled))} if pool else {}
+    pooled = {"pool": np.pad(builder.pooled, (0, pool - len(builder.pooled)))} if pool else {}
+    return model, builder.centre | pooled, owners
 
 
 def points(description, centre, count, seed=0):
     """Return seeded points near ``centre`` that respect every support."""
-    if not description.parameters:
-        return [{}]
     box, rng = Box(description), np.random.default_rng(seed)
     middle = box.vector(centre)
     return [box.point(middle + 0.04 * rng.uniform(-1, 1, middle.size)) for _ in range(count)]
 
 
 @_EXACT
-def pymc_loglik(model):
-    """Return PyMC's own log-likelihood as a function of a point. Nothing is compiled."""
+def pymc_terms(model):
+    """Return PyMC's log-density of each observed variable, as a function of a point."""
     inputs = {rv: rv.type() for rv in model.free_RVs}
     observed = clone_replace(model.observed_RVs, inputs)
     values = [model.rvs_to_values[rv] for rv in model.observed_RVs]
@@ -367,4 +397,4 @@ def pymc_loglik(model):
     function = pytensor.function(
         list(inputs.values()), terms, mode=Mode("py", None), on_unused_input="ignore"
     )
-    return lambda point: sum(function(*(point[rv.name] for rv in inputs)))
+    return lambda point: np.array(function(*(point[rv.name] for rv in inputs)))

@@ -110,34 +110,26 @@ def _ordinal(p: Variable, translate: Translator) -> Named | None:
     PyMC keeps only their formula, which varies between versions. So each difference in it is given
     trial values, and the probabilities that follow are compared with those of each link.
     """
-    if translate(p).value is not None:
-        return None
-    for candidate in ancestors([p], blockers=[x for x in translate.done if _is_leaf(x, translate)]):
-        if type(getattr(getattr(candidate.owner, "op", None), "scalar_op", 0)).__name__ != "Sub":
+    classes = translate(p).shape[-1]
+    for candidate in ancestors([p]):
+        scalar = getattr(candidate.owner and candidate.owner.op, "scalar_op", None)
+        if type(scalar).__name__ != "Sub" or candidate not in translate.done:
             continue
-        if candidate not in translate.done:
+        if translate(candidate).shape[-1:] != (classes - 1,):
             continue
-        shape = translate(candidate).shape
-        if not shape or shape[-1] != translate(p).shape[-1] - 1:
-            continue
-        trial = np.linspace(-1.3, 0.9, shape[-1])
+        trial = np.linspace(-1.3, 0.9, classes - 1).reshape(*[1] * (candidate.ndim - 1), -1)
         for sign in (1, -1):
             cutpoints, eta = map(translate, candidate.owner.inputs[::sign])
-            if eta.shape[-1] != 1:
-                continue
             try:
                 found = Translator({candidate: ex.data(sign * trial)}, {})(p).value
-            except (Untranslatable, ValueError, IndexError):
-                continue
+            except (ValueError, IndexError):  # the probabilities depend on more than this
+                break
             for name, link in _LINKS.items():
                 steps = np.diff(link(trial), prepend=0, append=1)
-                if found.shape[-1:] == steps.shape and np.allclose(found, steps, 1e-7, 0):
+                fits = eta.shape[-1] == 1 and found.shape == steps.shape
+                if fits and np.allclose(found, steps, rtol=1e-6, atol=0):
                     return Named(name, (ex.last(eta, 0), cutpoints))
     return None
-
-
-def _is_leaf(x: Variable, translate: Translator) -> bool:
-    return not translate.done[x].args
 
 
 def _mapped(draw: Variable, outside: set[Variable], translate: Translator) -> Distribution:
