@@ -72,7 +72,8 @@ def _compact(op: str, args: list[Node]) -> Node:
         if shape and all(arg.size == 1 for arg in varying):
             return reshape(apply(op, *(reshape(arg, ()) for arg in args)), shape)
         repeats = first.op == "take" and first.args[0].size < first.size
-        if (repeats or first.op == "reshape") and all(_same_view(arg, first) for arg in varying):
+        viewed = repeats or (first.op == "reshape" and first.size > 1)
+        if viewed and all(_same_view(arg, first) for arg in varying):
             inner = apply(op, *(arg.args[0] if arg.number is None else arg for arg in args))
             return take(inner, first.args[1]) if repeats else reshape(inner, shape)
         args = [with_rank(arg, len(shape)) if arg.symbols else arg for arg in args]

@@ -10,18 +10,12 @@ from ppmle.algebra.node import Node, walk
 
 
 class Program:
-    """Evaluates ``outputs`` from the values of ``inputs``, which need not be symbols.
-
-    Attributes
-    ----------
-    width
-        The size of the largest array computed for one member of a batch.
-    """
+    """Evaluates ``outputs`` from the values of ``inputs``, which need not be symbols."""
 
     def __init__(self, outputs: Sequence[Node], inputs: Sequence[Node]) -> None:
         self.outputs, self.inputs = list(outputs), list(inputs)
         slot = {node: i for i, node in enumerate(inputs)}
-        self._nodes = []
+        self.nodes = []
         self._slots: list[Any] = [None] * len(inputs)
         for node in walk(outputs, set(inputs)):
             if node in slot:
@@ -31,8 +25,8 @@ class Program:
             slot[node] = len(self._slots)
             self._slots.append(node.value if node.op == "constant" else None)
             if node.op != "constant":
-                self._nodes.append(node)
-        last = {arg: node for node in self._nodes for arg in node.args}
+                self.nodes.append(node)
+        last = {arg: node for node in self.nodes for arg in node.args}
         kept = set(outputs)
         self._wiring = [
             (
@@ -40,19 +34,15 @@ class Program:
                 slot[node],
                 [slot[arg] for arg in node.args if last[arg] is node and arg not in kept],
             )
-            for node in self._nodes
+            for node in self.nodes
         ]
         self._results = [slot[node] for node in outputs]
         self._kernels: dict[bool, list[Any]] = {}
-        self.width = max((node.size for node in self._nodes if node.op != "broadcast"), default=1)
 
-    def __len__(self) -> int:
-        return len(self._nodes)
-
-    def __call__(self, *values: np.ndarray, absorbing: bool = False) -> list[np.ndarray]:
+    def __call__(self, *values: Any, absorbing: bool = False) -> list[np.ndarray]:
         """Run the program. With ``absorbing``, zero times anything is zero, which is slower."""
         if absorbing not in self._kernels:
-            self._kernels[absorbing] = [kernel(node, absorbing=absorbing) for node in self._nodes]
+            self._kernels[absorbing] = [kernel(node, absorbing=absorbing) for node in self.nodes]
         slots = self._slots.copy()
         slots[: len(values)] = values
         with np.errstate(all="ignore"):

@@ -101,7 +101,7 @@ def take(x: Node, index: Any) -> Node:
     if x.size == 1:
         return broadcast(reshape(x, ()), index.shape)
     if index.op == "constant":
-        if index.number is not None and index.shape:
+        if index.number is not None and index.shape:  # so that a single element has one form
             return broadcast(take(x, index.number), index.shape)
         if (simpler := _take_fixed(x, index.value.astype(np.intp))) is not None:
             return simpler

@@ -58,3 +58,9 @@ def find_map(model: pm.Model, name: str, evaluations: int, **options: Any) -> np
     if raw is None:  # PyMC 5 swallows Ctrl-C
         raise KeyboardInterrupt
     return point[name]
+
+
+def name_pullback(op: Any) -> None:
+    """Give an Op's ``pullback`` the name by which PyTensor 2 calls it."""
+    if not hasattr(pytensor.graph.op.Op, "pullback"):
+        op.L_op = op.pullback

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import permutations
+from math import prod
 from typing import Any
 
+from pytensor.graph.traversal import ancestors
+
 from ppmle.errors import InputError, ModelError
-from ppmle.graph.spec import Variable
+from ppmle.graph.spec import Spec, Variable
 from ppmle.graph.supports import limits, natural_transform
 
 
@@ -105,3 +109,29 @@ def _named_latents(latent: Sequence[str], free: list[str]) -> set[str]:
                 f"latent names {name!r}, but the free variables are {', '.join(free)}."
             )
     return set(given)
+
+
+def scaled_vectors(spec: Spec) -> list[str]:
+    """Name the vector parameters that look like the z of a non-centred hierarchy.
+
+    Such a vector has no bounds, and is multiplied by something made from a bounded parameter.
+    """
+    by_rv = {variable.rv: variable for variable in spec.parameters}
+    graphs = [x for observed in spec.observed for x in observed.rv.owner.inputs]
+    found = set()
+    for product in ancestors(graphs, list(by_rv)):
+        op = product.owner.op if product.owner and product not in by_rv else None
+        core = getattr(op, "scalar_op", getattr(op, "core_op", op))
+        if type(core).__name__ in ("Mul", "Dot"):
+            factors = [[by_rv[rv] for rv in reached([x], by_rv)] for x in product.owner.inputs]
+            for own, other in permutations(factors, 2):
+                if len(own) == 1 and any(map(_is_scale, other)) and not _is_scale(own[0]):
+                    found.update(v.name for v in own if prod(v.shape) > 1)
+    return [variable.name for variable in spec.parameters if variable.name in found]
+
+
+def _is_scale(variable: Variable) -> bool:
+    support = variable.support
+    return (
+        support.lower is not None or support.kind in ("cholesky", "simplex") or not variable.shape
+    )

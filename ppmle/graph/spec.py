@@ -17,7 +17,7 @@ SupportKind = Literal[
 ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Support:
     """The values that a variable may take: all that is kept of a flattened prior.
 
@@ -31,7 +31,7 @@ class Support:
     transform: Any = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Variable:
     """A named tensor. In every graph of the spec, ``rv`` stands for its declared value."""
 
@@ -42,7 +42,7 @@ class Variable:
     support: Support = field(default_factory=Support)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Observed:
     """An observed variable with its data.
 
@@ -63,7 +63,7 @@ class Observed:
     kept: np.ndarray | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Spec:
     """A private copy of a model's graphs and data, with the options that define its likelihood.
 

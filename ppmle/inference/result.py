@@ -1,0 +1,265 @@
+"""The result of ``ppmle.fit``."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ppmle.errors import InferenceError, InputError
+from ppmle.graph.reading import read_values
+from ppmle.inference.covariances import check_kind, covariance_root
+from ppmle.inference.fitted import Elements, Fitted
+from ppmle.inference.reference import Reference
+from ppmle.numerics.elements import standard_errors
+from ppmle.numerics.status import Status
+from ppmle.report import page
+from ppmle.report.draws import container, summarise
+from ppmle.report.fit_record import Finding, FitRecord
+from ppmle.report.fit_text import fit_blocks
+from ppmle.report.layout import Layout
+
+Names = str | Iterable[str] | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A maximum-likelihood or MAP estimate, with its verdict.
+
+    Attributes
+    ----------
+    reference
+        The scipy cross-check, or None if it was skipped.
+    """
+
+    record: FitRecord
+    reference: Reference | None = None
+    fitted: Fitted | None = None
+    # What was computed from the likelihood before saving, for a fit loaded without it.
+    stored: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def status(self) -> Status:
+        """The worst status of any element."""
+        return self.record.status
+
+    @property
+    def problems(self) -> tuple[Finding, ...]:
+        """What keeps the fit from being regular, each with its ``names`` and its ``remedy``."""
+        return self.record.problems
+
+    @property
+    def statuses(self) -> pd.Series:
+        """The status of each element."""
+        return pd.Series(
+            list(map(Status.from_code, self.record.codes)), self.record.layout.labels, object
+        )
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood, with its constants, and with no prior or Jacobian."""
+        return self.record.loglik
+
+    @property
+    def logpost(self) -> float:
+        """The log-likelihood plus the log priors, with no Jacobian."""
+        if self.record.logpost is None:
+            raise InferenceError("logpost needs a fit with priors=True.")
+        return self.record.logpost
+
+    @property
+    def nobs(self) -> int | float:
+        """The number of observations, or the sum of their weights."""
+        return int(self.record.nobs) if float(self.record.nobs).is_integer() else self.record.nobs
+
+    @property
+    def df(self) -> int:
+        """The number of free dimensions."""
+        return self.record.df
+
+    @property
+    def aic(self) -> float:
+        """2 df - 2 log L."""
+        self.require_likelihood_fit("AIC")
+        return 2 * self.df - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        """df log n - 2 log L."""
+        self.require_likelihood_fit("BIC")
+        if not self.nobs:
+            raise InferenceError(
+                "BIC needs a number of observations, and a Potential of one value has none."
+            )
+        return self.df * float(np.log(self.nobs)) - 2 * self.loglik
+
+    def require_likelihood_fit(self, what: str) -> None:
+        """Raise unless this is a maximum-likelihood fit."""
+        if self.record.logpost is not None:
+            raise InferenceError(
+                f"{what} needs a maximum-likelihood fit. Refit without priors=True."
+            )
+
+    def require_model(self, what: str) -> Fitted:
+        """Return the maximum with its likelihood, which a fit loaded on its own lacks."""
+        if self.fitted is None:
+            raise InferenceError(
+                f"{what} needs the model. Pass it to ppmle.load(path, model=model)."
+            )
+        return self.fitted
+
+    @cached_property
+    def _tabled(self) -> Elements:
+        objective = (fitted := self.require_model("This")).objective
+        return fitted.elements(objective.tabled, objective.declared)
+
+    @cached_property
+    def _per_row(self) -> tuple[Layout, Elements] | None:
+        if self.fitted is None or not (variables := self.fitted.objective.per_row):
+            return None
+        return Layout.of(variables, self.fitted.objective.spec.coords), self.fitted.elements(
+            variables
+        )
+
+    @property
+    def estimates(self) -> xr.Dataset:
+        """The parameters and the Deterministics, on the declared scale."""
+        rows = self.stored.get("row estimates", {})
+        if self._per_row is not None:
+            rows = self._per_row[0].dataset(self._per_row[1].values)
+        return self.record.layout.dataset(self.record.values).assign(rows)
+
+    def _root(self, kind: str, groups: Any, elements: Elements | None = None) -> np.ndarray:
+        check_kind(kind, groups)
+        if kind == "hessian" and elements is None:
+            return self.record.root
+        fitted = self.require_model(f"The {kind} covariance")
+        return fitted.carry(elements or self._tabled, covariance_root(fitted, kind, groups))
+
+    def se(self, kind: str = "hessian", groups: Any = None) -> xr.Dataset:
+        """Return standard errors, shaped like ``estimates``; NaN where one has no meaning.
+
+        Parameters
+        ----------
+        kind, groups
+            As for ``cov``.
+        """
+        errors = self.record.layout.dataset(standard_errors(self._root(kind, groups)))
+        if self._per_row is None:
+            return errors.assign(self.stored.get("row errors", {}) if kind == "hessian" else {})
+        layout, elements = self._per_row
+        return errors.assign(layout.dataset(standard_errors(self._root(kind, groups, elements))))
+
+    def cov(
+        self, kind: str = "hessian", groups: Any = None, *, var_names: Names = None
+    ) -> pd.DataFrame:
+        """Return the covariance of the free parameters' elements, or of those in ``var_names``.
+
+        Parameters
+        ----------
+        kind
+            "hessian" for the inverse of the observed information, or "opg" for that of the
+            scores' outer product (BHHH).
+        """
+        record = self.record
+        free = np.flatnonzero(np.isin(record.roles, ["parameter", "integer"]))
+        chosen = free if var_names is None else record.layout.select(var_names)
+        root, labels = self._root(kind, groups)[chosen], [record.layout.labels[k] for k in chosen]
+        return pd.DataFrame(root @ root.T, labels, labels)
+
+    def maxima(self) -> pd.DataFrame:
+        """Return the estimates and the height of this maximum, and of the lower ones found."""
+        record = self.record
+        table = pd.DataFrame([record.values, *record.other_values], columns=record.layout.labels)
+        table.insert(0, "loglik", [record.loglik, *record.other_logliks], allow_duplicates=True)
+        return table
+
+    def _locate(self, point: Mapping[str, Any], what: str) -> tuple[Fitted, np.ndarray]:
+        fitted = self.require_model(what)
+        spec = fitted.objective.spec
+        ignored = {v.name for v in spec.deterministics}
+        given = (
+            {k: v for k, v in point.items() if k not in ignored}
+            if hasattr(point, "items")
+            else point
+        )
+        values = read_values(given, [*spec.parameters, *(v for v, _ in spec.fixed)], "point")
+        for variable, value in spec.fixed:
+            if not np.array_equal(values.get(variable.name, value), value):
+                raise InputError(
+                    f"{variable.name} was fixed in this fit, so point cannot change it."
+                )
+        return fitted, fitted.objective.coordinates.from_point(values)[None]
+
+    def loglik_at(self, point: Mapping[str, Any]) -> float:
+        """Return the log-likelihood at a value for every parameter; -inf outside the support."""
+        fitted, u = self._locate(point, "loglik_at")
+        return float(fitted.objective.plain.value(u, fitted.problem.sets)[0])
+
+    def score_at(self, point: Mapping[str, Any]) -> xr.Dataset:
+        """Return the gradient of the log-likelihood in the declared parameters.
+
+        For a variable whose elements are tied together, such as a simplex, it is the part of the
+        gradient that respects the tie. It is NaN outside the support, and for an integer.
+        """
+        fitted, u = self._locate(point, "score_at")
+        objective, sets = fitted.objective, fitted.problem.sets
+        score = objective.declared_scores(objective.plain, u, sets)[0]
+        return Layout.of(objective.spec.parameters, objective.spec.coords).dataset(score)
+
+    def _draws(
+        self, count: int, seed: int | None, var_names: Names = None
+    ) -> tuple[np.ndarray, ...]:
+        if count < 2:
+            raise InputError(f"draws must be at least 2, not {count}.")
+        labels, values, root = self.record.layout.labels, self.record.values, self.record.root
+        chosen = np.arange(len(labels))
+        if var_names is not None:
+            layout = self.record.layout
+            if self._per_row is not None:
+                rows, elements = self._per_row
+                layout = Layout(
+                    {**layout.dims, **rows.dims},
+                    {**layout.shapes, **rows.shapes},
+                    {**layout.coords, **rows.coords},
+                )
+                values, root = (
+                    np.r_[values, elements.values],
+                    np.vstack([root, self._root("hessian", None, elements)]),
+                )
+            labels, chosen = layout.labels, layout.select(var_names)
+        rng = np.random.default_rng(self.record.seed if seed is None else seed)
+        values, root = values[chosen], root[chosen]
+        sample = values + rng.standard_normal((count, root.shape[1])) @ root.T
+        return np.array(labels, object)[chosen], values, standard_errors(root), sample
+
+    def to_arviz(self, draws: int = 10_000, *, seed: int | None = None) -> Any:
+        """Return draws from the normal approximation, as the ``posterior`` of an ArviZ container.
+
+        They are normal on the declared scale, so their mean and SD are the estimate and its
+        standard error. An element with no standard error has NaN draws.
+        """
+        sample = self._draws(draws, seed)[-1]
+        leading = {"chain": [0], "draw": np.arange(draws)}
+        return container({"posterior": self.record.layout.dataset(sample[None], leading)})
+
+    def summary(
+        self, var_names: Names = None, *, draws: int = 10_000, seed: int | None = None
+    ) -> pd.DataFrame:
+        """Return each exact ``estimate`` and ``se``, beside ArviZ's summary of ``to_arviz``'s draws."""
+        labels, values, errors, sample = self._draws(draws, seed, var_names)
+        table = summarise(pd.DataFrame(sample)).set_axis(list(labels))
+        return table.assign(estimate=values, se=errors)[["estimate", "se", *table.columns]]
+
+    def _blocks(self) -> list[page.Block]:
+        check = self.reference
+        return fit_blocks(self.record, check and check.message, check is None or check.agrees)
+
+    def __repr__(self) -> str:
+        return page.to_text(self._blocks())
+
+    def _repr_html_(self) -> str:
+        return page.to_html(self._blocks())

@@ -1,0 +1,16 @@
+"""Records whose fields are arrays with one row for each member of a batch."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+
+@dataclass
+class Rows:
+    """Lets a record be indexed, and assigned to, as if it were one array."""
+
+    def __getitem__(self, members: Any) -> Self:
+        return replace(self, **{f.name: getattr(self, f.name)[members] for f in fields(self)})
+
+    def __setitem__(self, members: Any, other: Self) -> None:
+        for field in fields(self):
+            getattr(self, field.name)[members] = getattr(other, field.name)

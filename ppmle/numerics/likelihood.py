@@ -1,0 +1,165 @@
+"""All that the numerical methods know of a model.
+
+Throughout, ``u`` has shape (B, p): a batch of points in the p coordinates. ``sets`` has shape (B,)
+and says which data set each point belongs to. The log-likelihood is maximised.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+Array = np.ndarray
+
+EPS = float(np.finfo(float).eps)
+
+
+class Quantities(Protocol):
+    """Functions of the coordinates: the declared parameters, say, or a prediction."""
+
+    def value(self, u: Array, sets: Array) -> Array:
+        """Return the m values at each point, with shape (B, m)."""
+
+    def slopes(self, u: Array, sets: Array, basis: Array) -> Array:
+        """Return the derivatives along the k columns of ``basis`` (B, p, k), as (B, m, k)."""
+
+
+class Likelihood(ABC):
+    """A log-likelihood for one or more data sets.
+
+    Attributes
+    ----------
+    lower, upper
+        Bounds on the coordinates for each data set, with shape (data sets, p). They can be
+        attained, though the value there may be -inf.
+    kinked
+        The coordinates in which the gradient may jump, with shape (p,).
+    walls
+        The sum of the logarithms of the slack in each constraint that is not a bound, or None.
+    rows
+        The number of independent terms.
+    cost
+        Roughly, the number of operations in one value.
+    """
+
+    lower: Array
+    upper: Array
+    kinked: Array
+    walls: "Likelihood | None" = None
+    rows: int = 1
+    cost: float = 1.0
+
+    @abstractmethod
+    def value(self, u: Array, sets: Array) -> Array:
+        """Return the log-likelihoods (B,): -inf, never NaN, outside the support."""
+
+    @abstractmethod
+    def gradient(self, u: Array, sets: Array) -> Array:
+        """Return the gradients (B, p)."""
+
+    @abstractmethod
+    def derivatives(self, u: Array, sets: Array) -> tuple[Array, Array]:
+        """Return the gradients (B, p) and the Hessians (B, p, p)."""
+
+    @abstractmethod
+    def scores(self, u: Array, sets: Array) -> Array:
+        """Return the gradient of each independent term, unweighted, with shape (B, rows, p)."""
+
+    def weights(self, sets: Array) -> Array:
+        """Return the frequency of each term, in a shape that broadcasts to (B, rows)."""
+        return np.ones((1, self.rows))
+
+    def curvature(self, u: Array, sets: Array, basis: Array) -> Array:
+        """Return W'HW for a basis W (B, p, p), more accurately than from H where that can be."""
+        return basis.mT @ self.derivatives(u, sets)[1] @ basis
+
+    def metric(self, u: Array, sets: Array) -> Array | None:
+        """Return a positive semi-definite stand-in for -H, to steer by far from the maximum."""
+        return None
+
+    def noise(self, u: Array, sets: Array) -> Array:
+        """Return the standard deviation of the rounding error in the value (B,)."""
+        return EPS * (np.abs(self.value(u, sets)) + self.rows)
+
+
+class Tilted(Likelihood):
+    """One log-likelihood plus ``weight`` times another: a barrier, say."""
+
+    def __init__(self, base: Likelihood, other: Likelihood, weight: float) -> None:
+        self.base, self.other, self.weight = base, other, weight
+        self.lower, self.upper, self.kinked = base.lower, base.upper, base.kinked
+        self.rows, self.cost = base.rows, base.cost + other.cost
+
+    def value(self, u: Array, sets: Array) -> Array:
+        total = self.base.value(u, sets) + self.weight * self.other.value(u, sets)
+        return np.where(np.isnan(total), -np.inf, total)
+
+    def gradient(self, u: Array, sets: Array) -> Array:
+        return self.base.gradient(u, sets) + self.weight * self.other.gradient(u, sets)
+
+    def derivatives(self, u: Array, sets: Array) -> tuple[Array, Array]:
+        (g, h), (dg, dh) = self.base.derivatives(u, sets), self.other.derivatives(u, sets)
+        return g + self.weight * dg, h + self.weight * dh
+
+    def curvature(self, u: Array, sets: Array, basis: Array) -> Array:
+        added = self.other.curvature(u, sets, basis)
+        return self.base.curvature(u, sets, basis) + self.weight * added
+
+    def scores(self, u: Array, sets: Array) -> Array:
+        return self.base.scores(u, sets)
+
+    def weights(self, sets: Array) -> Array:
+        return self.base.weights(sets)
+
+    def noise(self, u: Array, sets: Array) -> Array:
+        return self.base.noise(u, sets) + self.weight * self.other.noise(u, sets)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A batch of maximisations: for each, a data set and bounds (B, p).
+
+    A coordinate whose two bounds are equal is held at that value.
+    """
+
+    likelihood: Likelihood
+    sets: Array
+    lower: Array
+    upper: Array
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, sets: Any = None) -> "Problem":
+        """Maximise within the likelihood's own bounds; by default, once for each data set."""
+        sets = np.arange(len(likelihood.lower)) if sets is None else np.asarray(sets, np.intp)
+        return cls(likelihood, sets, likelihood.lower[sets], likelihood.upper[sets])
+
+    def __len__(self) -> int:
+        return len(self.sets)
+
+    def __getitem__(self, members: Any) -> "Problem":
+        return Problem(
+            self.likelihood, self.sets[members], self.lower[members], self.upper[members]
+        )
+
+    @property
+    def held(self) -> Array:
+        return self.lower == self.upper
+
+    def hold(self, which: Array, u: Array) -> "Problem":
+        """Hold the coordinates marked by ``which`` at their values in ``u``."""
+        return replace(
+            self, lower=np.where(which, u, self.lower), upper=np.where(which, u, self.upper)
+        )
+
+    def value(self, u: Array) -> Array:
+        """Return the value at ``u`` (B, p), or at K points for each member (B, K, p)."""
+        if u.ndim == 2:
+            return self.likelihood.value(u, self.sets)
+        flat = self.likelihood.value(u.reshape(-1, u.shape[-1]), np.repeat(self.sets, u.shape[1]))
+        return flat.reshape(u.shape[:2])
+
+    def outer_product(self, u: Array) -> Array:
+        """Return the weighted sum of the outer products of the scores (B, p, p)."""
+        scores = self.likelihood.scores(u, self.sets)
+        return (scores * self.likelihood.weights(self.sets)[..., None]).mT @ scores

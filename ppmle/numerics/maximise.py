@@ -1,0 +1,96 @@
+"""Local maximisation: Newton's method, and what takes over where a wall or a kink stops it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ppmle.numerics.kinks import climb_kinks
+from ppmle.numerics.likelihood import Array, Problem, Tilted
+from ppmle.numerics.newton import Ascent, newton, pinned
+from ppmle.numerics.spectrum import decompose, diagonal
+
+# The barrier's weights. The last is about the log-likelihood lost for each active constraint.
+BARRIERS = 10.0 ** -np.arange(1, 12)
+_BEFORE_HELP = 30
+
+
+@np.errstate(all="ignore")
+def maximise(problem: Problem, start: Array, iterations: int = 200) -> Ascent:
+    """Find a local maximum from each start, or get as near to one as can be."""
+    likelihood = problem.likelihood
+    start = np.clip(start, problem.lower, problem.upper)
+    if likelihood.walls is None and not likelihood.kinked.any():
+        return newton(problem, start, iterations)
+    ascent = newton(problem, start, min(iterations, _BEFORE_HELP))
+    if likelihood.walls is not None and (members := _unfinished(ascent)).size:
+        ascent[members] = _along_walls(problem[members], start[members], ascent[members])
+    if likelihood.kinked.any() and (members := _blunted(problem, ascent)).size:
+        ascent[members] = _over_kinks(problem[members], ascent[members])
+    if (members := _unfinished(ascent)).size:
+        ascent[members] = _resume(problem[members], ascent[members], iterations)
+    return ascent
+
+
+def _unfinished(ascent: Ascent) -> Array:
+    return np.flatnonzero(~ascent.converged & np.isfinite(ascent.value) & ~ascent.walled.any(-1))
+
+
+def _resume(problem: Problem, ascent: Ascent, iterations: int) -> Ascent:
+    more = newton(problem, ascent.u, iterations)
+    return replace(more, concave=more.concave & ascent.concave)
+
+
+def behind_walls(problem: Problem, weight: float = BARRIERS[-1]) -> Problem:
+    """Return the problem with a logarithmic barrier on its constraints."""
+    assert problem.likelihood.walls is not None
+    return replace(problem, likelihood=Tilted(problem.likelihood, problem.likelihood.walls, weight))
+
+
+def _along_walls(problem: Problem, start: Array, stalled: Ascent) -> Ascent:
+    """Follow the barrier's maxima to the constraints, and hold the coordinates that they stop."""
+    walls, u = problem.likelihood.walls, stalled.u
+    assert walls is not None
+    for share in (1.0, 0.1, 1e-3):
+        inside = stalled.u + share * (start - stalled.u)
+        u = np.where(np.isfinite(behind_walls(problem).value(inside))[:, None], inside, u)
+    first = min(BARRIERS[0], 1 / problem.likelihood.rows)
+    stiffness = []
+    for weight in [first, *BARRIERS[first > BARRIERS]]:
+        path = newton(behind_walls(problem, weight), u, 60)
+        u = path.u
+        stiffness.append(weight * np.abs(diagonal(walls.derivatives(u, problem.sets)[1])))
+    # An active constraint stiffens as its barrier fades; any other fades with it.
+    walled = ~problem.held & (stiffness[-1] > 1e-2 * stiffness[len(stiffness) // 2])
+    ascent = newton(problem.hold(walled, u), u)
+    ascent.walled, ascent.concave = walled, stalled.concave & ascent.concave
+    ascent.converged &= ~walled.any(-1) | (path.converged & (path.noise < 1e-4))
+    worse = ~(ascent.value > stalled.value - 1e-7) & ~ascent.converged & ~walled.any(-1)
+    ascent[worse] = stalled[worse]
+    return ascent
+
+
+def _blunted(problem: Problem, ascent: Ascent) -> Array:
+    """Find the members that stalled, or whose Hessian lacks curvature that their scores show."""
+    free = ~pinned(problem, ascent.u, ascent.gradient)
+    flat = decompose(-ascent.hessian, free).values.min(-1, initial=1.0) < 1e-10
+    usable = np.isfinite(ascent.value) & ~ascent.walled.any(-1)
+    usable &= (free & problem.likelihood.kinked).any(-1) & (ascent.noise < 1e-3)
+    members = np.flatnonzero(usable & (flat | ~ascent.converged))
+    if not members.size:
+        return members
+    scores = decompose(problem[members].outer_product(ascent.u[members]), free[members])
+    return members[~ascent.converged[members] | (scores.values.min(-1) > 1e-6)]
+
+
+def _over_kinks(problem: Problem, stalled: Ascent) -> Ascent:
+    u, settled = climb_kinks(problem, stalled.u, stalled.value)
+    smooth = newton(problem, u, 5)
+    free = ~pinned(problem, smooth.u, smooth.gradient)
+    curved = decompose(-smooth.hessian, free).values.min(-1, initial=1.0) > 1e-10
+    ascent = newton(problem.hold(np.broadcast_to(problem.likelihood.kinked, u.shape), u), u)
+    ascent.converged &= settled
+    ascent.kinked = ascent.converged.copy()
+    regular = smooth.converged & curved  # the kinks were elsewhere, and Newton was merely slow
+    ascent[regular] = smooth[regular]
+    ascent.concave[:] = False
+    return ascent

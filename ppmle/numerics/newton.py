@@ -1,0 +1,161 @@
+"""Damped Newton ascent within bounds, for a whole batch at once."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppmle.numerics import steps
+from ppmle.numerics.batches import Rows
+from ppmle.numerics.chart import Chart
+from ppmle.numerics.likelihood import EPS, Array, Problem
+from ppmle.numerics.spectrum import diagonal, information
+
+# Called with the best value so far at every iteration, to show progress.
+watcher: ContextVar[Callable[[float], None] | None] = ContextVar("watcher", default=None)
+
+# The decrement is the squared distance to the maximum, in standard errors. Below the first of
+# these a gain cannot be told from a limit that is never reached; below the second, one more step
+# ends within rounding error of the maximum.
+_LEVEL, _EXACT = 1e-9, 1e-14
+_VAST = 1e100
+
+
+@dataclass
+class Ascent(Rows):
+    """Where each search ended.
+
+    ``step`` is the Newton step that would come next, and ``decrement`` twice its predicted gain.
+    ``concave`` says that the likelihood was concave at every point on the way. ``kinked`` and
+    ``walled`` are for the methods that take over where Newton's stalls.
+    """
+
+    u: Array
+    value: Array
+    gradient: Array
+    hessian: Array
+    step: Array
+    decrement: Array
+    noise: Array
+    converged: Array
+    concave: Array
+    kinked: Array
+    walled: Array
+
+    @classmethod
+    def starting(cls, u: Array, value: Array) -> "Ascent":
+        count, size = u.shape
+        return cls(
+            u=u,
+            value=value,
+            gradient=np.zeros_like(u),
+            hessian=np.zeros((count, size, size)),
+            step=np.zeros_like(u),
+            decrement=np.full(count, np.inf),
+            noise=np.zeros(count),
+            converged=np.zeros(count, bool),
+            concave=np.ones(count, bool),
+            kinked=np.zeros(count, bool),
+            walled=np.zeros(u.shape, bool),
+        )
+
+
+@np.errstate(all="ignore")
+def newton(problem: Problem, start: Array, iterations: int = 200) -> Ascent:
+    """Climb from ``start`` until the decrement reaches its floor, or nothing more can be gained."""
+    u = np.clip(start, problem.lower, problem.upper)
+    result = Ascent.starting(u, problem.value(u))
+    active = np.flatnonzero(np.isfinite(result.value))
+    state, problem = result[active], problem[active]
+    for remaining in range(iterations, -1, -1):
+        if not active.size:
+            break
+        done = _iterate(problem, state, last=remaining == 0)
+        if (watch := watcher.get()) is not None:
+            watch(float(state.value.max()))
+        if done.any():
+            result[active[done]] = state[done]
+            active, state, problem = active[~done], state[~done], problem[~done]
+    return result
+
+
+def pinned(problem: Problem, u: Array, gradient: Array) -> Array:
+    """Mark the coordinates on a bound that the gradient does not lead away from."""
+    on_lower, on_upper = (
+        (u <= problem.lower) & ~(gradient > 0),
+        (u >= problem.upper) & ~(gradient < 0),
+    )
+    return problem.held | on_lower | on_upper
+
+
+def _iterate(problem: Problem, state: Ascent, *, last: bool) -> Array:
+    """Take one step, updating ``state``; return which members have finished."""
+    u, value, previous = state.u, state.value, state.decrement
+    state.gradient, state.hessian = gradient, hessian = problem.likelihood.derivatives(
+        u, problem.sets
+    )
+    free = ~pinned(problem, u, gradient)
+    sound = (np.isfinite(gradient) & np.isfinite(diagonal(hessian)) | ~free).all(-1)
+    gradient = np.where(free & np.isfinite(gradient), gradient, 0.0)
+    own = np.where(free, np.nan_to_num(diagonal(hessian), posinf=0, neginf=0), 0.0)
+
+    chart = Chart.at(u, problem.lower, problem.upper)
+    # Just off a bound and pushed away from it, the log scale would creep: step plainly instead.
+    chart.curved &= ~((own < 0) & (gradient * chart.bend > -own))
+    least = np.where(own == 0, gradient**2, 0.0)
+    spectrum = information(problem, u, hessian, free, -gradient * chart.bend, least)
+    state.step = step = steps.damped(spectrum, gradient, np.zeros(1))[:, 0]
+    state.decrement = decrement = np.where(sound, (gradient * step).sum(-1), np.inf)
+    saddle = spectrum.values.min(-1, initial=1.0) < -1e-7
+    state.concave &= ~saddle
+
+    # Far from the maximum the noise does not matter, so it is not worth a pass over the data.
+    state.noise = ((EPS * u) ** 2 * np.abs(own)).sum(-1)
+    near = np.flatnonzero(((decrement < 10) & (decrement > _EXACT)) | (decrement > previous / 2))
+    state.noise[near] += np.nan_to_num(problem.likelihood.noise(u[near], problem.sets[near]))
+    state.noise += EPS * np.abs(value)
+    floor = np.maximum(_LEVEL, 30 * state.noise)
+    level = decrement < floor
+    state.converged = level
+    vast = ((np.abs(u) > _VAST) | (chart.stretch < 1 / _VAST)).any(-1)
+    if last:
+        return np.ones(len(u), bool)
+
+    move = steps.attempt(problem, chart, step[:, None])
+    ratio = (move.value - value) / (decrement / 2)
+    astray = (~level & ~(ratio > 0.4)) | saddle
+    steps.ladder(move, np.flatnonzero(astray), problem, chart, spectrum, gradient, free, value)
+    promising = (astray | (ratio > 1.15) | (chart.reach(step[:, None])[:, 0] > 5)) & (
+        move.value > value + 1e-4
+    )
+    steps.lengthen(move, np.flatnonzero(promising), problem, chart)
+    gain = move.value - value
+    slack = 10 * state.noise + 1e-13
+    # At the floor a step is taken on the gradient's word, while convergence stays quadratic.
+    polishing = level & (decrement < previous / 20) & (gain > -slack) & ~saddle
+    taken = (polishing | (gain > np.where(level, floor, 0.0))) & ~vast
+    move[~taken] = steps.Move(u, value, step)[~taken]
+    snapped = _snap(problem, chart, move, step, (decrement < 1) & ~vast, slack)
+    state.u, state.value = move.u, move.value
+    leapt = np.flatnonzero(taken & (chart.reach(move.step[:, None])[:, 0] > 2))
+    state.value[leapt] = problem[leapt].value(move.u[leapt])
+    state.decrement = np.where(snapped | (taken & saddle), np.inf, decrement)
+    return ~snapped & (~taken | ((decrement < _EXACT) & ~saddle))
+
+
+def _snap(
+    problem: Problem, chart: Chart, move: steps.Move, step: Array, ready: Array, slack: Array
+) -> Array:
+    """Put on its bound each coordinate that is heading for it at a steady pace on the log scale."""
+    bound = np.where(step > 0, problem.upper, problem.lower)
+    heading = ready[:, None] & chart.curved & (np.abs(step) > 0.3 * np.abs(bound - chart.u))
+    members = np.flatnonzero(heading.any(-1))
+    snapped = np.zeros(len(step), bool)
+    if members.size:
+        points = np.where(heading, bound, move.u)[members]
+        values = problem[members].value(points)
+        better = np.isfinite(values) & (values >= (move.value - slack)[members])
+        move.u[members[better]], move.value[members[better]] = points[better], values[better]
+        snapped[members[better]] = True
+    return snapped

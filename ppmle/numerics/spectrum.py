@@ -1,0 +1,111 @@
+"""Eigenvalues of an information matrix, free of the coordinates' units."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppmle.numerics.batches import Rows
+from ppmle.numerics.likelihood import Array, Problem
+
+# Below this an eigenvalue has lost half its digits, and is recomputed in the whitened basis.
+ILL_CONDITIONED = 1e-8
+# A recomputed eigenvalue this small is rounding error.
+SINGULAR = 1e-25
+
+
+@dataclass
+class Spectrum(Rows):
+    """Directions V (B, p, p) and values λ (B, p), ascending, with V'AV = diag(λ).
+
+    The directions have length one once A is scaled to a unit diagonal, and do not move the
+    coordinates that are not free.
+    """
+
+    vectors: Array
+    values: Array
+
+    @property
+    def definite(self) -> Array:
+        return (self.values > SINGULAR).all(-1)
+
+    def root(self) -> Array:
+        """Return R with RR' the inverse of A, less any direction without positive curvature."""
+        positive = self.values > SINGULAR
+        return self.vectors * (positive / np.sqrt(np.where(positive, self.values, 1.0)))[:, None]
+
+
+def diagonal(matrices: Array) -> Array:
+    return np.einsum("...ii->...i", matrices)
+
+
+def _eigh(matrices: Array) -> tuple[Array, Array]:
+    """Diagonalise; a 2 × 2 by one rotation, which for a large batch is far quicker than LAPACK."""
+    if matrices.shape[-1] != 2 or len(matrices) < 16:
+        return np.linalg.eigh(matrices)
+    a, b, c = matrices[:, 0, 0], matrices[:, 0, 1], matrices[:, 1, 1]
+    angle, radius = np.arctan2(2 * b, a - c) / 2, np.hypot(2 * b, a - c)
+    cos, sin = np.cos(angle), np.sin(angle)
+    vectors = np.stack([-sin, cos, cos, sin], -1).reshape(-1, 2, 2)
+    return np.stack([a + c - radius, a + c + radius], -1) / 2, vectors
+
+
+def _conjugate(matrices: Array) -> tuple[Array, Array]:
+    """Diagonalise nearly diagonal matrices, without mixing directions of equal curvature."""
+    spread = 4.0 ** np.linspace(0, 1, matrices.shape[-1])
+    curvature, turn = np.linalg.eigh(matrices * spread[:, None] * spread)
+    return spread[:, None] * turn, curvature
+
+
+def decompose(
+    matrices: Array,
+    free: Array,
+    recompute: Callable[[Array, Array], Array] | None = None,
+    least: Array | float = 0.0,
+) -> Spectrum:
+    """Decompose the ``free`` rows and columns of symmetric matrices.
+
+    ``recompute(members, W)`` gives W'AW accurately. ``least`` is a floor on the diagonal that
+    sets the scale. An entry that is not finite counts as zero.
+    """
+    usable = free[:, :, None] & free[:, None, :] & np.isfinite(matrices)
+    matrices = np.where(usable, matrices, 0.0)
+    size = np.maximum(np.abs(diagonal(matrices)), least)
+    scale = free / np.sqrt(np.where((size > 1e-290) & np.isfinite(size), size, 1.0))
+    scaled = np.clip(matrices * scale[:, :, None] * scale[:, None, :], -1e150, 1e150)
+    diagonal(scaled)[...] += ~free
+    values, unit = _eigh((scaled + scaled.mT) / 2)
+    members = np.flatnonzero((np.abs(values) < ILL_CONDITIONED).any(-1))
+    if recompute is not None and members.size:
+        white = unit[members] / np.sqrt(np.maximum(np.abs(values[members]), 1e-16))[:, None]
+        again = recompute(members, scale[members, :, None] * white)
+        again += white.mT @ (white * ~free[members, :, None])
+        good = np.isfinite(again).all((1, 2))
+        members, white, again = members[good], white[good], again[good]
+        turn, curvature = _conjugate((again + again.mT) / 2)
+        directions = white @ turn
+        lengths = np.linalg.norm(directions, axis=1)
+        order = np.argsort(curvature / lengths**2, -1)
+        values[members] = np.take_along_axis(curvature / lengths**2, order, -1)
+        unit[members] = np.take_along_axis(directions / lengths[:, None], order[:, None], -1)
+    return Spectrum(scale[:, :, None] * unit, values)
+
+
+def information(
+    problem: Problem,
+    u: Array,
+    hessian: Array,
+    free: Array,
+    added: Array | None = None,
+    least: Array | float = 0.0,
+) -> Spectrum:
+    """Decompose -H, plus the diagonal ``added``."""
+    added = np.zeros_like(u) if added is None else added
+
+    def recompute(members: Array, basis: Array) -> Array:
+        curvature = problem.likelihood.curvature(u[members], problem.sets[members], basis)
+        return basis.mT @ (added[members, :, None] * basis) - curvature
+
+    matrices = -hessian
+    diagonal(matrices)[...] += added
+    return decompose(matrices, free, recompute, least)

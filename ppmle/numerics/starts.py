@@ -1,0 +1,127 @@
+"""Starting points, at whatever scale the data have.
+
+``hints`` are numbers that a parameter might be near: the data's quantiles, spreads and their
+reciprocals. Every function here works on a problem with one member.
+"""
+
+import numpy as np
+
+from ppmle.numerics.chart import Chart
+from ppmle.numerics.likelihood import Array, Problem
+
+_POWERS = 10.0 ** np.arange(-12, 13)
+_SHARES = np.array([1e-6, 1e-3, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 1 - 1e-3, 1 - 1e-6])
+
+
+def inside(problem: Problem, u: Array) -> Array:
+    """Move each coordinate that is on or beyond a bound a fair way inside."""
+    lower, upper = problem.lower[0], problem.upper[0]
+    with np.errstate(invalid="ignore"):
+        bound = np.where(u <= lower, lower, upper)
+        margin = np.minimum((upper - lower) / 2, np.where(bound == 0, 1.0, np.abs(bound) / 10))
+        moved = np.where(u <= lower, lower + margin, upper - margin)
+    return np.where((lower < u) & (u < upper), u, moved)
+
+
+def candidates(problem: Problem, j: int, hints: Array) -> Array:
+    """Return values worth trying for coordinate j, within its bounds."""
+    lower, upper = problem.lower[0, j], problem.upper[0, j]
+    sizes = np.concatenate([np.abs(hints), [0.1, 0.3, 1, 3, 10]])
+    values = [hints, sizes, -sizes, lower + sizes, upper - sizes]
+    if np.isfinite(upper - lower):
+        values.append(lower + (upper - lower) * _SHARES)
+    pool = np.unique(np.concatenate(values))
+    pool = pool[(lower < pool) & (pool < upper)]
+    return pool if pool.size else np.array([lower])
+
+
+def _finite_values(problem: Problem, points: Array) -> Array:
+    values = problem.likelihood.value(points, np.repeat(problem.sets, len(points)))
+    return np.where(np.isfinite(values), values, -np.inf)
+
+
+def scan(problem: Problem, u: Array, hints: Array, order: Array) -> Array:
+    """Give each coordinate in turn its best candidate, for each of the points ``u`` (K, p)."""
+    u, members = u.copy(), np.arange(len(u))
+    for j in order[~problem.held[0, order]]:
+        pool = candidates(problem, j, hints)
+        points = np.repeat(u[:, None], len(pool) + 1, 1)
+        points[:, 1:, j] = pool
+        values = _finite_values(problem, points.reshape(-1, u.shape[1])).reshape(len(u), -1)
+        u = points[members, values.argmax(1)]
+    return u
+
+
+def _draws(problem: Problem, hints: Array, count: int, rng: np.random.Generator) -> Array:
+    size = problem.lower.shape[1]
+    return np.stack([rng.choice(candidates(problem, j, hints), count) for j in range(size)], 1)
+
+
+@np.errstate(all="ignore")
+def feasible(problem: Problem, u: Array, hints: Array, rng: np.random.Generator) -> Array | None:
+    """Return ``u`` if the likelihood is finite there, else a point where it is, or None."""
+    if np.isfinite(problem.value(u[None])[0]):
+        return u
+    hints, size = np.concatenate([hints, _POWERS]), len(u)
+    most = int(np.clip(3e9 / problem.likelihood.cost, 200, 20_000))
+    # Coordinates with a bound come first: a wide enough scale makes most densities finite.
+    order = np.argsort(np.isinf(problem.lower[0]), kind="stable")[: max(most // 200, 1)]
+    for j in order:
+        u = scan(problem, u[None], hints, np.array([j]))[0]
+        if np.isfinite(problem.value(u[None])[0]):
+            return scan(problem, u[None], hints, order[:8])[0]
+    for _ in range(most // 200 if size else 0):
+        changed = rng.random((200, size)) < rng.random((200, 1))
+        points = np.where(changed, _draws(problem, hints, 200, rng), u)
+        values = _finite_values(problem, points)
+        if values.max() > -np.inf:
+            return scan(problem, points[None, values.argmax()], hints, order[:8])[0]
+    return None
+
+
+@np.errstate(all="ignore")
+def dispersed(
+    problem: Problem,
+    first: Array,
+    best: Array,
+    curvature: Array,
+    hints: Array,
+    count: int,
+    rng: np.random.Generator,
+) -> Array:
+    """Return up to ``count`` feasible starts, of three kinds in turn.
+
+    They are: the best point so far, moved by as much as one row of data leaves uncertain; the
+    first start or the best point, with each coordinate rescaled; and draws from the hints.
+    """
+    size, tries = len(first), 4 * count
+    kind = np.arange(tries) % 3
+    noise = rng.standard_normal((tries, size))
+    centre = np.where(((kind == 0) | (rng.random(tries) < 0.3))[:, None], best, first)
+    chart = Chart.at(
+        centre, *(np.broadcast_to(x, centre.shape) for x in (problem.lower, problem.upper))
+    )
+
+    unit = np.sqrt(problem.likelihood.rows / np.abs(curvature))
+    unit = np.minimum(np.where(np.isfinite(unit), unit, np.abs(best) + 1), chart.stretch / 1.5)
+    factor = np.exp(noise * rng.choice([0.2, 0.7, 2.0], (tries, 1)))
+    rescaled = centre * (np.where(rng.random(noise.shape) < 0.1, -factor, factor) - 1)
+    rescaled = np.where(
+        chart.curved & (chart.stretch < 3 * np.abs(centre)),
+        chart.stretch * np.log(factor),
+        rescaled,
+    )
+    rescaled = np.where(centre == 0, noise * np.minimum(factor, chart.stretch), rescaled)
+    step = np.where(kind[:, None] == 0, noise * unit * rng.choice([0.5, 1.0], (tries, 1)), rescaled)
+    points = chart.move(step[:, None])[:, 0]
+    drawn = (kind[:, None] == 2) & (rng.random(noise.shape) < rng.uniform(0.3, 1, (tries, 1)))
+    points = inside(problem, np.where(drawn, _draws(problem, hints, tries, rng), points))
+
+    chosen = np.zeros(0, int)
+    for group in np.split(np.arange(tries), 4):
+        if len(chosen) < count:
+            chosen = np.r_[chosen, group[np.isfinite(_finite_values(problem, points[group]))]]
+    points, blind = points[chosen[:count]], kind[chosen[:count]] == 2
+    if blind.any() and problem.likelihood.cost * size * len(hints) * blind.sum() < 1e8:
+        points[blind] = scan(problem, points[blind], hints, rng.permutation(size))
+    return points

@@ -1,0 +1,31 @@
+"""Draws in ArviZ's containers, and ArviZ's summary of them, for ArviZ 0.23 and 1 alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import arviz as az
+import pandas as pd
+import xarray as xr
+
+ARVIZ_1 = int(az.__version__.split(".")[0]) >= 1
+
+
+def container(groups: Mapping[str, xr.Dataset]) -> Any:
+    """Return a ``DataTree`` or an ``InferenceData``, whichever the installed ArviZ takes."""
+    return xr.DataTree.from_dict(dict(groups)) if ARVIZ_1 else az.InferenceData(**groups)
+
+
+def summarise(draws: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
+    """Return ArviZ's mean, SD and interval for each column of independent draws.
+
+    The interval is equal-tailed on both versions. A column with any NaN gets NaN throughout.
+    """
+    complete = draws.loc[:, draws.notna().all().to_numpy()]
+    table = pd.DataFrame(index=range(0), columns=["mean", "sd"], dtype=float)
+    if complete.shape[1]:
+        dataset = xr.Dataset({"x": (("chain", "draw", "element"), complete.to_numpy()[None])})
+        table = az.summary(dataset, kind="stats", round_to="none")[["mean", "sd"]].astype(float)
+    table.index = complete.columns
+    for tail in ((1 - level) / 2, (1 + level) / 2):
+        table[f"{100 * tail:.6g}%"] = complete.quantile(tail)
+    return table.reindex(draws.columns)
