@@ -1,0 +1,53 @@
+"""``ppmle compare`` and ``ppmle export``."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from ppmle.cli import cli
+from tests import cases
+from tests.engines.installed import require
+
+FILE = str(cases.FOLDER / "gamma_groundbeef" / "data.csv")
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(cli, [str(argument) for argument in arguments])
+
+
+def test_agreement_exits_with_zero_and_writes_its_report(tmp_path):
+    report = tmp_path / "report.html"
+    result = invoke("compare", "gamma", FILE, "--engines", "scipy", "--json", "--html", report)
+    assert result.exit_code == 0, result.output
+    printed = json.loads(result.stdout)
+    assert printed["agrees"] is True
+    expected = cases.expected("gamma_groundbeef")["estimates"]
+    assert printed["results"]["scipy"]["estimates"] == pytest.approx(expected, rel=1e-6)
+    assert "ppmle agrees with scipy." in report.read_text(encoding="utf-8")
+
+
+def test_a_port_that_differs_exits_with_four(tmp_path):
+    require("r")
+    port = tmp_path / "mine.R"
+    port.write_text(
+        "f <- function(alpha, s, x) dgamma(x, alpha, scale = s, log = TRUE)"
+    )
+    result = invoke("compare", "gamma", FILE, "--engines", "", "--port", port, "--map", "s=beta")
+    assert result.exit_code == 4, result.output
+    assert "reciprocal of s" in " ".join(result.stdout.split())
+
+
+def test_an_unknown_engine_is_bad_input():
+    result = invoke("compare", "gamma", FILE, "--engines", "julia")
+    assert result.exit_code == 2
+    assert "no engine 'julia'" in result.stderr
+
+
+def test_export_prints_or_writes_and_replaces_nothing_unasked(tmp_path):
+    assert "gamma_lpdf" in invoke("export", "gamma", FILE, "--to", "stan").stdout
+    arguments = ["export", "gamma", FILE, "--to", "r", "--output", tmp_path / "fit.R"]
+    assert invoke(*arguments).exit_code == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["fit.R", "fit.R.json"]
+    assert invoke(*arguments).exit_code == 2
+    assert invoke(*arguments, "--force").exit_code == 0
