@@ -78,12 +78,13 @@ def lognormal(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) 
     return new.model
 
 
-def inverse_gaussian(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
+def inverse_gaussian(x: ArrayLike, *, priors: Priors = None) -> pm.Model:
     """Inverse Gaussian (Wald) with mean ``mu`` and shape ``lam``.
 
     The variance is mu^3 / lam.
     """
-    sample = read_sample(x, POSITIVE, limits)
+    # No censoring or truncation: PyMC 5's distribution function for this family is wrong.
+    sample = read_sample(x, POSITIVE, {})
     with declare(priors) as new:
         mu = new.positive("mu", sample.mean)
         lam = new.positive("lam", sample.mean * (sample.mean / sample.sd) ** 2)
