@@ -5,6 +5,7 @@ from typing import Unpack
 import pymc as pm
 from numpy.typing import ArrayLike
 
+from ppmle.errors import InputError
 from ppmle.models.checks import BINARY, COUNT, POSITIVE_COUNT, needed
 from ppmle.models.limits import Limits
 from ppmle.models.priors import Priors, declare
@@ -56,6 +57,12 @@ def geometric(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) 
     The values start at 1, as in scipy; R's ``dgeom`` counts the failures, from 0.
     """
     sample = read_sample(x, POSITIVE_COUNT, limits)
+    if "censor_above" in sample.limits and any("truncate" in name for name in sample.limits):
+        # PyMC makes a truncated geometric real-valued, and then censors it one step too late.
+        raise InputError(
+            "geometric cannot be both truncated and right-censored. For truncation below, subtract "
+            "truncate_below - 1 from the values and their limits: what remains is geometric."
+        )
     with declare(priors) as new:
         p = new.probability("p")
         sample.observe(pm.Geometric, p=p)

@@ -65,8 +65,9 @@ def resolve(values: pd.Series, given: Mapping[str, Any], whole: bool) -> dict[st
         lower, upper = limits.get(f"{kind}_below", -np.inf), limits.get(f"{kind}_above", np.inf)
         if np.any(lower >= upper):
             raise InputError(f"{kind}_below must be less than {kind}_above in every row.")
+    number = np.int64 if whole else np.float64
     return {
-        name: limit.flat[0] if np.all(limit == limit.flat[0]) else limit
+        name: number(limit.flat[0]) if np.all(limit == limit.flat[0]) else limit
         for name, limit in limits.items()
         if np.isfinite(limit).any()
     }
