@@ -26,6 +26,7 @@ def read(
     weights: Any = None,
     potentials: str | Mapping[str, str] | None = None,
     latent: Sequence[str] | None = None,
+    quadrature: int | None = None,
 ) -> Spec:
     """Copy and classify the model's variables. The arguments are those of ``ppmle.fit``."""
     if not isinstance(model, pm.Model):
@@ -76,6 +77,7 @@ def read(
         coords={dim: tuple(labels) for dim, labels in model.coords.items() if labels is not None},
         lengths={dim: reader.copy(length) for dim, length in model.dim_lengths.items()},
         initial=reader.initial,
+        quadrature=quadrature,
         dropped=tuple(v.name for v in free if v.rv in unknown and v.name not in reader.imputed),
     )
 

@@ -73,6 +73,8 @@ class Spec:
         The variables to estimate, in order of declaration. Fixed ones are left out.
     latents
         The variables to integrate out.
+    quadrature
+        The points for each latent dimension: 1 is the Laplace approximation, None a choice.
     fixed
         Variables held constant, each with its value.
     potentials, penalties
@@ -102,3 +104,4 @@ class Spec:
     lengths: dict[str, TensorVariable] = field(default_factory=dict)
     initial: dict[str, Any] = field(default_factory=dict)
     dropped: tuple[str, ...] = ()
+    quadrature: int | None = None

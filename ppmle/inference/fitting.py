@@ -35,6 +35,7 @@ def fit(
     weights: Any = None,
     potentials: str | Mapping[str, str] | None = None,
     latent: Sequence[str] | None = None,
+    quadrature: int | None = None,
     check: bool = True,
     seed: int = 0,
 ) -> Fit:
@@ -59,6 +60,10 @@ def fit(
     latent
         The complete list of variables to integrate out. By default, those whose prior depends on
         a hyperparameter.
+    quadrature
+        The number of adaptive Gauss-Hermite points for each latent dimension; 1 is the Laplace
+        approximation. By default, as many as an accurate integral needs where the groups are
+        independent and have at most three dimensions, and otherwise 1.
     check
         Whether to cross-check the result with scipy.
     seed
@@ -71,7 +76,13 @@ def fit(
     """
     check_seed(seed)
     spec = read(
-        model, priors=priors, fixed=fixed, weights=weights, potentials=potentials, latent=latent
+        model,
+        priors=priors,
+        fixed=fixed,
+        weights=weights,
+        potentials=potentials,
+        latent=latent,
+        quadrature=quadrature,
     )
     with showing_progress("Fitting"):
         result = fit_objective(
