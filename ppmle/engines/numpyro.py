@@ -57,7 +57,10 @@ class NumPyroPrinter(PythonPrinter):
                     f'numpyro.sample("{value.text}", {family.text}, obs={value.text})'
                 )
             else:
-                site, total = self.names.give(x, f"{term.name} term"), self.total(x)
+                site, total = (
+                    self.names.give(("site", term.name), f"{term.name} term"),
+                    self.total(x),
+                )
                 self.lines.append(f'numpyro.factor("{site}", {total.text})')
         return [*functions, self.with_data("model", [], None)]
 

@@ -3,6 +3,7 @@
 import inspect
 import pickle
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,7 +21,7 @@ KINDS = ("stan", "r", "numpyro", "python")
 def port_kind(source: Any) -> str:
     """Tell the framework from a file's suffix, or from whether a function uses NumPyro."""
     if not callable(source):
-        return Path(source).suffix[1:].lower() if isinstance(source, str | Path) else ""
+        return Path(source).suffix[1:].lower() if isinstance(source, str | PathLike) else ""
     function = inspect.unwrap(getattr(source, "func", source))
     if not inspect.isfunction(function):
         return "python"

@@ -146,7 +146,7 @@ class PythonPrinter(ArrayPrinter):
                 return call(f"{np}.{x.op}", listed, *["axis=-1"] * (x.ndim > 1))
             case "dot":
                 return infix(first, "@", PRODUCT, parts[1])
-            case "cholesky" | "inverse":
+            case "cholesky" | "inverse" | "det":
                 return call(f"{np}.linalg.{x.op.removesuffix('erse')}", first)
             case "logdet":
                 return Code(f"{np}.linalg.slogdet({first.text})[1]")

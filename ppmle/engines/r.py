@@ -51,6 +51,7 @@ _FUNCTIONS = {
     "log_i0": "(log(besselI(abs({0}), 0, expon.scaled = TRUE)) + abs({0}))",
     "cholesky": "t(chol({0}))",
     "inverse": "solve",
+    "det": "det",
     "logdet": "(2 * sum(log(diag(chol({0})))))",
 }
 _OPTIONS = {
@@ -143,7 +144,7 @@ class RPrinter(ArrayPrinter):
             case "dot":
                 product = f"{self.code(source).at(ATOM)} %*% {self.code(x.args[1]).at(ATOM)}"
                 return call("c", product) if x.ndim < 2 else Code(f"({product})")
-            case "cholesky" | "inverse" | "logdet":
+            case "cholesky" | "inverse" | "det" | "logdet":
                 return self.elementwise(x, [self.code(source)])
         # R recycles a vector along the first axis, not the last, so only scalars are left to it.
         parts = [self._broadcast(a, x.shape) if a.shape else self.code(a) for a in x.args]

@@ -43,7 +43,7 @@ _FUNCTIONS = {
 }
 _RENAMED = {
     **{"logsumexp": "log_sum_exp", "cumsum": "cumulative_sum"},
-    **{"cholesky": "cholesky_decompose", "logdet": "log_determinant"},
+    **{"cholesky": "cholesky_decompose", "det": "determinant", "logdet": "log_determinant"},
 }
 _SUFFIXES = {"logpdf": "lpdf", "logcdf": "lcdf", "logsf": "lccdf"}
 _KEYWORDS = [
@@ -303,8 +303,8 @@ class StanPrinter(Printer):
                 return self._indexed(x, index)
             case "dot":
                 return call("dot_product", *map(self.container, x.args))
-            case "logdet":
-                return call("log_determinant", self.container(source))
+            case "det" | "logdet":
+                return call(_RENAMED[x.op], self.container(source))
             case "native":
                 return self._native(x, self._arguments(x, index))
         if x.op in REDUCTIONS:

@@ -72,12 +72,16 @@ class Judge:
     def _with_figures(self, result: EngineResult, outcome: Outcome) -> EngineResult:
         ours = self.baseline
         estimates, se = (_like(ours.estimates, x) for x in (outcome.estimates, outcome.se))
+        start = _flat(_like(ours.estimates, dict(self.around.search.start)))
+        spread = np.where(
+            np.isnan(_flat(ours.se)), abs(start - _flat(ours.estimates)) / 2, _flat(ours.se)
+        )
         return replace(
             result,
             estimates=estimates,
             se=se,
             loglik=outcome.loglik,
-            estimate_digits=digits(_flat(estimates), _flat(ours.estimates), _flat(ours.se)),
+            estimate_digits=digits(_flat(estimates), _flat(ours.estimates), spread),
             se_digits=digits(_flat(se), _flat(ours.se)) if np.isfinite(_flat(se)).any() else np.nan,
             optimiser=outcome.optimiser,
             setup_time=outcome.setup_time,

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -84,13 +85,13 @@ def cross_check(
             return Reference(False, False, {}, np.nan, f"could not be run ({error!r})")
 
 
-def _total(function: Callable) -> Callable:
+def _total(function: Callable, faults: Any = (ArithmeticError, ValueError)) -> Callable:
     """Make a log-likelihood that is -inf wherever it cannot be computed."""
 
     def total(at: object) -> float:
         try:
             value = float(function(at))
-        except (ArithmeticError, ValueError):  # scipy's way to refuse an invalid covariance
+        except faults:  # as when scipy refuses a covariance
             return -np.inf
         return value if np.isfinite(value) else -np.inf
 
@@ -185,11 +186,11 @@ def _translated(spec: Spec) -> tuple[Callable[[Point], float] | None, str]:
         description = describe(spec)
         if description.transcribed:
             return None, f"{description.transcribed[0]} has its own formula"
-        return _total(scipy_engine.objective(description)), ""
+        return _total(scipy_engine.objective(description), Exception), ""
     except Untranslatable as error:
         return None, f"scipy lacks {error}"
-    except RecursionError:
-        return None, "the model is too deep to translate"
+    except Exception as error:  # a gap in the translation is no evidence against the fit
+        return None, f"the translation failed with {type(error).__name__}"
 
 
 def _largest_gap(

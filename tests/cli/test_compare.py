@@ -30,9 +30,7 @@ def test_agreement_exits_with_zero_and_writes_its_report(tmp_path):
 def test_a_port_that_differs_exits_with_four(tmp_path):
     require("r")
     port = tmp_path / "mine.R"
-    port.write_text(
-        "f <- function(alpha, s, x) dgamma(x, alpha, scale = s, log = TRUE)"
-    )
+    port.write_text("f <- function(alpha, s, x) dgamma(x, alpha, scale = s, log = TRUE)")
     result = invoke("compare", "gamma", FILE, "--engines", "", "--port", port, "--map", "s=beta")
     assert result.exit_code == 4, result.output
     assert "reciprocal of s" in " ".join(result.stdout.split())

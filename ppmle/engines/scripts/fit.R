@@ -11,12 +11,14 @@ load_inputs <- function(path) {
 maximise <- function(loglik, parameters, bounds, data, start, step) {
   owner <- factor(rep(names(start), lengths(start)), names(start))
   pack <- function(parts) unlist(Map(function(like, x) rep_len(x, length(like)), start, parts))
+  refill <- function(like, values) replace(like, TRUE, values)
   unpack <- function(x) {
-    pieces <- Map(function(like, piece) replace(like, TRUE, piece), start, split(unname(x), owner))
+    pieces <- Map(refill, start, split(unname(x), owner))
     do.call(parameters, c(pieces, data))
   }
   loss <- function(x) {
-    value <- tryCatch(suppressWarnings(do.call(loglik, c(unpack(x), data))), error = function(e) NA)
+    arguments <- c(unpack(x), data)
+    value <- tryCatch(suppressWarnings(do.call(loglik, arguments)), error = function(e) NA)
     if (is.finite(value)) -value else Inf
   }
   x <- pack(start)
@@ -29,10 +31,19 @@ maximise <- function(loglik, parameters, bounds, data, start, step) {
   for (round in 1:2) {
     place <- function(z) pmin(pmax(x + scale * z, lower), upper)
     height <- loss(x)
+    rise <- function(z) loss(place(z)) - height - 1 # never near 0, as the tolerance is relative
+    # nlminb's own differences are too short where a parameter is large beside its error.
+    slope <- function(z) vapply(seq_along(z), function(i) {
+      ends <- list(replace(z, i, z[i] - 1e-4), z, replace(z, i, z[i] + 1e-4))
+      heights <- c(rise(ends[[1]]), NA, rise(ends[[3]]))
+      if (any(is.infinite(heights))) heights[2] <- rise(z)
+      used <- range(which(is.finite(heights)))
+      run <- (place(ends[[used[2]]])[i] - place(ends[[used[1]]])[i]) / scale[i]
+      if (run > 0) diff(heights[used]) / run else 0
+    }, 0)
     found <- nlminb(
-      0 * x, function(z) loss(place(z)) - height - 1,
-      lower = (lower - x) / scale, upper = (upper - x) / scale,
-      control = list(iter.max = 1000, eval.max = 2000, rel.tol = 1e-13)
+      0 * x, rise, slope, lower = (lower - x) / scale, upper = (upper - x) / scale,
+      control = list(iter.max = 1000, eval.max = 2000, rel.tol = 1e-13, sing.tol = 1e-15)
     )
     x <- place(found$par)
   }
@@ -53,7 +64,8 @@ maximise <- function(loglik, parameters, bounds, data, start, step) {
   steps <- 0.01 * scale[inside]
   root <- tryCatch(error = function(e) diag(NA_real_, sum(inside)), {
     information <- if (is.null(mle2)) {
-      optimHess(0 * steps, function(z) loss_inside(x[inside] + steps * z), control = list(ndeps = 1 + 0 * steps))
+      near <- function(z) loss_inside(x[inside] + steps * z)
+      optimHess(0 * steps, near, control = list(ndeps = rep(1, length(steps))))
     } else {
       mle2@details$hessian * outer(steps, steps)
     }
@@ -67,7 +79,7 @@ maximise <- function(loglik, parameters, bounds, data, start, step) {
   se <- sqrt(rowSums((matrix(slopes, length(unlist(estimates))) %*% root)^2))
   se <- split(replace(se, se == 0, NA), rep(seq_along(estimates), lengths(estimates)))
   list(
-    estimates = estimates, se = Map(function(like, piece) replace(like, TRUE, piece), estimates, se),
+    estimates = estimates, se = Map(refill, estimates, se),
     loglik = -loss(x), optimiser = if (is.null(mle2)) "nlminb" else "nlminb, mle2", mle2 = mle2
   )
 }

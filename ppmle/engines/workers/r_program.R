@@ -1,13 +1,17 @@
 # Runs an exported R program: Rscript r_program.R SOURCE
-# Or evaluates a user's function:  Rscript r_program.R SOURCE FUNCTION
+# Or evaluates a user's function:  Rscript r_program.R SOURCE =FUNCTION
 arguments <- commandArgs(trailingOnly = TRUE)
 
 as_double <- function(x) {
   storage.mode(x) <- "double"
   x
 }
-write_answer <- function(x, path) jsonlite::write_json(x, path, digits = I(17), auto_unbox = TRUE, na = "string")
-by_rows <- function(arrays) lapply(arrays, function(x) c(aperm(as.array(replace(x, is.na(x), NaN)))))
+write_answer <- function(x, path) {
+  jsonlite::write_json(x, path, digits = I(17), auto_unbox = TRUE, na = "string")
+}
+by_rows <- function(arrays) {
+  lapply(arrays, function(x) c(aperm(as.array(replace(x, is.na(x), NaN)))))
+}
 
 only_function <- function(program, name) {
   found <- Filter(function(n) is.function(program[[n]]), ls(program))
@@ -24,14 +28,15 @@ main <- function() {
   if (ported) {
     data <- lapply(job$data, as_double)
     loglik <- only_function(program, sub("^=", "", arguments[2]))
-    data <- data[names(data) %in% names(formals(loglik))]
   } else {
     inputs <- program$load_inputs(paste0(arguments[1], ".json"))
     data <- inputs$data
     loglik <- program$loglik
   }
   values <- lapply(job$points, function(point) {
-    tryCatch(sum(suppressWarnings(do.call(loglik, c(lapply(point, as_double), data)))), error = identity)
+    offered <- c(lapply(point, as_double), data)
+    taken <- offered[names(offered) %in% names(formals(loglik))]
+    tryCatch(sum(suppressWarnings(do.call(loglik, taken))), error = identity)
   })
   failed <- vapply(values, inherits, TRUE, "error")
   if (length(values) && all(failed) && !isTRUE(job$lenient)) stop(values[[1]])

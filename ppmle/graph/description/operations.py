@@ -94,6 +94,7 @@ MATRIX: dict[str, Callable] = {
     "cholesky": np.linalg.cholesky,
     "inverse": np.linalg.inv,
     "covariance": lambda x: x,  # marks a matrix for scipy
+    "det": np.linalg.det,
     "logdet": lambda x: np.linalg.slogdet(x)[1],
 }
 

@@ -97,5 +97,5 @@ def _call(name: str, args: list[Expr]) -> Expr:
     if name in REDUCTIONS or name in ALONG:
         return ex.over_last(name, *args)
     if name in MATRIX:
-        return ex.node(name, args, () if name == "logdet" else args[0].shape)
+        return ex.node(name, args, () if name.endswith("det") else args[0].shape)
     return ex.apply(name, *args)

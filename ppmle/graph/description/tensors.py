@@ -36,7 +36,7 @@ _SCALARS = {
     "I0": "exp(log_i0(x))",
     "IntDiv": "floor(x / y)",
     "Mod": "x - y * floor(x / y)",
-    "Identity": "x",
+    **dict.fromkeys(["Identity", "Real", "Conj"], "x"),
 }
 _REDUCED = {"add": "sum", "mul": "prod", "maximum": "max", "minimum": "min"}
 _REDUCED |= {"and": "min", "or": "max"}
@@ -105,7 +105,12 @@ class Translator:
         if hasattr(node.op, "dist_params") or type(node.op).__name__ == "Scan":
             raise Untranslatable(f"the operation {type(node.op).__name__}")
         # Slices and None are not tensors; the operations that take them find them in the node.
-        return [x for x in node.inputs if hasattr(x.type, "dtype") or x.owner is not None]
+        operands = []
+        for x in node.inputs:
+            operands += (
+                [x] if hasattr(x.type, "dtype") else self._operands(x.owner) if x.owner else []
+            )
+        return operands
 
     def _translate(self, variable: Variable, args: list[Expr]) -> Expr:
         node = variable.owner
@@ -211,12 +216,12 @@ def _over_axes(op: str, x: Expr, axis: Any) -> Expr:
 
 def _linear_algebra(op: Any, args: list[Expr]) -> Expr:
     kind = type(op).__name__
-    if args[0].ndim == 2 and args[-1].ndim <= 2:
+    if args and args[0].ndim == 2 and args[-1].ndim <= 2:
         given = dict(zip("AB", args))
         if kind == "Cholesky":
             return parse("cholesky(A)" if op.lower else "transpose(cholesky(A))", given)
-        if kind == "MatrixInverse":
-            return parse("inverse(A)", given)
+        if kind in ("MatrixInverse", "Det"):
+            return parse("det(A)" if kind == "Det" else "inverse(A)", given)
         if kind in ("Solve", "SolveTriangular") and not getattr(op, "unit_diagonal", False):
             if kind == "SolveTriangular":
                 half = (np.tril if op.lower else np.triu)(np.ones(args[0].shape))
