@@ -95,7 +95,7 @@ class Printer:
         self.description = description
         self.names = Names(self.reserved)
         self.resolve = Resolver(self.engine, {*self.functions, *self.operators, "neg"})
-        self.terms = [self.resolve(contribution(term)) for term in description.terms]
+        self.terms = [self.resolve.term(contribution(term)) for term in description.terms]
         self.lines: list[str] = []
         self.used: dict[str, Expr] = {}
         self.sizes: dict[int, str] = {}
@@ -103,6 +103,7 @@ class Printer:
         self._locals: dict[Expr, str] = {}
         self._shared: set[Expr] = set()
         self._hints: dict[Expr, str] = {}
+        self._long: set[Expr] = set()
         self._scope = self.names
         nodes = list(ex.walk(*self.terms))
         self._lengths = [n for x in nodes if x.op == "data" for n in x.shape if n > 1]
@@ -122,8 +123,10 @@ class Printer:
                 x = ex.loosen(x)
                 if x.op == "data":
                     self._hints.setdefault(x, f"{term.name} {role}")
-                elif sum(bool(y.args) and y.op not in _LIGHT for y in ex.walk(x)) > 1:
+                elif x.args:
                     self._hints.setdefault(self.resolve(x), role)
+                    if sum(bool(y.args) and y.op not in _LIGHT for y in ex.walk(x)) > 1:
+                        self._long.add(self.resolve(x))
 
     def glossary(self) -> list[str]:
         """Return a line for each name that had to change."""
@@ -159,7 +162,7 @@ class Printer:
         return self.operation(x)
 
     def is_local(self, x: Expr) -> bool:
-        return x.op == "named" or x in self._shared or x in self._hints or x in self._locals
+        return x.op == "named" or x in self._shared or x in self._long or x in self._locals
 
     def local(self, x: Expr) -> str:
         if x not in self._locals:

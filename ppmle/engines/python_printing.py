@@ -134,6 +134,8 @@ class PythonPrinter(ArrayPrinter):
                 return Code(f"{first.at(POWER + 1)}[{', '.join(key).removesuffix(', :')}]")
             case "reshape" if source.shape and x.shape == (*source.shape, 1):
                 return Code(f"{first.at(POWER + 1)}[..., None]")
+            case "reshape" if x.shape == (1,) and not source.shape:
+                return Code(f"{np}.array([{first.text}])")
             case "reshape" | "broadcast":
                 name = "reshape" if x.op == "reshape" else "broadcast_to"
                 return call(f"{np}.{name}", first, self._shape(x.shape))

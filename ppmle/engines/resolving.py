@@ -72,6 +72,12 @@ class Resolver:
             self._done[x] = self._done[result] = result
         return self._done[root]
 
+    def term(self, root: Expr) -> Expr:
+        """Resolve a whole term. If it is one of Stan's own densities, Stan minds the support."""
+        if self._engine == "stan" and root.op == "density" and family(root.detail[0]).stan:
+            return self._density(replace(root, args=tuple(map(self, root.args))), guard=False)
+        return self(root)
+
     def _density(self, x: Expr, guard: bool) -> Expr:
         name, kind = x.detail
         row = family(name)

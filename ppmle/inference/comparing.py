@@ -33,6 +33,7 @@ def compare(
     weights: Any = None,
     potentials: str | Mapping[str, str] | None = None,
     latent: Sequence[str] | None = None,
+    quadrature: int | None = None,
     timeout: float = 600.0,
     seed: int = 0,
 ) -> Comparison:
@@ -48,7 +49,7 @@ def compare(
     ports
         Versions of the model written by hand, to be checked: a ``Port`` or its source, a list of
         them, or a mapping from names to them.
-    start, fixed, weights, potentials, latent
+    start, fixed, weights, potentials, latent, quadrature
         As for ``fit``.
     timeout
         Seconds that each run of another program may take, compiling included.
@@ -65,6 +66,7 @@ def compare(
     if not chosen and not by_hand:
         raise InputError("There is nothing to compare with: give engines or ports.")
     options = {"fixed": fixed, "weights": weights, "potentials": potentials, "latent": latent}
+    options["quadrature"] = quadrature
     spec = read(model, **options)
     try:
         description, obstacle = describe(spec), None

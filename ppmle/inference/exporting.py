@@ -26,6 +26,7 @@ def export(
     weights: Any = None,
     potentials: str | Mapping[str, str] | None = None,
     latent: Sequence[str] | None = None,
+    quadrature: int | None = None,
     seed: int = 0,
 ) -> str:
     """Return the source of a program that fits the model without PyMC or ppmle.
@@ -37,7 +38,7 @@ def export(
     path
         Where to write the program. Its data file is written beside it, under the same name with
         ``.json`` added, and holds starting values about two standard errors from ppmle's fit.
-    start, fixed, weights, potentials, latent
+    start, fixed, weights, potentials, latent, quadrature
         As for ``fit``.
 
     Raises
@@ -50,6 +51,7 @@ def export(
     if path is not None and (target.is_dir() or not target.parent.is_dir()):
         raise InputError(f"path must name a file in a folder that exists, not {str(target)!r}.")
     options = {"fixed": fixed, "weights": weights, "potentials": potentials, "latent": latent}
+    options["quadrature"] = quadrature
     spec = read(model, **options)
     try:
         description = describe(spec)

@@ -21,12 +21,13 @@ from ppmle.engines.workers.jobs import answer, one_line
 _DATA = "model.stan.json"
 # The defaults stop at about four digits. The relative ones are in units of machine precision.
 _TIGHT = {"tol_obj": 1e-14, "tol_rel_obj": 0.1, "tol_grad": 1e-10, "tol_rel_grad": 0.1}
+_TIGHT["tol_param"] = 1e-14
 
 
 def compiled(source: Path, options: dict[str, Any], included: list[str]) -> Path:
     """Return the executable, from a cache in which the text of the program is the key."""
     key = hashlib.sha256(f"{cmdstanpy.cmdstan_path()} {cmdstanpy.cmdstan_version()}".encode())
-    for path in [source, *included]:
+    for path in [str(source), *included]:
         key.update(Path(path).read_bytes())
     cache = Path(os.environ.get("PPMLE_CACHE") or platformdirs.user_cache_dir("ppmle"), "stan")
     executable = cache / f"{key.hexdigest()[:32]}.exe"
@@ -76,9 +77,9 @@ def at_all(executable: Path, names: list[str], points: list[dict]) -> list[float
 
 def maximise(model: cmdstanpy.CmdStanModel, names: list[str]) -> dict[str, Any]:
     inits: Any = _DATA
-    best = None
+    best: dict[str, Any] = {}
     for algorithm in ("lbfgs", "bfgs", "newton"):  # each goes on from the best point so far
-        options = {} if algorithm == "newton" else {**_TIGHT, "tol_param": 1e-14}
+        options: dict[str, Any] = {} if algorithm == "newton" else _TIGHT
         try:
             fit = model.optimize(
                 _DATA, inits=inits, algorithm=algorithm, seed=1, sig_figs=18,
@@ -86,14 +87,13 @@ def maximise(model: cmdstanpy.CmdStanModel, names: list[str]) -> dict[str, Any]:
             )  # fmt: skip
             height = fit.optimized_params_dict["lp__"]
         except (RuntimeError, ValueError):
-            if best is None:
+            if not best:
                 raise
             continue  # it may refuse to start from a bound that the last one has reached
-        if best is None or height > best["loglik"]:
+        if not best or height > best["loglik"]:
             estimates = {name: np.asarray(x) for name, x in fit.stan_variables().items()}
             best = {"estimates": estimates, "loglik": height, "optimiser": "L-BFGS, BFGS, Newton"}
             inits = {name: estimates[name] for name in names}
-    assert best is not None
     return best
 
 
