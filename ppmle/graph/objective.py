@@ -7,6 +7,7 @@ from typing import Literal, NoReturn
 import numpy as np
 
 from ppmle.algebra.node import Node, constant
+from ppmle.algebra.views import positions
 from ppmle.errors import InputError, ModelError
 from ppmle.graph import guesses, screening, terms
 from ppmle.graph.bounds import as_bound, never_negative
@@ -42,8 +43,6 @@ class Objective:
         Whether ``bind`` can swap the data. It cannot where their values decide a shape.
     """
 
-    notes: tuple[str, ...] = ()  # for the printed fit
-
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self.coordinates = Coordinates(spec.parameters, terms.constants(spec))
@@ -53,8 +52,8 @@ class Objective:
             self.replaceable, self.formula = True, self._formula(symbolic=True)
         except VaryingShape:
             self.replaceable, self.formula = False, self._formula(symbolic=False)
-        self.likelihood = TermLikelihood(self.formula, self.data)
-        screening.screen_data(spec, self.likelihood)
+        self.likelihood = self._likelihood(self.formula, self.data)
+        screening.screen_data(spec, self.direct)
         derived = [v for v in spec.deterministics if self._is_numeric(v)]
         self.per_row = tuple(v for v in derived if self._is_per_row(v))
         fixed = [variable for variable, _ in spec.fixed]
@@ -66,8 +65,7 @@ class Objective:
         known.update({v.rv: self.coordinates.values[v.name] for v in spec.parameters})
         if symbolic:
             known.update({o.rv: terms.data_symbol(o) for o in spec.observed})
-        rows = [terms.observed_term(observed, known, moving) for observed in spec.observed]
-        rows += [terms.potential_term(potential, known, moving) for potential in spec.potentials]
+        rows = self._terms(known)
         bounds = self.coordinates.lower, self.coordinates.upper
         if not spec.priors:
             return Formula(self.u, rows, *bounds, guards=terms.prior_guards(spec, known, moving))
@@ -75,9 +73,42 @@ class Objective:
         priors += [terms.potential_term(penalty, known, moving) for penalty in spec.penalties]
         return Formula(self.u, rows, *bounds, extras=priors)
 
+    def _terms(self, known: terms.Known) -> list[terms.Term]:
+        spec, moving = self.spec, self.u.symbols
+        rows = [terms.observed_term(observed, known, moving) for observed in spec.observed]
+        return rows + [terms.potential_term(each, known, moving) for each in spec.potentials]
+
+    def _likelihood(self, formula: Formula, data: Data) -> Likelihood:
+        return TermLikelihood(formula, data)
+
+    @cached_property
+    def direct(self) -> TermLikelihood:
+        """The likelihood as one formula, whose rows and guards can be inspected."""
+        return TermLikelihood(self.formula, self.data)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the printed fit should say of the likelihood."""
+        return ()
+
+    def remarks(self, u: Array) -> tuple[str, ...]:
+        """Return the ``notes``, with whatever can be said only at the solution ``u`` (1, p)."""
+        return self.notes
+
+    @cached_property
+    def units(self) -> dict[str, Array]:
+        """For each row of each term, the independent row of the scores that it belongs to."""
+        return self._own_units()
+
+    def _own_units(self) -> dict[str, Array]:
+        found, first = {}, 0
+        for term in self.formula.terms:
+            found[term.name], first = first + positions(term.body.shape), first + term.body.size
+        return found
+
     def bind(self, values: dict[Node, Array]) -> Likelihood:
         """Return the likelihood with other values for some data symbols, batched or not."""
-        return TermLikelihood(self.formula, Data({**terms.data_values(self.spec), **values}))
+        return self._likelihood(self.formula, Data({**terms.data_values(self.spec), **values}))
 
     @cached_property
     def plain(self) -> Likelihood:
@@ -85,7 +116,7 @@ class Objective:
         formula = self.formula
         if not formula.extras and len(formula.guards) == sum(len(t.guards) for t in formula.terms):
             return self.likelihood
-        return TermLikelihood(
+        return self._likelihood(
             Formula(self.u, formula.terms, formula.lower, formula.upper), self.data
         )
 
@@ -123,7 +154,9 @@ class Objective:
     def nobs(self) -> float:
         """The number of observations. A variable that is one series or vector counts its length."""
         if not self.spec.observed:
-            return float(sum(term.body.size for term in self.formula.terms if term.body.size > 1))
+            return float(
+                sum(term.body.size for term in self.direct.formula.terms if term.body.size > 1)
+            )
         counts = []
         for observed in self.spec.observed:
             rows = int(np.prod(term_shape(observed)))
@@ -171,7 +204,7 @@ class Objective:
         """Return the values to try for each coordinate that has no gradient."""
         likelihood = likelihood or self.likelihood
         lower, upper = likelihood.lower[member], likelihood.upper[member]
-        stepped = stepped_coordinates(self.likelihood.routines.total, self.u)
+        stepped = stepped_coordinates(self.direct.routines.total, self.u)
         return {
             j: whole_numbers(lower[j], upper[j]) if whole else self._steps(j, lower[j], upper[j])
             for j, whole in enumerate(self.whole)
@@ -188,7 +221,7 @@ class Objective:
     def _steps(self, j: int, lower: float, upper: float) -> Array:
         """Return a value between each pair of the thresholds at which the likelihood jumps."""
         name, cuts = self.name_of(j).name, []
-        for node in comparisons(self.likelihood.routines.total, self.u):
+        for node in comparisons(self.direct.routines.total, self.u):
             room = node.args[0] - node.args[1] if node.op in ("ge", "gt") else None
             bound = room and as_bound(Guard(name, node, constant(True)), room, self.u)
             if bound:
@@ -207,13 +240,13 @@ class Objective:
 
     def hints(self) -> Array:
         """Return numbers that a parameter may well be near."""
-        return guesses.hints(self.spec, self.likelihood.routines.total)
+        return guesses.hints(self.spec, self.direct.routines.total)
 
     def screen_start(self, u: Array, movable: Array) -> None:
-        screening.screen_start(self.spec, self.likelihood, u, movable)
+        screening.screen_start(self.spec, self.direct, u, movable)
 
     def refuse_infeasible(self, u: Array) -> NoReturn:
-        screening.refuse_infeasible(self.spec, self.likelihood, u)
+        screening.refuse_infeasible(self.spec, self.direct, u)
 
     def check_bounds(self) -> None:
         """Raise if the data and the prior leave some coordinate no value at all."""

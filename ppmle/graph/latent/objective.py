@@ -1,0 +1,146 @@
+"""The objective of a model with latent variables: its marginal likelihood."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ppmle.algebra.program import hoisted
+from ppmle.algebra.rebuilding import substitute
+from ppmle.algebra.views import concat
+from ppmle.errors import InputError, ModelError
+from ppmle.graph.evaluation import Data
+from ppmle.graph.latent.density import JointDensity, JointFormula
+from ppmle.graph.latent.hierarchy import Hierarchy, names
+from ppmle.graph.likelihood import Formula, TermLikelihood
+from ppmle.graph.objective import Objective
+from ppmle.graph.switches import kinked_coordinates
+from ppmle.graph.terms import Known, Term
+from ppmle.numerics.integration.elimination import TooDense
+from ppmle.numerics.integration.marginal import Marginal
+from ppmle.numerics.likelihood import Array, Likelihood
+
+# The points for each dimension that are tried in turn, by the dimensions of the largest group; and
+# how many of them are allowed whatever they cost.
+_LADDERS = {
+    1: ((7, 11, 17, 27, 43, 69, 111, 177), 5),
+    2: ((5, 9, 15, 25, 41, 67), 3),
+    3: ((5, 7, 11, 17, 25), 0),
+}
+_BUDGET = 20_000_000  # nodes times rows
+MOST_POINTS, MOST_NODES = 300, 100_000
+
+
+class MarginalObjective(Objective):
+    """An objective whose latent variables are summed or integrated out.
+
+    ``formula`` holds only what does not read a continuous latent, and ``joint`` the rest.
+    """
+
+    def _terms(self, known: Known) -> list[Term]:
+        try:
+            self.hierarchy = hierarchy = Hierarchy(self.spec, self.coordinates, known)
+            inner = [t for t in hierarchy.rows if hierarchy.z.symbols <= t.body.symbols]
+            self._inner, self.joint = inner, None
+            if hierarchy.continuous:
+                bodies = [term.body for term in inner]
+                self.joint = JointFormula(self.u, bodies, hierarchy.start, hierarchy.sparsity)
+        except TooDense as error:
+            raise ModelError(
+                f"{names(self.spec.latents)} cannot be integrated out. {error}"
+            ) from None
+        return [term for term in hierarchy.rows if term not in inner]
+
+    def _likelihood(self, formula: Formula, data: Data) -> Likelihood:
+        rest = TermLikelihood(formula, data)
+        if self.joint is None:
+            return rest
+        marginal = Marginal(JointDensity(self.joint, data), rest, self.ladder)
+        marginal.kinked = rest.kinked | self._kinked
+        return marginal
+
+    @cached_property
+    def _kinked(self) -> Array:
+        """A switch that a latent takes part in is smoothed by the integral."""
+        assert self.joint is not None
+        held = hoisted([self.joint.total], self.joint.z.symbols)
+        return kinked_coordinates(concat(held), self.u)
+
+    @cached_property
+    def direct(self) -> TermLikelihood:
+        """The density with each continuous latent held near its centre."""
+        formula, hierarchy = self.formula, self.hierarchy
+        held = substitute([t.body for t in self._inner], {hierarchy.z: hierarchy.start + 0.1})
+        inner = [replace(term, body=body) for term, body in zip(self._inner, held)]
+        whole = [*inner, *formula.terms]
+        return TermLikelihood(
+            Formula(self.u, whole, formula.lower, formula.upper, formula.extras, formula.guards),
+            self.data,
+        )
+
+    @cached_property
+    def ladder(self) -> tuple[int, ...]:
+        """The numbers of points for each dimension that may be tried."""
+        assert self.joint is not None
+        asked, dimensions = self.spec.quadrature, int(self.joint.structure.dimensions.max())
+        if self.joint.quadratic or asked == 1:
+            return (1,)
+        if asked is None:
+            ladder, fewest = _LADDERS.get(dimensions, ((), 0))
+            affordable = sum(n**dimensions * self.joint.width <= _BUDGET for n in ladder)
+            return ladder[: max(affordable, fewest)] if max(affordable, fewest) > 1 else (1,)
+        if dimensions * np.log(asked) > np.log(MOST_NODES):
+            raise InputError(
+                f"quadrature={asked} is too many for {names(self.hierarchy.continuous)}: one group "
+                f"has {dimensions:,} values that are tied together, and its grid may have at most "
+                f"{MOST_NODES:,} nodes. Pass quadrature=1 for the Laplace approximation."
+            )
+        return (asked,)
+
+    @cached_property
+    def units(self) -> dict[str, Array]:
+        found = self._own_units()
+        if self.joint is not None:
+            first = sum(term.body.size for term in self.formula.terms)
+            found |= {t.name: first + unit for t, unit in zip(self._inner, self.joint.units)}
+        hierarchy = self.hierarchy
+        if hierarchy.summation is not None:
+            groups = found[hierarchy.rows[-1].name]
+            found |= {
+                t.name: groups[x] for t, x in zip(hierarchy.summed, hierarchy.summation.units)
+            }
+        return {v.name: found[v.name] for v in (*self.spec.observed, *self.spec.potentials)}
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._described("adaptive Gauss-Hermite quadrature")
+
+    def remarks(self, u: Array) -> tuple[str, ...]:
+        likelihood = self.likelihood
+        if not isinstance(likelihood, Marginal) or len(self.ladder) == 1:
+            return self.notes
+        integral = likelihood.integrate(u, np.zeros(1, int))[1]
+        said = self._described(f"adaptive Gauss-Hermite quadrature ({integral.points[0]} points)")
+        if not integral.gap[0] > 100 * likelihood.tolerance:
+            return said
+        return (
+            *said,
+            f"The last two quadrature rules differ by {integral.gap[0]:.2g} in log-likelihood. "
+            "Set quadrature= higher, and see whether the estimates move.",
+        )
+
+    def _described(self, adaptive: str) -> tuple[str, ...]:
+        hierarchy, said = self.hierarchy, []
+        if hierarchy.discrete:
+            said.append(f"Summed out exactly: {names(hierarchy.discrete)}.")
+        if self.joint is not None:
+            if self.joint.quadratic:
+                method = "exactly, being Gaussian"
+            elif self.ladder == (1,):
+                method = "by the Laplace approximation"
+            elif len(self.ladder) == 1:
+                method = f"by adaptive Gauss-Hermite quadrature ({self.ladder[0]} points)"
+            else:
+                method = f"by {adaptive}"
+            said.append(f"Integrated out {method}: {names(hierarchy.continuous)}.")
+        return tuple(said)

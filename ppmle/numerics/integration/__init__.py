@@ -1,0 +1,1 @@
+"""Integrates latent coordinates out of a joint density, leaving a ``Likelihood``."""
