@@ -1,0 +1,230 @@
+"""One chunk of a study: make the replicates' data, fit them, and measure each fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc
+
+from ppmle.graph.evaluation import Expressions
+from ppmle.graph.targets import element
+from ppmle.inference.covariances import covariance_roots
+from ppmle.inference.estimator import Estimator
+from ppmle.inference.piloting import DATA, STARTS, Pilot
+from ppmle.inference.sources import Key, Recipe, Source, block_size, data_sets, stream
+from ppmle.numerics.elements import element_status, reported_point, standard_errors
+from ppmle.numerics.likelihood import Array, Problem, Quantities
+from ppmle.numerics.maximise import maximise
+from ppmle.numerics.refitting import Streams, first_points
+from ppmle.numerics.relabelling import align
+from ppmle.numerics.status import BOUNDARY, FAILED, OK
+from ppmle.numerics.tethers import Gauge, constrained
+from ppmle.numerics.verdict import Solution, solve
+
+Columns = dict[str, Array]  # each with a row for each replicate
+
+_CHUNK_BYTES, _CHUNK_WORK, _CHUNK_SETS = 2**27, 4e9, 16_384
+
+
+@dataclass(frozen=True, eq=False)
+class Job(Recipe):
+    """All that decides the replicates of one truth at one sample size.
+
+    Attributes
+    ----------
+    profiled
+        How many replicates, from the first, get a likelihood-ratio test of each true element.
+    null
+        The positions of some elements and values for them, which every replicate tests jointly.
+    scored
+        Whether to take the score and the information at the truth.
+    """
+
+    estimator: Estimator
+    source: Source
+    key: Key
+    pilot: Pilot
+    kinds: tuple[str, ...] = ()
+    groups: Any = None
+    profiled: int = 0
+    null: tuple[Array, Array] | None = None
+    scored: bool = True
+
+    @cached_property
+    def truth(self) -> Array:
+        return self.estimator.values(self.pilot.centre[None])[0]
+
+    @property
+    def bytes_each(self) -> int:
+        """Roughly, the memory that one replicate needs while it is fitted."""
+        size, likelihood = len(self.pilot.centre), self.estimator.objective.likelihood
+        by_row = bool({*self.kinds} - {"hessian"}) or likelihood.kinked.any()
+        searches = (1 + self.pilot.terrain.starts) * (16 * size**2 + 150 * size)
+        scores = 4 * likelihood.rows * size * by_row * (1 + self.pilot.terrain.starts)
+        return 8 * (5 * self.source.size + searches + scores + 4 * len(self.truth) * size)
+
+    def chunk_size(self, memory: int) -> int:
+        """Return how many replicates to fit at once. It never depends on the machine."""
+        estimator, pilot = self.estimator, self.pilot
+        if not estimator.objective.replaceable:
+            return 1
+        likelihood = estimator.objective.likelihood
+        effort = 1 + 10 * pilot.terrain.starts + 300 * estimator.enumerated.any()
+        effort *= 10 if likelihood.walls is not None or likelihood.kinked.any() else 1
+        work = (pilot.cost + 2000) * (20 + 5 * len(pilot.centre)) * effort
+        count = min(min(memory, _CHUNK_BYTES) // self.bytes_each, max(_CHUNK_WORK // work, 16))
+        count, block = int(np.clip(count, 1, _CHUNK_SETS)), block_size(self.source)
+        return count - count % block if count > block else count
+
+    def data(self, start: int, stop: int) -> dict[str, Array]:
+        return data_sets(self.source, (*self.key, DATA), start, stop)
+
+    @np.errstate(all="ignore")
+    def run(self, start: int, stop: int) -> Columns:
+        """Return the measurements of the replicates from ``start`` up to ``stop``."""
+        estimator, pilot = self.estimator, self.pilot
+
+        def streams(k: int) -> np.random.Generator:
+            return stream((*self.key, STARTS, start + int(k)))
+
+        whole = Problem.of(estimator.likelihood(self.source.field, self.data(start, stop)))
+        first = first_points(whole, pilot.start, estimator.hints, streams)
+        problem, solution, moved = estimator.solve(whole, first, pilot.terrain, streams)
+        if pilot.group:
+            self.relabel(problem, solution)
+        columns = {
+            "status": solution.status.astype(np.int8),
+            "loglik": solution.value,
+            "moved": moved,
+        }
+        columns.update(self._estimates(problem, solution, start))
+        if self.scored:
+            columns.update(self._scores(whole))
+        if self.profiled:
+            some = slice(max(self.profiled - start, 0))
+            columns["lr"] = self._ratios(
+                whole[some], solution[some], columns["codes"][some], streams
+            )
+        if self.null is not None:
+            statistic = self._statistic(whole, solution, *self.null, streams)
+            edge = self._on_support(solution, columns["codes"])[:, self.null[0]]
+            columns["null"] = chdtrc(len(self.null[0]) + edge.sum(-1), statistic)
+        return columns
+
+    def relabel(self, problem: Problem, solution: Solution) -> None:
+        """Give each solution the labels that bring it nearest to the truth."""
+        count = self.estimator.parameters.size
+        found = self.estimator.values(solution.u)[:, :count]
+        aligned = align(found, self.pilot.group, self.truth[:count], self.pilot.scale[:count])
+        members = np.flatnonzero((aligned != found).any(-1) & (solution.status != FAILED))
+        if members.size:
+            u = self.estimator.locate(aligned[members])
+            solution[members] = solve(problem[members], np.where(np.isnan(u), 0.0, u))
+
+    def _estimates(self, problem: Problem, solution: Solution, start: int) -> Columns:
+        estimator, quantities = self.estimator, self.estimator.quantities
+        values = estimator.values(reported_point(problem, solution))
+        if np.isnan(values).any():
+            values = np.where(np.isnan(values), estimator.values(solution.u), values)
+        values[~np.isfinite(solution.value)] = np.nan
+        codes, own = element_status(problem, solution, quantities), estimator.direct >= 0
+        codes[:, own] = np.maximum(codes[:, own], solution.causes[:, estimator.direct[own]])
+        columns = {"estimates": values, "codes": codes.astype(np.int8)}
+        for kind in self.kinds:
+            seed = int(stream((*self.key, STARTS, start)).integers(2**62))
+            roots = covariance_roots(
+                estimator.objective,
+                problem,
+                solution,
+                kind,
+                self.groups if kind == "cluster" else None,
+                seed,
+            )
+            errors = standard_errors(quantities.slopes(solution.u, problem.sets, roots))
+            usable = (codes == OK) & (errors > 0) & np.isfinite(roots).all((1, 2))[:, None]
+            columns[f"se_{kind}"] = np.where(usable, errors, np.nan)
+        return columns
+
+    def _scores(self, problem: Problem) -> Columns:
+        """Return the score at the truth, and the diagonal of the observed information there."""
+        pilot, likelihood = self.pilot, problem.likelihood
+        at, moves = np.tile(pilot.centre, (len(problem), 1)), pilot.carry != 0
+        gradient, hessian = likelihood.derivatives(at, problem.sets)
+        lost = ~np.isfinite(problem.value(at))[:, None] | (~np.isfinite(gradient) @ moves)
+        lost |= self.estimator.enumerated @ moves
+        scores = np.nan_to_num(gradient, posinf=0, neginf=0) @ pilot.carry
+        information = -((np.nan_to_num(hessian) @ pilot.carry) * pilot.carry).sum(1)
+        return {
+            "scores": np.where(lost, np.nan, scores),
+            "information": np.where(lost | (likelihood.kinked @ moves), np.nan, information),
+        }
+
+    def _on_support(self, solution: Solution, codes: Array) -> Array:
+        """Mark the elements (B, m) that an edge of the data's support decides."""
+        lower, upper = self.pilot.edges
+        stopped = solution.walled | np.where(solution.direction < 0, lower, upper)
+        stopped &= (solution.causes == BOUNDARY) & ~self.estimator.enumerated
+        return (stopped @ (self.pilot.slopes != 0).T) & (codes == BOUNDARY)
+
+    def _ratios(
+        self, problem: Problem, solution: Solution, codes: Array, streams: Streams
+    ) -> Array:
+        """Return the p-value of each true element: an interval covers it at levels above 1 - p."""
+        statistics = np.full(codes.shape, np.nan)
+        for j in range(codes.shape[1] if len(codes) else 0):
+            statistics[:, j] = self._statistic(
+                problem, solution, np.array([j]), self.truth[[j]], streams
+            )
+        # Where the density jumps at the estimate, the statistic has two degrees of freedom.
+        return chdtrc(1 + self._on_support(solution, codes), statistics)
+
+    def _statistic(
+        self, problem: Problem, top: Solution, elements: Array, values: Array, streams: Streams
+    ) -> Array:
+        """Return twice the fall in the log-likelihood when some elements are held at values."""
+        estimator, columns = self.estimator, self.estimator.direct[elements]
+        if (columns < 0).any():
+            heights = self._tethered(
+                problem.hold(estimator.enumerated, top.u), top, elements, values
+            )
+        else:
+            held = np.isin(np.arange(top.u.shape[1]), columns)
+            centre = self.pilot.centre.copy()
+            centre[columns] = values
+            allowed = ((problem.lower <= centre) & (centre <= problem.upper))[:, held].all(-1)
+            problem = problem.hold(held, centre)
+            # The normal approximation predicts how the other coordinates follow.
+            root = np.nan_to_num(top.root)
+            pull = np.linalg.pinv(root[:, held]) @ (centre - top.u)[:, held, None]
+            starts = np.stack([top.u + (root @ pull)[..., 0], top.u, centre + 0 * top.u], 1)
+            starts = np.clip(starts, problem.lower[:, None], problem.upper[:, None])
+            first = starts[np.arange(len(starts)), problem.value(starts).argmax(1)]
+            if (estimator.enumerated & ~held).any():
+                heights = estimator.solve(problem, first, self.pilot.terrain, streams)[1].value
+            else:
+                heights = maximise(problem, first).value
+            heights[~allowed] = -np.inf
+        return np.where(top.status == FAILED, np.nan, 2 * np.maximum(top.value - heights, 0.0))
+
+    @cached_property
+    def _targets(self) -> Sequence[Quantities]:
+        objective = self.estimator.objective
+        nodes = map(objective.expression, self.estimator.variables)
+        return [
+            Expressions([element(node, k)], objective.u, objective.data)
+            for node in nodes
+            for k in range(node.size)
+        ]
+
+    def _tethered(self, problem: Problem, top: Solution, elements: Array, values: Array) -> Array:
+        count = len(problem)
+        metric = np.diag(1 / self.pilot.scale[elements])
+        gauge = Gauge(*(np.repeat(x[None], count, 0) for x in (elements, values, metric)))
+        centre = np.clip(self.pilot.centre, problem.lower, problem.upper)
+        # A search cannot come back from far along a ridge, so that one starts from the truth.
+        start = np.where(
+            (top.status > OK)[:, None] & np.isfinite(problem.value(centre))[:, None], centre, top.u
+        )
+        return constrained(problem, self._targets, gauge, gauge.centre, start)[1]

@@ -1,0 +1,72 @@
+"""Summaries of independent replicates, each returned with its Monte Carlo standard error.
+
+The errors come from the replicates' own moments, and so assume no normality.
+"""
+
+import numpy as np
+from scipy.special import ndtr
+
+from ppmle.numerics.likelihood import Array
+
+Measure = tuple[float, float]
+
+NOTHING: Measure = (np.nan, np.nan)
+
+
+@np.errstate(all="ignore")
+def mean(x: Array) -> Measure:
+    """The mean of the values that are not NaN."""
+    x = x[~np.isnan(x)]
+    if len(x) < 2:
+        return (float(x[0]), np.nan) if len(x) else NOTHING
+    return float(x.mean()), float(x.std(ddof=1) / np.sqrt(len(x)))
+
+
+@np.errstate(all="ignore")
+def variance(x: Array) -> Measure:
+    x = x[~np.isnan(x)]
+    return mean((x - x.mean()) ** 2 * len(x) / (len(x) - 1)) if len(x) > 1 else NOTHING
+
+
+def root(square: Measure) -> Measure:
+    """The square root of a measure, by the delta method."""
+    value = float(np.sqrt(square[0]))
+    return value, square[1] / (2 * value) if value else 0.0
+
+
+def share(hits: Array) -> Measure:
+    """A proportion. Half a hit and half a miss are added to the error, so that it is never zero."""
+    if not len(hits):
+        return NOTHING
+    padded = (hits.sum() + 0.5) / (len(hits) + 1)
+    return float(hits.mean()), float(np.sqrt(padded * (1 - padded) / len(hits)))
+
+
+def normal_distance(z: Array) -> Measure:
+    """Kolmogorov's distance from the standard normal. Chance alone gives about 0.87 / sqrt(R)."""
+    z = np.sort(z[~np.isnan(z)])
+    if len(z) < 2:
+        return NOTHING
+    middle = (np.arange(len(z)) + 0.5) / len(z)
+    gaps = np.abs(middle - ndtr(z))
+    at = middle[gaps.argmax()]
+    return float(gaps.max() + 0.5 / len(z)), float(np.sqrt(at * (1 - at) / len(z)))
+
+
+@np.errstate(all="ignore")
+def bartlett_scores(scores: Array, information: Array) -> tuple[float, float]:
+    """Return z statistics for E[s] = 0 and E[s²] = E[-H], which hold if data and density agree.
+
+    A skewed sample understates its own spread just when its mean is off, so neither error is let
+    fall below what the information predicts for a normal score.
+    """
+    usable = np.isfinite(scores) & np.isfinite(information)
+    scores, information, count = scores[usable], information[usable], usable.sum()
+    if count < 30:
+        return NOTHING
+    level, first = abs(information.mean()), mean(scores)
+    second = mean(scores**2 - information)
+    return (
+        float(first[0] / np.fmax(first[1], np.sqrt(level / count))),
+        float(second[0] / np.fmax(second[1], level * np.sqrt(2 / count))),
+    )
