@@ -1,6 +1,6 @@
 """The result of ``ppmle.fit``."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,18 +11,19 @@ import xarray as xr
 
 from ppmle.errors import InferenceError, InputError
 from ppmle.graph.reading import read_values
-from ppmle.inference.covariances import check_kind, covariance_root
+from ppmle.inference import goodness, intervals, plotting
+from ppmle.inference.covariances import KINDS, check_kind, covariance_root, small_sample_factor
 from ppmle.inference.fitted import Elements, Fitted
+from ppmle.inference.information import EXACT
 from ppmle.inference.reference import Reference
+from ppmle.inference.selection import Names, Selection, check_count, generator, read_names
 from ppmle.numerics.elements import standard_errors
-from ppmle.numerics.status import Status
+from ppmle.numerics.status import NO_MAXIMUM, Status
 from ppmle.report import page
 from ppmle.report.draws import container, summarise
 from ppmle.report.fit_record import Finding, FitRecord
 from ppmle.report.fit_text import fit_blocks
 from ppmle.report.layout import Layout
-
-Names = str | Iterable[str] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,6 +104,18 @@ class Fit:
                 f"{what} needs a maximum-likelihood fit. Refit without priors=True."
             )
 
+    def require_maximum(self, what: str) -> None:
+        """Raise unless the fit reached a maximum, or a finite limit of one."""
+        codes = self.record.codes[self.record.roles != "fixed"]
+        if self.fitted is not None:
+            hopeless = bool(self.fitted.solution.unbounded[0])
+        else:
+            hopeless = codes.size > 0 and bool((codes == NO_MAXIMUM).all())
+        if hopeless or self.status is Status.failed:
+            raise InferenceError(
+                f"{what} has no meaning, as the fit's status is {self.status}. {self.problems[0]}"
+            )
+
     def require_model(self, what: str) -> Fitted:
         """Return the maximum with its likelihood, which a fit loaded on its own lacks."""
         if self.fitted is None:
@@ -132,43 +145,145 @@ class Fit:
             rows = self._per_row[0].dataset(self._per_row[1].values)
         return self.record.layout.dataset(self.record.values).assign(rows)
 
-    def _root(self, kind: str, groups: Any, elements: Elements | None = None) -> np.ndarray:
-        check_kind(kind, groups)
-        if kind == "hessian" and elements is None:
-            return self.record.root
-        fitted = self.require_model(f"The {kind} covariance")
-        return fitted.carry(elements or self._tabled, covariance_root(fitted, kind, groups))
+    def select(self, var_names: Names = None) -> Selection:
+        """Return some elements by name; by default, the tabled ones that were not fixed."""
+        record, names = self.record, read_names(var_names)
+        layout, values, codes, fixed = (
+            record.layout,
+            record.values,
+            record.codes,
+            record.roles == "fixed",
+        )
+        tabled = {*layout.dims, *layout.labels}
+        per_row = any(name not in tabled for name in map(str, names or ())) and self._per_row
+        if per_row:
+            rows, elements = per_row
+            layout = Layout(
+                {**layout.dims, **rows.dims},
+                {**layout.shapes, **rows.shapes},
+                {**layout.coords, **rows.coords},
+            )
+            values, codes = np.r_[values, elements.values], np.r_[codes, elements.codes]
+            fixed = np.r_[fixed, elements.known]
+        at = np.flatnonzero(~fixed) if names is None else layout.select(names)
+        return Selection(layout, at, values[at], codes[at], fixed[at], names, bool(per_row))
 
-    def se(self, kind: str = "hessian", groups: Any = None) -> xr.Dataset:
+    @cached_property
+    def _kept_roots(self) -> dict[str, tuple[np.ndarray, str]]:
+        return {}
+
+    def coordinate_root(self, kind: str, groups: Any = None) -> tuple[np.ndarray, str]:
+        """Return a root of the covariance of the search's coordinates, and how it was found."""
+        check_kind(kind, groups)
+        if groups is not None or kind not in self._kept_roots:
+            fitted = self.require_model(f"The {kind} covariance")
+            self._kept_roots[kind] = covariance_root(fitted, kind, groups, self.record.seed)
+        return self._kept_roots[kind] if groups is None else self._kept_roots.pop(kind)
+
+    def _carried(self, kind: str, groups: Any, *, per_row: bool = False) -> np.ndarray:
+        check_kind(kind, groups)
+        if kind == "hessian" and not per_row:
+            return self.record.root
+        elements = self._per_row[1] if per_row and self._per_row else None
+        root = self.coordinate_root(kind, groups)[0]
+        return self.require_model("This").carry(elements or self._tabled, root)
+
+    def covariance_root(
+        self, chosen: Selection, kind: str = "hessian", groups: Any = None
+    ) -> np.ndarray:
+        """Return R with RR' the covariance of some elements; a row is NaN where there is none."""
+        parts = [
+            self._carried(kind, groups, per_row=rows)
+            for rows in (False, True)[: 1 + chosen.per_row]
+        ]
+        return np.vstack(parts)[chosen.positions]
+
+    def _inflation(self, kind: str, groups: Any, correction: bool) -> float:
+        if not correction:
+            return 1.0
+        return small_sample_factor(self.require_model("correction=True"), self.df, kind, groups)
+
+    def _remark(self, kind: str) -> str | None:
+        how = self.coordinate_root(kind)[1] if kind == "expected" else EXACT
+        return None if how == EXACT else f"expected information {how}"
+
+    def se(
+        self, kind: str = "hessian", groups: Any = None, *, correction: bool = False
+    ) -> xr.Dataset:
         """Return standard errors, shaped like ``estimates``; NaN where one has no meaning.
 
         Parameters
         ----------
-        kind, groups
+        kind, groups, correction
             As for ``cov``.
         """
-        errors = self.record.layout.dataset(standard_errors(self._root(kind, groups)))
-        if self._per_row is None:
-            return errors.assign(self.stored.get("row errors", {}) if kind == "hessian" else {})
-        layout, elements = self._per_row
-        return errors.assign(layout.dataset(standard_errors(self._root(kind, groups, elements))))
+        errors = self.record.layout.dataset(standard_errors(self._carried(kind, groups)))
+        rows = self.stored.get("row errors", {}) if kind == "hessian" else {}
+        if self._per_row is not None:
+            rows = self._per_row[0].dataset(
+                standard_errors(self._carried(kind, groups, per_row=True))
+            )
+        errors = errors.assign(rows) * np.sqrt(self._inflation(kind, groups, correction))
+        return errors.assign_attrs({"note": remark} if (remark := self._remark(kind)) else {})
 
     def cov(
-        self, kind: str = "hessian", groups: Any = None, *, var_names: Names = None
+        self,
+        kind: str = "hessian",
+        groups: Any = None,
+        *,
+        var_names: Names = None,
+        correction: bool = False,
     ) -> pd.DataFrame:
         """Return the covariance of the free parameters' elements, or of those in ``var_names``.
 
         Parameters
         ----------
         kind
-            "hessian" for the inverse of the observed information, or "opg" for that of the
-            scores' outer product (BHHH).
+            With H the observed information and B the sum of the scores' outer products:
+            "hessian" is H⁻¹; "expected" the inverse of the Fisher information; "opg" B⁻¹ (BHHH);
+            "sandwich" H⁻¹BH⁻¹; and "cluster" the same, with the scores first summed by group.
+            Where the Fisher information has to be simulated, the result says so.
+        groups
+            For "cluster": a label for each row, or a dict of such arrays by observed variable.
+        correction
+            Multiply by n / (n - df), or for G clusters by G (n - 1) / ((G - 1) (n - df)).
         """
         record = self.record
-        free = np.flatnonzero(np.isin(record.roles, ["parameter", "integer"]))
-        chosen = free if var_names is None else record.layout.select(var_names)
-        root, labels = self._root(kind, groups)[chosen], [record.layout.labels[k] for k in chosen]
-        return pd.DataFrame(root @ root.T, labels, labels)
+        free = dict.fromkeys(
+            name
+            for name, span in record.layout.spans.items()
+            if np.isin(record.roles[span], ["parameter", "integer"]).any()
+        )
+        chosen = self.select(free if var_names is None else var_names)
+        root = self.covariance_root(chosen, kind, groups)
+        cov = root @ root.T * self._inflation(kind, groups, correction)
+        return pd.DataFrame(cov, chosen.labels, chosen.labels).rename_axis(
+            columns=self._remark(kind)
+        )
+
+    def se_table(self, var_names: Names = None, *, groups: Any = None) -> pd.DataFrame:
+        """Return the estimates beside each kind of standard error; "cluster" needs ``groups``.
+
+        A kind that this model does not have is NaN, and ``attrs["unavailable"]`` says why.
+        ``information_test`` tells whether the kinds differ by more than chance.
+        """
+        chosen, unavailable = self.select(var_names), {}
+        table = pd.DataFrame({"estimate": chosen.values}, chosen.labels)
+        for kind in KINDS[: -1 if groups is None else None]:
+            try:
+                root = self.covariance_root(chosen, kind, groups if kind == "cluster" else None)
+                table[kind] = standard_errors(root)
+            except InferenceError as error:
+                table[kind], unavailable[kind] = np.nan, str(error)
+        table.attrs["unavailable"] = unavailable
+        return table.rename_axis(
+            columns=None if "expected" in unavailable else self._remark("expected")
+        )
+
+    confint = intervals.confint
+    residuals = goodness.residuals
+    goodness_of_fit = goodness.goodness_of_fit
+    plot = plotting.plot
 
     def maxima(self) -> pd.DataFrame:
         """Return the estimates and the height of this maximum, and of the lower ones found."""
@@ -213,28 +328,11 @@ class Fit:
     def _draws(
         self, count: int, seed: int | None, var_names: Names = None
     ) -> tuple[np.ndarray, ...]:
-        if count < 2:
-            raise InputError(f"draws must be at least 2, not {count}.")
-        labels, values, root = self.record.layout.labels, self.record.values, self.record.root
-        chosen = np.arange(len(labels))
-        if var_names is not None:
-            layout = self.record.layout
-            if self._per_row is not None:
-                rows, elements = self._per_row
-                layout = Layout(
-                    {**layout.dims, **rows.dims},
-                    {**layout.shapes, **rows.shapes},
-                    {**layout.coords, **rows.coords},
-                )
-                values, root = (
-                    np.r_[values, elements.values],
-                    np.vstack([root, self._root("hessian", None, elements)]),
-                )
-            labels, chosen = layout.labels, layout.select(var_names)
-        rng = np.random.default_rng(self.record.seed if seed is None else seed)
-        values, root = values[chosen], root[chosen]
-        sample = values + rng.standard_normal((count, root.shape[1])) @ root.T
-        return np.array(labels, object)[chosen], values, standard_errors(root), sample
+        check_count(count, "draws", 2)
+        chosen = self.select(self.record.layout.dims if var_names is None else var_names)
+        root, rng = self.covariance_root(chosen), generator(seed, self.record.seed)
+        sample = chosen.values + rng.standard_normal((count, root.shape[1])) @ root.T
+        return np.array(chosen.labels, object), chosen.values, standard_errors(root), sample
 
     def to_arviz(self, draws: int = 10_000, *, seed: int | None = None) -> Any:
         """Return draws from the normal approximation, as the ``posterior`` of an ArviZ container.
