@@ -34,6 +34,8 @@ class Node:
     __slots__ = ("__weakref__", "args", "attr", "boolean", "op", "shape", "size", "symbols")
     __array_ufunc__ = None
 
+    attr: Any
+
     def __init__(
         self, op: str, args: tuple["Node", ...], shape: Shape, attr: Any, boolean: bool
     ) -> None:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppmle.algebra.arithmetic import apply, open_range
+from ppmle.algebra.arithmetic import apply
 from ppmle.algebra.derivatives import slopes
+from ppmle.algebra.intervals import limits
 from ppmle.algebra.node import Node, constant, walk
 from ppmle.algebra.program import evaluate
 from ppmle.algebra.rebuilding import substitute
@@ -38,19 +39,15 @@ class Bound:
         return lower, upper
 
 
-def _picked(node: Node, u: Node) -> np.ndarray | None:
-    """If ``node`` only picks coordinates out of ``u``, return their positions."""
-    top = node
-    while top.op in _VIEWS and not (top.op == "take" and top.args[1].symbols):
-        top = top.args[0]
-    return (
-        evaluate([node], {u: np.arange(u.size, dtype=float)})[0].astype(int) if top is u else None
-    )
-
-
-def _is_positive(node: Node, u: Node, lower: np.ndarray) -> bool:
-    picked = _picked(node, u)
-    return open_range(node)[0] >= 0 or (picked is not None and bool((lower[picked] >= 0).all()))
+def _picks(node: Node, u: Node) -> dict[Node, np.ndarray]:
+    """Return the outermost parts of ``node`` that only pick coordinates, with their positions."""
+    plain = {u}
+    for part in walk([node]):
+        if part.op in _VIEWS and part.args[0] in plain and part.symbols == u.symbols:
+            plain.update([] if part.op == "take" and part.args[1].symbols else [part])
+    outermost = [part for part in walk([node], plain) if part in plain]
+    found = evaluate(outermost, {u: np.arange(u.size, dtype=float)})
+    return {part: positions.astype(int) for part, positions in zip(outermost, found)}
 
 
 def slack(guard: Guard, u: Node, lower: np.ndarray) -> Node | None:
@@ -58,7 +55,7 @@ def slack(guard: Guard, u: Node, lower: np.ndarray) -> Node | None:
     if (sides := guard.sides) is None or not guard.condition.symbols & u.symbols:
         return None
     high, low = guard.condition.args
-    while low.number == 0 and high.op in ("mul", "div") and _is_positive(high.args[1], u, lower):
+    while low.number == 0 and high.op in ("mul", "div") and never_negative(high.args[1], u, lower):
         high = high.args[0]
     if high is not guard.condition.args[0]:
         shape = guard.mask.shape
@@ -70,15 +67,10 @@ def slack(guard: Guard, u: Node, lower: np.ndarray) -> Node | None:
 def as_bound(guard: Guard, room: Node, u: Node) -> Bound | None:
     while room.op in _VIEWS[:3]:
         room = room.args[0]
-    views = {
-        node: p
-        for node in walk([room])
-        if u.symbols <= node.symbols and (p := _picked(node, u)) is not None
-    }
-    entries = [node for node in walk([room], views) if node in views]
-    if len(entries) != 1:
+    picks = _picks(room, u)
+    if len(picks) != 1:
         return None
-    entry, slope, top = entries[0], constant(1.0), room
+    (entry,), slope, top = picks, constant(1.0), room
     local = slopes(walk([room], [entry]), [entry], fuse=False)
     while top is not entry:  # a chain of elementwise steps, each with a slope that is not moving
         if len(local.get(top, ())) != 1:
@@ -89,12 +81,12 @@ def as_bound(guard: Guard, room: Node, u: Node) -> Bound | None:
         return None
     offset = substitute([room], {entry: constant(0.0, entry.shape)})[0]
     return Bound(
-        guard, np.broadcast_to(views[entry], room.shape), broadcast(slope, room.shape), offset
+        guard, np.broadcast_to(picks[entry], room.shape), broadcast(slope, room.shape), offset
     )
 
 
 def sort_guards(
-    guards: Sequence[Guard], u: Node, lower: np.ndarray
+    guards: Sequence[Guard], u: Node, lower: np.ndarray, upper: np.ndarray
 ) -> tuple[list[Bound], list[tuple[Guard, Node]]]:
     """Return the bounds, and each other inequality with its slack."""
     bounds, walls = [], []
@@ -103,21 +95,16 @@ def sort_guards(
             continue
         if (bound := as_bound(guard, room, u)) is not None:
             bounds.append(bound)
-        elif not never_negative(room, u, lower):
+        elif not never_negative(room, u, lower, upper):
             walls.append((guard, room))
     return bounds, walls
 
 
-def never_negative(node: Node, u: Node, lower: np.ndarray, depth: int = 8) -> bool:
-    """Whether the coordinates' own bounds, if they are not negative, make ``node`` so."""
-    if node.op == "constant":
-        return bool((node.attr >= 0).all())
-    if node.op in ("square", "sqrt", "abs") or _is_positive(node, u, lower):
-        return True
-    if depth and node.op in ("add", "mul", "div", "concat", "sum", "max"):
-        return all(never_negative(arg, u, lower, depth - 1) for arg in node.args)
-    if node.op == "neg" and node.args[0].op == "max" and node.args[0].args[0].op == "neg":
-        node = node.args[0].args[0]  # a minimum
-    elif node.op not in (*_VIEWS, "pow"):
-        return False
-    return depth > 0 and never_negative(node.args[0], u, lower, depth - 1)
+def never_negative(node: Node, u: Node, lower: np.ndarray, upper: np.ndarray | None = None) -> bool:
+    """Whether the coordinates' own bounds keep ``node`` from being negative."""
+    upper = np.full_like(lower, np.inf) if upper is None else upper
+    picks = _picks(node, u)
+    known = {
+        n: (lower[p].min(initial=np.inf), upper[p].max(initial=-np.inf)) for n, p in picks.items()
+    }
+    return limits(node, known)[0] >= 0

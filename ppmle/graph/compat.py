@@ -12,6 +12,14 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 PYMC_6 = int(pm.__version__.split(".")[0]) >= 6
 
 
+_PLAIN = Mode(linker="py", optimizer=None)
+
+
+def no_compiler() -> Any:
+    """Return a context in which whatever PyMC evaluates on its own runs as plain Python."""
+    return pytensor.config.change_flags(cxx="", mode=_PLAIN)
+
+
 def infer_shape(node: Any) -> list[Any]:
     """Return the symbolic shapes of the outputs of an ``Apply`` node."""
     shapes = [tuple(x.shape) if hasattr(x, "shape") else None for x in node.inputs]
@@ -34,8 +42,7 @@ def join_axis(node: Any) -> tuple[Any, list[Any]]:
 
 def find_map(model: pm.Model, name: str, evaluations: int, **options: Any) -> np.ndarray:
     """Run ``pm.find_MAP`` quietly and with no compiler, and return one variable's value."""
-    plain = Mode(linker="py", optimizer=None)
-    with warnings.catch_warnings(), pytensor.config.change_flags(cxx="", mode=plain):
+    with warnings.catch_warnings(), no_compiler():
         warnings.simplefilter("ignore")  # its own view of convergence is no evidence
         if PYMC_6:
             result = pm.find_MAP(
@@ -44,7 +51,7 @@ def find_map(model: pm.Model, name: str, evaluations: int, **options: Any) -> np
                 jitter=False,
                 return_inferencedata=True,
                 progressbar=False,
-                compile_kwargs={"mode": plain},
+                compile_kwargs={"mode": _PLAIN},
                 maxiter=evaluations,
                 **options,
             )

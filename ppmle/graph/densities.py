@@ -9,6 +9,7 @@ from pytensor.graph.traversal import ancestors
 
 from ppmle.algebra.node import Node
 from ppmle.errors import ModelError, PpmleError
+from ppmle.graph.compat import no_compiler
 from ppmle.graph.tracing import Tracer
 from ppmle.graph.tracing.tracer import RANDOM
 
@@ -40,7 +41,7 @@ def log_density(name: str, rv: Any, value: Node, known: dict[Any, Node]) -> tupl
     if "Simulator" in type(rv.owner.op).__name__:
         raise ModelError(f"{name} is a Simulator, which has no likelihood. Use pm.sample_smc.")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), no_compiler():
             warnings.simplefilter("ignore", UserWarning)  # of random variables used only for shapes
             graph = pm.logp(alone, at)
     except (NotImplementedError, RuntimeError) as error:

@@ -42,7 +42,7 @@ class Formula:
         self.lower, self.upper = lower, upper
         stated = [guard for term in (*terms, *extras) for guard in term.guards]
         self.guards = list(dict.fromkeys([*stated, *guards]))
-        self.bounds, self.walls = sort_guards(self.guards, u, lower)
+        self.bounds, self.walls = sort_guards(self.guards, u, lower, upper)
         bodies = [_present(term) for term in (*terms, *extras)]
         self.conditions = _conditions(bodies, u)
         self._routines: dict[tuple[bool | None, ...], Routines] = {}

@@ -58,7 +58,7 @@ def read(
     held = _read_fixed(fixed or {}, free, roles.latent)
     needed = [variable for variable in free if variable.name in roles.needed]
     unknown = {v.rv for v in free if v.name not in roles.needed and v.name not in held}
-    stops = [variable.rv for variable in (*free, *observed)]
+    stops = [v.rv for v in free] + [v.rv for v in observed]
 
     def computable(variables: Sequence[Variable]) -> tuple[Variable, ...]:
         return tuple(v for v in variables if not reached([v.rv], stops) & unknown)

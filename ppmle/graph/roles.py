@@ -118,7 +118,7 @@ def scaled_vectors(spec: Spec) -> list[str]:
     """
     by_rv = {variable.rv: variable for variable in spec.parameters}
     graphs = [x for observed in spec.observed for x in observed.rv.owner.inputs]
-    found = set()
+    found: set[str] = set()
     for product in ancestors(graphs, list(by_rv)):
         op = product.owner.op if product.owner and product not in by_rv else None
         core = getattr(op, "scalar_op", getattr(op, "core_op", op))

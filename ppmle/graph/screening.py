@@ -36,30 +36,25 @@ def _broken(guard: Guard) -> Node:
 
 
 def screen_data(spec: Spec, likelihood: TermLikelihood) -> None:
-    """Raise if a covariate is not a number, or if the data break a guard on their own."""
-    formula, data = likelihood.formula, likelihood.data
-    for name, container in spec.data.items():
-        value = container.get_value(borrow=True) if hasattr(container, "get_value") else None
-        observed = any(np.shape(value) == o.values.shape and o.missing for o in spec.observed)
-        if isinstance(value, np.ndarray) and not observed and _used(value, likelihood):
-            place = ", ".join(map(str, np.argwhere(np.isnan(value))[0]))
-            raise InputError(f"{name}[{place}] is NaN. Drop the rows where a covariate is missing.")
+    """Raise if the data break a guard on their own."""
+    formula = likelihood.formula
     for guard in formula.guards:
-        if (
-            not guard.condition.symbols & formula.u.symbols
-            and (bad := data[[_broken(guard)]][0]).any()
-        ):
-            raise InputError(
-                f"{_rows(spec, guard.name, bad)} is outside the support of its distribution."
-            )
+        if guard.condition.symbols & formula.u.symbols:
+            continue
+        if (bad := likelihood.data[[_broken(guard)]][0]).any():
+            rows = _rows(spec, guard.name, bad)
+            raise InputError(f"{rows} is outside the support of its distribution.")
 
 
-def _used(value: np.ndarray, likelihood: TermLikelihood) -> bool:
-    if value.dtype.kind != "f" or not np.isnan(value).any():
-        return False
-    constants = [n for n in walk([likelihood.routines.total]) if n.op == "constant"]
-    unweighted = all(term.weight is None for term in likelihood.formula.terms)
-    return unweighted and any(np.isnan(node.attr).any() for node in constants)
+def _screen_covariates(likelihood: TermLikelihood) -> None:
+    for term in likelihood.formula.terms:
+        for node in walk([term.body, *(guard.condition for guard in term.guards)]):
+            if node.op == "constant" and node.size > 1 and np.isnan(node.attr).any():
+                row = np.argwhere(np.isnan(node.value.squeeze()))[0, 0]
+                raise InputError(
+                    f"A covariate of {term.name} is NaN in row {row}. Drop the rows where one is "
+                    "missing."
+                )
 
 
 def _infinite_rows(spec: Spec, likelihood: TermLikelihood, points: np.ndarray) -> str | None:
@@ -78,39 +73,31 @@ def screen_start(
     """Raise if the likelihood is finite at the start only by coincidence, as 0 log 0 is."""
     shift = 1e-7 * np.where(u == 0, 1.0, u) * movable * [[-1], [1]]
     points = np.clip(u + shift, likelihood.lower, likelihood.upper)
-    if not np.isfinite(likelihood.value(points, np.zeros(2, int))).any():
-        if (rows := _infinite_rows(spec, likelihood, points)) is not None:
-            raise InputError(
-                f"{rows} is at the end of its distribution's support, where the density is zero or "
-                "infinite. Drop such rows, or model them as censored or with a hurdle."
-            )
+    if np.isfinite(likelihood.value(points, np.zeros(2, int))).any():
+        return
+    if (rows := _infinite_rows(spec, likelihood, points)) is not None:
+        _refuse_end(rows)
+
+
+def _refuse_end(rows: str) -> NoReturn:
+    raise InputError(
+        f"{rows} is at the end of its distribution's support, where the density is zero or "
+        "infinite. Drop such rows, or model them as censored or with a hurdle."
+    )
 
 
 def refuse_infeasible(spec: Spec, likelihood: TermLikelihood, u: np.ndarray) -> NoReturn:
     """Say why the likelihood is zero at ``u``, as it was everywhere else that was tried."""
+    _screen_covariates(likelihood)
     formula, data = likelihood.formula, likelihood.data
     values = {formula.u: u, **dict(zip(data.symbols, data[data.symbols]))}
-    culprit = None
-    for guard in formula.guards:
+    culprit = _infinite_rows(spec, likelihood, u[None]) or "Some value"
+    for guard in reversed(formula.guards):
         if (bad := evaluate([_broken(guard)], values)[0]).any():
-            culprit = (
-                _rows(spec, guard.name, bad)
-                if f"data {guard.name}" in guard.condition.symbols
-                else None
-            )
-            culprit = culprit or f"A parameter of {guard.name}"
-            break
-    culprit = culprit or _infinite_rows(spec, likelihood, u[None]) or "Some value"
-    missing = any(
-        n.op == "constant" and np.isnan(n.attr).any() and n.size > 1
-        for n in walk([likelihood.routines.total])
-    )
-    cause = (
-        "a covariate is NaN"
-        if missing
-        else "it is outside the support, or a covariate is not finite"
-    )
+            own = f"data {guard.name}" in guard.condition.symbols
+            culprit = _rows(spec, guard.name, bad) if own else f"A parameter of {guard.name}"
     raise InputError(
-        f"{culprit} has no likelihood at any of the parameter values tried: {cause}. Check the "
-        "data, the priors' ranges and fixed=, or give start= a point where the likelihood is positive."
+        f"{culprit} is outside the support, or has no finite density, at every parameter value "
+        "tried. Check the data, the covariates, the priors' ranges and fixed=, or pass a start= at "
+        "which the likelihood is positive."
     )

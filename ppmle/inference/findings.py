@@ -48,7 +48,7 @@ class _Namer:
         return [k for k in every if self.codes[k] == code] or list(every)
 
     def labels(self, coordinates: np.ndarray, code: int) -> tuple[str, ...]:
-        found = (k for j in np.flatnonzero(coordinates) for k in self.elements(j, code))
+        found = (k for j in np.flatnonzero(coordinates).tolist() for k in self.elements(j, code))
         return tuple(self.layout.labels[k] for k in dict.fromkeys(found))
 
 
@@ -68,7 +68,9 @@ def findings(
         found = [*_runaways(fitted, namer), *_ridges(fitted, namer), *_edges(fitted, namer)]
     if status > BOUNDARY and (effects := scaled_vectors(fitted.objective.spec)):
         first = found[0]
-        hint = f"If {listed(effects)} holds random effects, integrate them out with latent={effects!r}."
+        hint = (
+            f"If {listed(effects)} holds random effects, pass latent={effects!r} to integrate them."
+        )
         found[0] = Finding(
             first.status,
             first.names,
@@ -80,7 +82,7 @@ def findings(
 
 def _destinations(fitted: Fitted, namer: _Namer) -> list[str]:
     solution, problem, places = fitted.solution, fitted.problem, []
-    for j in np.flatnonzero(solution.causes[0] == NO_MAXIMUM):
+    for j in np.flatnonzero(solution.causes[0] == NO_MAXIMUM).tolist():
         side, variable = solution.direction[0, j], fitted.objective.name_of(j)
         label = listed(namer.labels(np.arange(len(solution.u[0])) == j, NO_MAXIMUM))
         limit = (problem.upper if side > 0 else problem.lower)[0, j]
@@ -96,12 +98,13 @@ def _destinations(fitted: Fitted, namer: _Namer) -> list[str]:
 
 
 def _unbounded(fitted: Fitted, namer: _Namer) -> Finding:
+    places = listed(_destinations(fitted, namer))
     return Finding(
         Status.no_maximum,
         namer.labels(fitted.solution.causes[0] == NO_MAXIMUM, NO_MAXIMUM),
-        f"The likelihood rises without levelling off as {listed(_destinations(fitted, namer))}: the "
+        f"The likelihood rises without levelling off as {places}: the "
         "model can fit some of the data exactly. No estimate or standard error has a meaning.",
-        "Hold that parameter with fixed=, keep it from the limit by its prior's range, or use more data.",
+        "Hold that parameter with fixed=, narrow the range of its prior, or use more data.",
     )
 
 
@@ -114,8 +117,8 @@ def _runaways(fitted: Fitted, namer: _Namer) -> list[Finding]:
             Status.no_maximum,
             names,
             f"The likelihood is still rising as {listed(places)}, so the value shown for "
-            f"{listed(names)} is only where the search stopped. The data are separated, or a simpler "
-            "model is the limit of this one.",
+            f"{listed(names)} is only where the search stopped. The data are separated, or a "
+            "simpler model is the limit of this one.",
             f"Fit the limiting model, or add a prior with priors=True. {_ONE_SIDED}",
         )
     ]
@@ -154,7 +157,7 @@ _EDGES = {
     "range": ("on the edge of its range", _ONE_SIDED),
     "prior": (
         "on a bound of its prior, which ppmle keeps though it ignores the prior's density",
-        f"If values beyond the bound make sense, widen the prior. If not: {_ONE_SIDED.lower()}",
+        f"If values beyond the bound make sense, widen the prior. If not, {_ONE_SIDED.lower()}",
     ),
     "wall": ("on an edge set by the data's support or by a constraint", _ONE_SIDED),
 }
@@ -163,7 +166,7 @@ _EDGES = {
 def _edges(fitted: Fitted, namer: _Namer) -> list[Finding]:
     solution = fitted.solution
     kinds = np.full(solution.u.shape[1], "", object)
-    for j in np.flatnonzero(solution.causes[0] == BOUNDARY):
+    for j in np.flatnonzero(solution.causes[0] == BOUNDARY).tolist():
         side = solution.direction[0, j]
         kinds[j] = fitted.objective.edge(j, side) if side else "wall"
     found = []
@@ -190,14 +193,14 @@ def notes(fitted: Fitted, search: Search) -> tuple[str, ...]:
         )
     if fitted.solution.kinked[0]:
         said.append(
-            "The likelihood has a kink at its maximum, so the standard errors come from the scores (opg)."
+            "The likelihood has a kink at its maximum, so standard errors come from the scores."
         )
     if search.starts > 1:
-        said.append(
-            f"{search.reached} of {search.starts} starts reached this {'maximum' if fitted.solution.status[0] <= BOUNDARY else 'height'}."
-        )
+        goal = "maximum" if fitted.solution.status[0] <= BOUNDARY else "height"
+        said.append(f"{search.reached} of {search.starts} starts reached this {goal}.")
     if search.others:
-        drops = [f"{search.best.value[0] - other.value[0]:.3g}" for other in search.others]
+        heights = search.problem.value(np.array([search.others]))[0]
+        drops = [f"{search.best.value[0] - height:.3g}" for height in heights]
         said.append(f"Other maxima are lower by {listed(drops)} in log-likelihood: see maxima().")
     if search.higher is not None:
         said.append(

@@ -167,7 +167,7 @@ def _record(fitted: Fitted, found: Search, seed: int) -> FitRecord:
     }
     role.update({variable.name: "fixed" for variable, _ in spec.fixed})
     sizes = [span.stop - span.start for span in layout.spans.values()]
-    points = np.vstack([solution.u, *(other.u for other in found.others)])
+    points = np.vstack([solution.u, *found.others])
     every = np.zeros(len(points), int)
     logliks = objective.plain.value(points, every)
     redundant = (solution.causes[0] == UNIDENTIFIED) & ~fitted.problem.held[0]

@@ -36,7 +36,7 @@ def combinations(problem: Problem, grids: Mapping[int, Array], names: str) -> Ar
     work = count * problem.likelihood.cost * (1 if len(grids) == problem.lower.shape[1] else 20)
     if count > MOST_COMBINATIONS or work > _MOST_WORK:
         raise ModelError(
-            f"There are too many combinations of {names} to try them all ({float(count):.3g} or more). "
+            f"There are too many combinations of {names} to try them all. "
             "Narrow the prior's range, hold some with fixed=, or sum them out with latent=."
         )
     return np.stack(np.meshgrid(*grids.values(), indexing="ij"), -1).reshape(count, -1)

@@ -13,7 +13,7 @@ _HALVINGS = 50
 
 
 def score_scale(problem: Problem, u: Array) -> Array:
-    """Return a square root of the inverse of the scores' outer product, safe where it is singular."""
+    """Return a root of the inverse of the scores' outer product, even where that is singular."""
     spectrum = decompose(problem.outer_product(u), ~problem.held)
     return spectrum.vectors / np.sqrt(np.maximum(spectrum.values, 1e-10))[:, None]
 

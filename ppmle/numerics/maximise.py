@@ -10,7 +10,7 @@ from ppmle.numerics.newton import Ascent, newton, pinned
 from ppmle.numerics.spectrum import decompose, diagonal
 
 # The barrier's weights. The last is about the log-likelihood lost for each active constraint.
-BARRIERS = 10.0 ** -np.arange(1, 12)
+BARRIERS = 10.0 ** -np.arange(1, 12, 2)
 _BEFORE_HELP = 30
 
 
@@ -22,17 +22,27 @@ def maximise(problem: Problem, start: Array, iterations: int = 200) -> Ascent:
     if likelihood.walls is None and not likelihood.kinked.any():
         return newton(problem, start, iterations)
     ascent = newton(problem, start, min(iterations, _BEFORE_HELP))
-    if likelihood.walls is not None and (members := _unfinished(ascent)).size:
+    if likelihood.walls is not None and (members := _cornered(problem, ascent)).size:
         ascent[members] = _along_walls(problem[members], start[members], ascent[members])
     if likelihood.kinked.any() and (members := _blunted(problem, ascent)).size:
         ascent[members] = _over_kinks(problem[members], ascent[members])
     if (members := _unfinished(ascent)).size:
         ascent[members] = _resume(problem[members], ascent[members], iterations)
+        if likelihood.walls is not None and (members := _cornered(problem, ascent)).size:
+            ascent[members] = _along_walls(problem[members], start[members], ascent[members])
     return ascent
 
 
 def _unfinished(ascent: Ascent) -> Array:
     return np.flatnonzero(~ascent.converged & np.isfinite(ascent.value) & ~ascent.walled.any(-1))
+
+
+def _cornered(problem: Problem, ascent: Ascent) -> Array:
+    """Find the members for which even a sliver of the next step would cross a constraint."""
+    members = _unfinished(ascent)
+    some, top = problem[members], ascent[members]
+    ahead = np.clip(top.u + 1e-3 * top.step, some.lower, some.upper)
+    return members[behind_walls(some).value(ahead) == -np.inf]
 
 
 def _resume(problem: Problem, ascent: Ascent, iterations: int) -> Ascent:
@@ -54,16 +64,30 @@ def _along_walls(problem: Problem, start: Array, stalled: Ascent) -> Ascent:
         inside = stalled.u + share * (start - stalled.u)
         u = np.where(np.isfinite(behind_walls(problem).value(inside))[:, None], inside, u)
     first = min(BARRIERS[0], 1 / problem.likelihood.rows)
-    stiffness = []
-    for weight in [first, *BARRIERS[first > BARRIERS]]:
-        path = newton(behind_walls(problem, weight), u, 60)
-        u = path.u
-        stiffness.append(weight * np.abs(diagonal(walls.derivatives(u, problem.sets)[1])))
+    going, stiffness = np.arange(len(u)), np.zeros((2, *u.shape))
+    weights, trend = [first, *BARRIERS[first > 2 * BARRIERS]], np.zeros_like(u)
+    for before, weight in zip([np.inf, *weights], weights):
+        # The maxima lie nearly on a line in the weight, which gives each a very good start.
+        barrier, last = behind_walls(problem[going], weight), u[going]
+        ahead = np.clip(
+            last + np.nan_to_num(trend[going] * (weight - before)), barrier.lower, barrier.upper
+        )
+        guess = np.where((barrier.value(ahead) > barrier.value(last))[:, None], ahead, last)
+        path = newton(barrier, guess, 2 * _BEFORE_HELP)
+        u[going], trend[going] = path.u, (path.u - last) / (weight - before)
+        curvature = weight * np.abs(diagonal(walls.derivatives(path.u, problem.sets[going])[1]))
+        stiffness[:, going] = stiffness[1, going], curvature
+        # If the barrier cannot hold the search back, the likelihood is infinite at the wall.
+        going = going[path.converged & (path.noise < 1e-3 + 1e-12 * np.abs(path.value))]
     # An active constraint stiffens as its barrier fades; any other fades with it.
-    walled = ~problem.held & (stiffness[-1] > 1e-2 * stiffness[len(stiffness) // 2])
+    walled = ~problem.held & ~(stiffness[1] <= 0.1 * stiffness[0])
+    held_back = np.isin(np.arange(len(u)), going)
+    walled &= (held_back | ~np.isfinite(behind_walls(problem).value(u + 1e-9 * (u - start))))[
+        :, None
+    ]
     ascent = newton(problem.hold(walled, u), u)
     ascent.walled, ascent.concave = walled, stalled.concave & ascent.concave
-    ascent.converged &= ~walled.any(-1) | (path.converged & (path.noise < 1e-4))
+    ascent.converged &= ~walled.any(-1) | held_back
     worse = ~(ascent.value > stalled.value - 1e-7) & ~ascent.converged & ~walled.any(-1)
     ascent[worse] = stalled[worse]
     return ascent

@@ -43,6 +43,11 @@ class Ascent(Rows):
     kinked: Array
     walled: Array
 
+    @property
+    def height(self) -> Array:
+        """The value less a margin for its noise: what to compare points by."""
+        return self.value - 10 * self.noise
+
     @classmethod
     def starting(cls, u: Array, value: Array) -> "Ascent":
         count, size = u.shape
@@ -68,6 +73,7 @@ def newton(problem: Problem, start: Array, iterations: int = 200) -> Ascent:
     result = Ascent.starting(u, problem.value(u))
     active = np.flatnonzero(np.isfinite(result.value))
     state, problem = result[active], problem[active]
+    state.noise[:] = np.nan
     for remaining in range(iterations, -1, -1):
         if not active.size:
             break
@@ -75,9 +81,24 @@ def newton(problem: Problem, start: Array, iterations: int = 200) -> Ascent:
         if (watch := watcher.get()) is not None:
             watch(float(state.value.max()))
         if done.any():
+            _measure_noise(problem, state, done)
             result[active[done]] = state[done]
             active, state, problem = active[~done], state[~done], problem[~done]
     return result
+
+
+def _measure_noise(problem: Problem, state: Ascent, wanted: Array) -> None:
+    """Fill in the noise where it is out of date, counting that of rounding the point itself."""
+    members = np.flatnonzero(wanted & np.isnan(state.noise))
+    if members.size:
+        u, curvature = state.u[members], np.abs(diagonal(state.hessian[members]))
+        spacing = np.where(problem.held[members], 0.0, (EPS * u) ** 2 * curvature)
+        parts = [
+            problem.likelihood.noise(u, problem.sets[members]),
+            *spacing.T,
+            EPS * np.abs(state.value[members]),
+        ]
+        state.noise[members] = np.where(np.isfinite(parts), parts, 0.0).sum(0)
 
 
 def pinned(problem: Problem, u: Array, gradient: Array) -> Array:
@@ -111,11 +132,9 @@ def _iterate(problem: Problem, state: Ascent, *, last: bool) -> Array:
     state.concave &= ~saddle
 
     # Far from the maximum the noise does not matter, so it is not worth a pass over the data.
-    state.noise = ((EPS * u) ** 2 * np.abs(own)).sum(-1)
-    near = np.flatnonzero(((decrement < 10) & (decrement > _EXACT)) | (decrement > previous / 2))
-    state.noise[near] += np.nan_to_num(problem.likelihood.noise(u[near], problem.sets[near]))
-    state.noise += EPS * np.abs(value)
-    floor = np.maximum(_LEVEL, 30 * state.noise)
+    _measure_noise(problem, state, (decrement < 1e-3) | (decrement > previous / 2) | last)
+    noise = np.nan_to_num(state.noise)
+    floor = np.maximum(_LEVEL, 30 * noise)
     level = decrement < floor
     state.converged = level
     vast = ((np.abs(u) > _VAST) | (chart.stretch < 1 / _VAST)).any(-1)
@@ -131,17 +150,20 @@ def _iterate(problem: Problem, state: Ascent, *, last: bool) -> Array:
     )
     steps.lengthen(move, np.flatnonzero(promising), problem, chart)
     gain = move.value - value
-    slack = 10 * state.noise + 1e-13
+    slack = 10 * noise + 1e-13
     # At the floor a step is taken on the gradient's word, while convergence stays quadratic.
-    polishing = level & (decrement < previous / 20) & (gain > -slack) & ~saddle
+    polishing = level & ((decrement < previous / 20) | (previous > floor)) & (gain > -slack)
     taken = (polishing | (gain > np.where(level, floor, 0.0))) & ~vast
     move[~taken] = steps.Move(u, value, step)[~taken]
     snapped = _snap(problem, chart, move, step, (decrement < 1) & ~vast, slack)
     state.u, state.value = move.u, move.value
+    state.noise[(np.abs(move.u - u) > 0.1 * np.minimum(np.abs(u), chart.stretch)).any(-1)] = np.nan
     leapt = np.flatnonzero(taken & (chart.reach(move.step[:, None])[:, 0] > 2))
     state.value[leapt] = problem[leapt].value(move.u[leapt])
-    state.decrement = np.where(snapped | (taken & saddle), np.inf, decrement)
-    return ~snapped & (~taken | ((decrement < _EXACT) & ~saddle))
+    state.decrement = np.where(
+        snapped | (gain > 10 * np.maximum(decrement, floor)), np.inf, decrement
+    )
+    return ~snapped & (~taken | ((decrement < _EXACT) & (gain < floor)))
 
 
 def _snap(

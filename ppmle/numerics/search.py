@@ -1,17 +1,18 @@
 """The search for the best maximum of one data set, from many starts where there may be several."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from ppmle.numerics.likelihood import Array, Problem
 from ppmle.numerics.maximise import maximise
-from ppmle.numerics.newton import Ascent
-from ppmle.numerics.spectrum import diagonal
-from ppmle.numerics.starts import dispersed
-from ppmle.numerics.status import BOUNDARY, FAILED, OK
-from ppmle.numerics.verdict import Solution, judge
+from ppmle.numerics.newton import Ascent, pinned
+from ppmle.numerics.spectrum import decompose, diagonal
+from ppmle.numerics.starts import dispersed, even
+from ppmle.numerics.status import BOUNDARY, FAILED, NO_MAXIMUM
+from ppmle.numerics.verdict import Solution, collapsed, judge
 
 # What a round of starts may cost, in elementary operations; and the fewest and most in a round.
 _BUDGET, _FEWEST, _MOST = 1e9, 3, 24
@@ -23,7 +24,8 @@ _LISTED = 5
 class Search:
     """The best maximum, as a batch of one, and what else was found.
 
-    ``problem`` is the one that it solves, with any enumerated coordinates held. ``higher`` is the
+    ``problem`` is the one that it solves, with any enumerated coordinates held. ``others`` are
+    the lower maxima, and ``higher`` is the
     value at a higher point that was passed over because it is no maximum: a spike, say.
     """
 
@@ -31,7 +33,7 @@ class Search:
     best: Solution
     starts: int = 1
     reached: int = 1
-    others: tuple[Solution, ...] = ()
+    others: tuple[Array, ...] = ()
     higher: float | None = None
     concave: bool = False
 
@@ -64,92 +66,109 @@ def search(
     """Search from a feasible ``start`` (p,), which ``head_start`` may first improve."""
     if problem.held.all():
         return Search(problem, judge(problem, maximise(problem, start[None])), concave=True)
-    found = maximise(
-        problem, (start if head_start is None else head_start(problem, start))[None], _ITERATIONS
-    )
-    size = len(start)
-    count = int(
-        np.clip(
-            _BUDGET / (problem.likelihood.cost * (700 + 30 * size) + 100 * size**3), _FEWEST, _MOST
-        )
-    )
-    leader, first = 0, None
+    first = start if head_start is None else head_start(problem, start)
+    found, size = maximise(problem, first[None], _ITERATIONS), len(start)
+    each = problem.likelihood.cost * (700 + 30 * size) + 100 * size**3
+    count = int(np.clip(_BUDGET / each, _FEWEST, _MOST))
+    top, share = found[[0]], max(count // 3, 2)
+    points = dispersed(problem, start, top.u[0], diagonal(top.hessian)[0], hints, count, rng)
+    if top.converged[0] and top.concave[0] and _looks_concave(problem, top, points):
+        only = _judged(problem, top)
+        if only.status[0] != FAILED and not only.unbounded[0]:
+            return Search(problem, only, concave=True)
+    centre = even(problem, start, hints)
+    curvature = diagonal(problem.likelihood.derivatives(centre[None], problem.sets)[1])[0]
     for attempt in range(_ROUNDS if count > _FEWEST else 2):
-        top = found[[leader]]
-        points = dispersed(problem, start, top.u[0], diagonal(top.hessian)[0], hints, count, rng)
-        if (
-            attempt == 0
-            and top.converged[0]
-            and top.concave[0]
-            and _looks_concave(problem, top, points)
-        ):
-            first = judge(problem, top)
-            if (
-                (first.status[0] != FAILED
-                and not first.unbounded[0]
-                and not problem.likelihood.kinked.any())
-                or first.status[0] <= BOUNDARY
-            ):
-                return Search(problem, first, concave=True)
-        points = np.vstack([start, points]) if attempt == 0 and head_start else points
+        if attempt:
+            own = diagonal(top.hessian)[0]
+            points = dispersed(problem, start, top.u[0], own, hints, count, rng)
+        around = dispersed(problem, centre, centre, curvature, hints, share, rng, kinds=(0,))
+        plain = [start] if attempt == 0 and count > _FEWEST and first is not start else []
+        points = np.vstack([*plain, around, points[: count - share]])
         found = _join(found, maximise(problem[np.zeros(len(points), int)], points, _ITERATIONS))
-        previous, leader = leader, _leader(found)
-        top = found[[leader]]
-        hits = (found.converged & (np.abs(found.value - top.value) < _tolerance(top))).sum()
-        settled = (
-            attempt > 0 and top.value[0] < found.value[previous] + _tolerance(top) and hits >= 3
+        level = found.converged & ~collapsed(problem, found)
+        before, top = (
+            top,
+            found[[int(np.where(level | ~level.any(), found.height, -np.inf).argmax())]],
         )
-        if top.converged[0] and (hits > 0.7 * len(found.value) or settled):
-            break
-    return _choose(problem, found)
-
-
-def _leader(found: Ascent) -> int:
-    """Return the highest point, among those that have levelled off quietly if there are any."""
-    quiet = found.converged & (found.noise < 0.03)
-    return int(np.where(quiet | ~quiet.any(), found.value, -np.inf).argmax())
-
-
-def _choose(problem: Problem, found: Ascent) -> Search:
-    """Judge the distinct points from the highest down, until one can stand as the answer."""
-    waiting = np.isfinite(found.value)
-    judged: list[Solution] = []
-    answer = None
-    while waiting.any() and (len(judged) < 40 if answer is None else len(judged) < _LISTED + 3):
-        highest = int(np.where(waiting, found.value, -np.inf).argmax())
-        tied = waiting & (found.value >= found.value[highest] - _tolerance(found[[highest]]))
-        waiting &= ~tied
-        # Among ties the earliest wins: it came from the user's start.
-        top = found[[int((tied & (found.converged | ~found.converged[tied].any())).argmax())]]
-        if not top.converged[0]:
-            if answer is not None or len(judged) >= 3:
-                continue
-            top = maximise(
-                problem, top.u, int(np.clip(1e9 / problem.likelihood.cost / 50, 100, _PATIENCE))
-            )
-        if answer is not None and (
-            problem.likelihood.cost > 1e6 or (np.abs(top.step) > 1e-3 * np.abs(top.u)).any()
+        hits = (level & (np.abs(found.value - top.value) < _tolerance(top))).sum()
+        settled = (
+            attempt > 0 and abs(top.value[0] - before.value[0]) < _tolerance(top) and hits >= 3
+        )
+        if (
+            hits > 0.7 * len(level)
+            or (settled and _regular(problem, top))
+            or (attempt > 0 and not level.any())
         ):
-            continue
-        judged.append(solution := judge(problem, top))
-        if answer is None and solution.status[0] != FAILED and not solution.unbounded[0]:
-            answer = solution
-    sound = [s for s in judged if s.status[0] != FAILED and not s.unbounded[0]]
-    unbounded = [s for s in judged if s.unbounded[0]]
-    best = max(sound or unbounded or judged, key=lambda s: s.value[0] - 1e-6 * (s is not answer))
-    if unbounded and best.status[0] > BOUNDARY:
-        regular = [s for s in sound if s.status[0] == OK and s.value[0] > best.value[0] - 1e-6]
-        best = regular[0] if regular else unbounded[0]
-    tolerance = _tolerance(best)
-    above = [s.value[0] for s in judged if s.value[0] > best.value[0] + 1e-3 + tolerance]
-    others = [
-        s for s in sound if s.status[0] <= BOUNDARY and s.value[0] < best.value[0] - tolerance
-    ]
+            break
+    return _choose(problem, found, start)
+
+
+def _judged(problem: Problem, top: Ascent) -> Solution:
+    """Judge a point, after giving it the time that a batch of starts could not."""
+    cost = problem.likelihood.cost
+    if not top.converged[0] and not collapsed(problem, top)[0]:
+        top = maximise(problem, top.u, int(np.clip(2e7 / cost, _ITERATIONS, _PATIENCE)))
+    if top.converged[0] and cost < 1e7:  # the last step, though tiny, moves the eighth digit
+        top.hessian = problem.likelihood.derivatives(top.u, problem.sets)[1]
+    return judge(problem, top)
+
+
+def _distinct(found: Ascent, among: Array, start: Array) -> Iterator[Ascent]:
+    """Yield one point for each height, from the highest down."""
+    among = among & np.isfinite(found.value)
+    # Tied maxima differ by a sign or a relabelling, and the user's start says which is meant.
+    distance = np.nan_to_num(np.abs(found.u - start) / (np.abs(found.u) + np.abs(start))).sum(-1)
+    while among.any():
+        highest = found[[int(np.where(among, found.height, -np.inf).argmax())]]
+        tied = among & ~(np.abs(found.value - highest.value) > _tolerance(highest))
+        among = among & ~tied
+        tied &= found.converged | ~found.converged[tied].any()
+        tied &= found.noise <= 1e-9 + 10 * found.noise[tied].min()
+        sharp = tied & _sharp(found)
+        if sharp[tied.argmax()]:
+            tied = sharp & (distance < distance[sharp].min() + 1e-3)
+        yield found[[int(tied.argmax())]]
+
+
+def _sharp(found: Ascent) -> Array:
+    """Mark the points that are not still drifting, as they would towards a limit."""
+    return found.converged & (
+        (np.abs(found.step) <= 1e-3 * np.abs(found.u)).all(-1) | (found.decrement < 1e-20)
+    )
+
+
+def _regular(problem: Problem, top: Ascent) -> bool:
+    """Whether a point looks like a regular maximum, before any verdict."""
+    curvature = decompose(-top.hessian, ~pinned(problem, top.u, top.gradient))
+    return bool(_sharp(top)[0] and curvature.values.min() > 1e-13)
+
+
+def _choose(problem: Problem, found: Ascent, start: Array) -> Search:
+    """Return the highest point that is not a spike, or else a spike."""
+    spikes = collapsed(problem, found)
+    judged = [_judged(problem, top) for top in islice(_distinct(found, spikes, start), 1)]
+    best, others, patience = None, [], 3
+    for top in _distinct(found, ~spikes, start):
+        if best is not None:
+            lower = top.value[0] < best.value[0] - _tolerance(best)
+            others += (
+                [top.u[0]] if lower and len(others) < _LISTED and _regular(problem, top) else []
+            )
+        elif _regular(problem, top) or (patience := patience - 1) >= 0:
+            judged.append(solution := _judged(problem, top))
+            # Beside a spike, a point that is irregular too is only on its way to another.
+            worst = BOUNDARY if any(s.unbounded[0] for s in judged) else NO_MAXIMUM
+            best = solution if solution.status[0] <= worst and not solution.unbounded[0] else None
+    if best is None:
+        unbounded = [solution for solution in judged if solution.unbounded[0]]
+        best = max(unbounded or judged, key=lambda solution: solution.value[0])
+    above = [s.value[0] for s in judged if s.value[0] > best.value[0] + 1e-3 + _tolerance(best)]
     return Search(
         problem,
         best,
         starts=len(found.value),
-        reached=max(int((np.abs(found.value - best.value[0]) < tolerance).sum()), 1),
-        others=tuple(others[:_LISTED]),
+        reached=max(int((np.abs(found.value - best.value[0]) < _tolerance(best)).sum()), 1),
+        others=tuple(others),
         higher=float(max(above)) if above and not best.unbounded[0] else None,
     )

@@ -27,7 +27,7 @@ class Spectrum(Rows):
 
     @property
     def definite(self) -> Array:
-        return (self.values > SINGULAR).all(-1)
+        return self.values.min(-1, initial=1.0) > SINGULAR
 
     def root(self) -> Array:
         """Return R with RR' the inverse of A, less any direction without positive curvature."""

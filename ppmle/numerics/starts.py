@@ -4,12 +4,15 @@
 reciprocals. Every function here works on a problem with one member.
 """
 
+from itertools import product
+
 import numpy as np
 
 from ppmle.numerics.chart import Chart
 from ppmle.numerics.likelihood import Array, Problem
 
 _POWERS = 10.0 ** np.arange(-12, 13)
+_MOST_KINDS = 4
 _SHARES = np.array([1e-6, 1e-3, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 1 - 1e-3, 1 - 1e-6])
 
 
@@ -52,6 +55,24 @@ def scan(problem: Problem, u: Array, hints: Array, order: Array) -> Array:
     return u
 
 
+@np.errstate(all="ignore")
+def even(problem: Problem, u: Array, hints: Array) -> Array:
+    """Return a point at the data's scale at which coordinates with the same bounds are equal.
+
+    It favours none of a mixture's components, so starts around it let each take its share.
+    """
+    bounds = np.stack([problem.lower[0], problem.upper[0]], 1)
+    kinds = [kind for kind in np.unique(bounds, axis=0) if np.isinf(kind).any()][:_MOST_KINDS]
+    for sweep, kind in product(range(2), kinds):
+        group = (bounds == kind).all(1)
+        pool = candidates(problem, int(group.argmax()), hints)
+        points = np.vstack([np.where(group, pool[:, None], u), u])
+        values = _finite_values(problem, points)
+        values[-1] -= 0 if sweep else problem.likelihood.rows  # an uneven start must earn its keep
+        u = points[values.argmax()]
+    return u
+
+
 def _draws(problem: Problem, hints: Array, count: int, rng: np.random.Generator) -> Array:
     size = problem.lower.shape[1]
     return np.stack([rng.choice(candidates(problem, j, hints), count) for j in range(size)], 1)
@@ -88,14 +109,15 @@ def dispersed(
     hints: Array,
     count: int,
     rng: np.random.Generator,
+    kinds: tuple[int, ...] = (0, 1, 2),
 ) -> Array:
-    """Return up to ``count`` feasible starts, of three kinds in turn.
+    """Return up to ``count`` feasible starts, of each of the ``kinds`` in turn.
 
-    They are: the best point so far, moved by as much as one row of data leaves uncertain; the
-    first start or the best point, with each coordinate rescaled; and draws from the hints.
+    They are: 0, the best point so far, moved by as much as one row of data leaves uncertain; 1,
+    the first start or the best point, with each coordinate rescaled; 2, draws from the hints.
     """
     size, tries = len(first), 4 * count
-    kind = np.arange(tries) % 3
+    kind = np.resize(kinds, tries)
     noise = rng.standard_normal((tries, size))
     centre = np.where(((kind == 0) | (rng.random(tries) < 0.3))[:, None], best, first)
     chart = Chart.at(
@@ -112,7 +134,9 @@ def dispersed(
         rescaled,
     )
     rescaled = np.where(centre == 0, noise * np.minimum(factor, chart.stretch), rescaled)
-    step = np.where(kind[:, None] == 0, noise * unit * rng.choice([0.5, 1.0], (tries, 1)), rescaled)
+    step = np.where(
+        kind[:, None] == 0, noise * unit * rng.choice([0.25, 0.5, 1.0], (tries, 1)), rescaled
+    )
     points = chart.move(step[:, None])[:, 0]
     drawn = (kind[:, None] == 2) & (rng.random(noise.shape) < rng.uniform(0.3, 1, (tries, 1)))
     points = inside(problem, np.where(drawn, _draws(problem, hints, tries, rng), points))
@@ -121,7 +145,10 @@ def dispersed(
     for group in np.split(np.arange(tries), 4):
         if len(chosen) < count:
             chosen = np.r_[chosen, group[np.isfinite(_finite_values(problem, points[group]))]]
-    points, blind = points[chosen[:count]], kind[chosen[:count]] == 2
+    points, blind = (
+        points[chosen[:count]],
+        ((kind == 2) & (np.arange(tries) % 2 == 0))[chosen[:count]],
+    )
     if blind.any() and problem.likelihood.cost * size * len(hints) * blind.sum() < 1e8:
         points[blind] = scan(problem, points[blind], hints, rng.permutation(size))
     return points

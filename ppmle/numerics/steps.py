@@ -1,4 +1,4 @@
-"""One step uphill: Newton's where the quadratic model holds, else the best of a ladder of others."""
+"""One step uphill: Newton's where the quadratic model holds, else the best of several others."""
 
 from dataclasses import dataclass
 
@@ -11,10 +11,11 @@ from ppmle.numerics.spectrum import SINGULAR, Spectrum, decompose
 
 # The largest first try, and the largest step at all, on a log scale.
 _REACH, _FURTHEST = 5.0, 20.0
-_DAMPING = np.array([0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1, 10])
+_DAMPING = np.array([0, 1e-10, 1e-8, 1e-6, 1e-4, 3e-3, 0.05, 1, 10])
 _FRACTIONS = np.array([0.5, 0.2, 0.05])
-_SADDLE = np.array([-10, -1, -0.1, 0.1, 1, 10])
-_TINY = 10.0 ** -np.arange(2, 32, 1.5)
+_SADDLE = np.array([-0.5, -3, 0.5, 3])
+_TINY = 10.0 ** -np.arange(1, 31, 1.5)
+_COSTLY = 10_000  # operations in one value, above which every other rung is left out
 
 
 @dataclass
@@ -27,7 +28,7 @@ class Move(Rows):
 
 
 def damped(spectrum: Spectrum, gradient: Array, damping: Array) -> Array:
-    """Return a Levenberg-Marquardt step for each damping (B, K, p), with curvature made negative."""
+    """Return a Levenberg-Marquardt step for each damping (B, K, p), taking curvature by size."""
     along = (gradient[:, None] @ spectrum.vectors)[:, 0]
     size = np.abs(spectrum.values)
     # Where slope and curvature are both rounding error, their ratio is no direction.
@@ -94,17 +95,16 @@ def ladder(
     if not members.size:
         return
     spectrum, slope = spectrum[members], gradient[members]
-    steps = damped(spectrum, slope, _DAMPING)
+    thin = slice(None, None, 2 if problem.likelihood.cost > _COSTLY else 1)
+    steps = damped(spectrum, slope, _DAMPING[thin])
     newton = steps[:, :1] / np.maximum(chart[members].reach(steps[:, :1]) / _REACH, 1.0)[..., None]
     lowest = spectrum.values[:, :1]
     saddle = spectrum.vectors[:, :, 0] * (lowest < 0) / np.sqrt(np.maximum(-lowest, 1e-6))
-    options = [steps[:, 1:], newton * _FRACTIONS[:, None], saddle[:, None] * _SADDLE[:, None]]
+    options = [steps[:, 1:], newton * _FRACTIONS[thin, None], saddle[:, None] * _SADDLE[thin, None]]
     metric = problem.likelihood.metric(chart.u[members], problem.sets[members])
     if metric is not None:
-        options.append(damped(decompose(metric, free[members]), slope, _DAMPING))
+        options.append(damped(decompose(metric, free[members]), slope, _DAMPING[thin]))
     improve(move, members, problem, chart, np.concatenate(options, 1))
     stuck = ~(move.value[members] > value[members])
-    short = np.concatenate(
-        [steps[stuck, -2:-1] * _TINY[:, None], newton[stuck] * _TINY[:6, None]], 1
-    )
+    short = np.concatenate([steps[stuck, -1:] * _TINY[:, None], newton[stuck] * _TINY[:6, None]], 1)
     improve(move, members[stuck], problem, chart, short)

@@ -6,12 +6,13 @@ the suspect decides.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ppmle.numerics.batches import Rows
 from ppmle.numerics.chart import Chart
-from ppmle.numerics.likelihood import Array, Problem
+from ppmle.numerics.likelihood import EPS, Array, Problem
 from ppmle.numerics.maximise import behind_walls, maximise
 from ppmle.numerics.newton import Ascent
 from ppmle.numerics.spectrum import SINGULAR, Spectrum, decompose, diagonal, information
@@ -79,7 +80,7 @@ def judge(
         direction=edge,
         root=np.zeros((count, size, size)),
         witnesses=np.full(count, None, object),
-        unbounded=_collapsed(problem, ascent) | (ascent.walled.any(-1) & ~ascent.converged),
+        unbounded=collapsed(problem, ascent),
         kinked=ascent.kinked,
         walled=ascent.walled,
         noise=ascent.noise,
@@ -121,12 +122,18 @@ def _edges(problem: Problem, ascent: Ascent) -> tuple[Array, Array]:
     return side * edge, edge & (pressed | (side * slope == np.inf))
 
 
-def _collapsed(problem: Problem, ascent: Ascent) -> Array:
-    vast = (Chart.at(ascent.u, problem.lower, problem.upper).stretch < 1e-100).any(-1)
+def collapsed(problem: Problem, ascent: Ascent) -> Array:
+    """Mark the searches that climbed until the arithmetic gave out."""
+    stretch = Chart.at(ascent.u, problem.lower, problem.upper).stretch
+    # A bound was closed in on until nothing was left, and the likelihood still rose towards it.
+    spent = stretch < np.maximum(1e-100, 30 * EPS * np.abs(ascent.u))
+    towards = np.where(ascent.u - problem.lower < problem.upper - ascent.u, -1, 1) * ascent.gradient
+    spent &= ~(towards * stretch < 1e-3)
     noisy = ascent.noise > min(_COLLAPSED * np.sqrt(problem.likelihood.rows), 0.3)
     # Noise matters only at the top: a search that stalled on a cliff has not collapsed.
-    noisy &= ascent.converged & (ascent.noise > 1e3 * np.finfo(float).eps * np.abs(ascent.value))
-    return np.isfinite(ascent.value) & (noisy | (vast & ~ascent.converged))
+    noisy &= ascent.converged & (ascent.noise > 1e3 * EPS * np.abs(ascent.value))
+    stopped = noisy | spent.any(-1) | (ascent.walled.any(-1) & ~ascent.converged)
+    return np.isfinite(ascent.value) & stopped
 
 
 def _spectrum(problem: Problem, ascent: Ascent, free: Array) -> Spectrum:
@@ -249,7 +256,7 @@ def _examine(
     return again
 
 
-def _witness(solution: Solution, member: int, code: int, *points: Array) -> None:
+def _witness(solution: Solution, member: Any, code: int, *points: Array) -> None:
     solution.witnesses[member] = (solution.witnesses[member] or []) + [(code, p) for p in points]
 
 

@@ -24,7 +24,8 @@ class Layout:
     @classmethod
     def of(cls, variables: Iterable[Any], coords: Mapping[str, Sequence[Any]]) -> "Layout":
         """Lay out anything with a ``name``, ``dims`` and a ``shape``."""
-        dims, shapes, used = {}, {}, {}
+        dims, shapes = {}, {}
+        used: dict[str, Sequence[Any]] = {}
         for variable in variables:
             names: list[str] = []
             for axis, (dim, length) in enumerate(zip(variable.dims, variable.shape)):

@@ -83,14 +83,15 @@ def _table_html(table: Table) -> str:
 
     body = "".join(f"<tr>{row(cells, 'td')}</tr>" for cells in table.rows)
     style = "margin:.6em 0;border-collapse:collapse;font-variant-numeric:tabular-nums"
-    return f'<table style="{style}"><thead><tr>{row(table.header, "th")}</tr></thead><tbody>{body}</tbody></table>'
+    head = f"<thead><tr>{row(table.header, 'th')}</tr></thead>"
+    return f'<table style="{style}">{head}<tbody>{body}</tbody></table>'
+
+
+def _line_html(line: Line) -> str:
+    style = f"margin:.2em 0 .2em {line.indent / 2}em;{_TONES[line.tone]}"
+    return f'<p style="{style}">{escape(line.text)}</p>'
 
 
 def to_html(blocks: Sequence[Block]) -> str:
-    parts = [
-        _table_html(block)
-        if isinstance(block, Table)
-        else f'<p style="margin:.2em 0 .2em {block.indent / 2}em;{_TONES[block.tone]}">{escape(block.text)}</p>'
-        for block in blocks
-    ]
+    parts = [_table_html(x) if isinstance(x, Table) else _line_html(x) for x in blocks]
     return f'<div class="ppmle" style="max-width:50em">{"".join(parts)}</div>'

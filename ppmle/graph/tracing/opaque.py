@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pytensor
 from pytensor.gradient import NullTypeGradError
+from pytensor.graph.basic import Apply
 from pytensor.graph.utils import MethodNotDefined
 from scipy.linalg import solve_triangular
 
@@ -29,9 +30,9 @@ def _substitute(matrix: Array, b: Array, lower: bool, unit: bool) -> Array:
     size, batch = matrix.shape[-1], np.broadcast_shapes(matrix.shape[:-2], b.shape[:-2])
     x = np.array(np.broadcast_to(b, batch + b.shape[-2:]), float)
     if size > _SMALL_MATRIX:
-        for i in np.ndindex(batch):
-            one = np.broadcast_to(matrix, batch + matrix.shape[-2:])[i]
-            x[i] = solve_triangular(one, x[i], lower=lower, unit_diagonal=unit, check_finite=False)
+        for k in np.ndindex(batch):
+            one = np.broadcast_to(matrix, batch + matrix.shape[-2:])[k]
+            x[k] = solve_triangular(one, x[k], lower=lower, unit_diagonal=unit, check_finite=False)
         return x
     for i in range(size) if lower else reversed(range(size)):
         for j in range(i) if lower else range(i + 1, size):
@@ -65,7 +66,7 @@ class Opaque:
         self.ranks = [inputs[k].ndim for k in self.numeric]
         self.output, self.shape = output, shape
         blank = [v.type() if k in self.numeric else v for k, v in enumerate(node.inputs)]
-        self.node = node.clone_with_new_inputs(blank)
+        self.node = Apply(node.op, blank, [v.type() for v in node.outputs])
         self.node.op.prepare_node(self.node, None, None, "py")
         self._key = (node.op, output, tuple(self.ranks), shape, repr(self.settings))
 
@@ -165,9 +166,10 @@ def translate(tracer: Tracer, node: Any, *args: Any) -> list[Any]:
     if not all(x.op == "constant" for x in numeric) and not hasattr(node.outputs[0].type, "dtype"):
         inputs = [concrete(x, v) for x, v in zip(inputs, node.inputs)]  # refuses a varying slice
     if all(x.op == "constant" for x in numeric):
-        node.op.prepare_node(node, None, None, "py")
+        blank = Apply(node.op, [v.type() for v in node.inputs], [v.type() for v in node.outputs])
+        node.op.prepare_node(blank, None, None, "py")
         with np.errstate(all="ignore"):
-            results = perform(node, [concrete(x, v) for x, v in zip(inputs, node.inputs)])
+            results = perform(blank, [concrete(x, v) for x, v in zip(inputs, node.inputs)])
         return [
             constant(x) if hasattr(v.type, "dtype") else x for x, v in zip(results, node.outputs)
         ]
