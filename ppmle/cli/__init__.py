@@ -14,6 +14,7 @@ from ppmle.cli.export import export
 from ppmle.cli.fit import fit
 from ppmle.cli.models import models
 from ppmle.cli.outcome import Commands
+from ppmle.cli.simulate import simulate
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -42,12 +43,14 @@ cli.add_command(compare)
 cli.add_command(export)
 cli.add_command(fit)
 cli.add_command(models)
+cli.add_command(simulate)
 
 
 def main() -> None:
     """Run the command line."""
     # Nothing here needs a C compiler, so PyTensor should neither use one nor warn of its absence.
     os.environ.setdefault("PYTENSOR_FLAGS", "cxx=")
+    os.environ["MPLBACKEND"] = "Agg"  # plots go to files, never to a window
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     cli(prog_name="ppmle")

@@ -49,6 +49,24 @@ def _literal(text: str) -> Any:
     return text
 
 
+seed_option = click.option(
+    "--seed", type=click.IntRange(0), default=0, metavar="N", help="For everything random."
+)
+
+
+def uncertainty_options(command: Callable) -> Callable:
+    """Add ``level``, ``cov`` and ``cluster``."""
+    kinds = click.Choice(["hessian", "expected", "opg", "sandwich", "cluster"])
+    share = click.FloatRange(0, 1, min_open=True, max_open=True)
+    for add in (
+        click.option("--cluster", metavar="COLUMN", help="Cluster-robust errors, by this column."),
+        click.option("--cov", type=kinds, help="The kind of standard error; by default, hessian."),
+        click.option("--level", type=share, default=0.95, metavar="P", help="Of the intervals."),
+    ):
+        add(command)
+    return command
+
+
 def _delimiter(_: click.Context, __: click.Parameter, given: str | None) -> str | None:
     given = "\t" if given in ("tab", "\\t") else given
     if given is not None and (len(given) != 1 or given in '"\r\n'):

@@ -1,16 +1,22 @@
 """What commands write: valid JSON, and files that never replace an input."""
 
+import functools
 import json
 import math
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
 
+from ppmle.cli.outcome import said
+from ppmle.cli.pages import as_html, as_text
 from ppmle.errors import InputError
+
+_IMAGES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
 def output_option(flag: str, help: str) -> Callable:
@@ -19,6 +25,61 @@ def output_option(flag: str, help: str) -> Callable:
 
 
 force_option = click.option("--force", is_flag=True, help="Replace output files that exist.")
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Where a command's results go."""
+
+    as_json: bool
+    plot: Path | None
+    html: Path | None
+    save: Path | None
+    force: bool
+
+    def check(self, inputs: Iterable[Path]) -> None:
+        """Refuse, before any work is done, what could not be written."""
+        check_outputs([self.plot, self.html, self.save], inputs, self.force)
+        if self.plot is not None and self.plot.suffix.lower() not in _IMAGES:
+            raise InputError(f"The name after --plot must end in one of {', '.join(_IMAGES)}.")
+
+    def emit(
+        self,
+        title: str,
+        document: Mapping[str, Any],
+        parts: Sequence[Any],
+        result: Any,
+        plot: Callable[[], Any],
+    ) -> None:
+        """Print ``document`` as JSON or ``parts`` as text, and then write the files."""
+        if self.as_json:
+            echo_json(document)
+        else:
+            click.echo(as_text(parts))
+        if self.save is not None:
+            write(self.save, result.save)
+        figure = plot() if self.plot or self.html else None
+        if self.plot is not None:
+            write(self.plot, lambda path: figure.savefig(path, dpi=150))  # type: ignore[union-attr]
+        if self.html is not None:
+            page = as_html(title, said(), parts, figure).encode(errors="replace")
+            write(self.html, lambda path: path.write_bytes(page))
+
+
+def output_options(command: Callable) -> Callable:
+    """Give a command the options for its results, which it receives as one ``outputs``."""
+
+    @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
+    @output_option("--plot", "Write a plot: .png, .svg or .pdf.")
+    @output_option("--html", "Write a report, with the plot.")
+    @output_option("--save", "Write the result as netCDF, for ppmle.load.")
+    @force_option
+    @functools.wraps(command)
+    def gathered(**options: Any) -> Any:
+        chosen = [options.pop(name) for name in ("as_json", "plot", "html", "save", "force")]
+        return command(outputs=Outputs(*chosen), **options)
+
+    return gathered
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path], force: bool) -> None:
@@ -49,6 +110,17 @@ def write(path: Path, writer: Callable[[Path], Any]) -> None:
             draft.replace(path)
     except OSError as error:
         raise InputError(f"Cannot write {str(path)!r}: {error.strerror or error}.") from error
+
+
+def significant(row: Any, error: float) -> Any:
+    """Return a Series as text, with four digits or as many as show a hundredth of ``error``."""
+
+    def text(value: float) -> str:
+        ratio = abs(value) / error if error > 0 else 1e3
+        digits = 3 + math.ceil(math.log10(ratio)) if 10 < ratio < math.inf else 4
+        return "-" if math.isnan(value) else f"{value:#.{min(digits, 17)}g}".rstrip(".")
+
+    return row.map(text)
 
 
 def echo_json(document: Mapping[str, Any]) -> None:

@@ -46,7 +46,12 @@ class Problem:
         definitions = [find_definition(name) for name in self.names]
         self._check_arguments(definitions)
         try:
-            return {definition.name: self._build(definition) for definition in definitions}
+            models = {}
+            for definition in definitions:
+                models[definition.name] = self._build(definition)
+            return models
+        except InputError as error:
+            raise InputError(f"{definition.name}: {error}" if definitions[1:] else error) from error
         finally:
             say_once("Note", table.notes)
 
@@ -75,7 +80,7 @@ class Problem:
         values = self.table[name]
         say_once("Note", self.table.notes)
         rows = ppmle.models.rows_used(model)
-        if rows is not None:
+        if rows is not None and rows.name == values.index.name:
             values = values.loc[rows]
         if values.isna().any():
             place = f"{values.index.name} {values.isna().idxmax()}"

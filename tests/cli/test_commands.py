@@ -1,0 +1,189 @@
+"""``ppmle fit``, ``simulate`` and ``models``, as a user runs them."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from scipy import stats
+
+import ppmle
+from ppmle.cli import cli
+from tests import cases
+
+BEEF = str(cases.FOLDER / "gamma_groundbeef" / "data.csv")
+OWN = """
+import pymc as pm
+
+def line(table, sd=1.0):
+    print("building")
+    with pm.Model() as model:
+        slope = pm.Flat("slope")
+        pm.Normal("y", slope * table["dose"].to_numpy(), sd, observed=table["y"])
+    return model
+
+def broken(table):
+    return 1 / 0
+
+def nothing(table):
+    pass
+"""
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("own.py").write_text(OWN)
+    Path("two.csv").write_text("Dose;Y\n1;2,5\n2;3,5\n4;9\n")
+
+
+def run(*arguments, code=0, **options):
+    result = CliRunner().invoke(cli, arguments, catch_exceptions=False, **options)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def run_json(*arguments, **options):
+    return json.loads(run(*arguments, "--json", **options).stdout, parse_constant=pytest.fail)
+
+
+def test_help_loads_no_heavy_library():
+    script = (
+        "import sys; from ppmle.cli import cli\n"
+        "for name in cli.commands: cli([name, '--help'], standalone_mode=False)\n"
+        "assert not {'numpy', 'pandas', 'pymc'} & set(sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "ppmle fit pareto" in done.stdout
+
+
+def test_pareto_incomes_as_json():
+    expected = cases.expected("pareto_income")
+    found = run_json("fit", "pareto", str(cases.FOLDER / "pareto_income" / "data.csv"))
+    assert found["status"] == "boundary"
+    assert found["estimates"]["nu"] == expected["estimates"]["nu"]
+    assert found["se"] == {"alpha": pytest.approx(0.1434356, rel=1e-6), "nu": None}
+    assert found["loglik"] == pytest.approx(expected["loglik"], rel=1e-10)
+    assert found["cross_check"]["agrees"]
+
+
+def test_profile_intervals_and_files():
+    Path("<b>.csv").write_bytes(Path(BEEF).read_bytes())
+    files = ["--plot", "a.png", "--html", "a.html", "--save", "a.nc"]
+    found = run_json("fit", "gamma", "<b>.csv", "--interval", "profile", "--no-check", *files)
+    for name, limits in cases.expected("gamma_groundbeef")["profile95"].items():
+        assert found["intervals"]["limits"][name] == pytest.approx(limits, rel=1e-6)
+    assert Path("a.png").read_bytes().startswith(b"\x89PNG")
+    page = Path("a.html").read_text(encoding="utf-8")
+    assert "95% profile intervals" in page
+    assert "&lt;b&gt;.csv" in page
+    assert "<b>" not in page
+    assert ppmle.load("a.nc").loglik == found["loglik"]
+
+
+def test_clusters_follow_the_rows_that_are_kept():
+    lines = (cases.FOLDER / "poisson_offset_epil" / "data.csv").read_text().splitlines()
+    Path("epil.csv").write_text("\n".join([lines[0].upper(), "99,0,NA,8,0,0", *lines[1:]]))
+    formula = "seizures ~ post * treated + offset(log(weeks))"
+    options = ["--cluster", "subject", "--interval", "wald", "--level", "0.9", "--no-check"]
+    found = run_json("fit", "poisson_regression", "epil.csv", "--formula", formula, *options)
+    expected = cases.expected("poisson_offset_epil")
+    errors = expected["se"]["cluster"]["beta"]
+    assert found["se"] == {"beta": pytest.approx(errors, rel=1e-6)}
+    assert found["labels"]["beta"] == [["Intercept", "post", "treated", "post:treated"]]
+    limits = stats.norm(expected["estimates"]["beta"][1], errors[1]).interval(0.9)
+    assert found["intervals"]["limits"]["beta[post]"] == pytest.approx(limits, rel=1e-6)
+    assert "Dropped 1 of 296 rows" in found["messages"][0]
+
+
+def test_weights_and_events_from_standard_input():
+    table = "days,seen,n\n2,1,3\n5,0,2\n1,1,1\n"
+    options = ["--event", "seen", "--weights", "n", "--no-check"]
+    found = run_json("fit", "exponential", "-", *options, input=table)
+    assert found["estimates"]["lam"] == pytest.approx(4 / 17)
+
+
+def test_a_model_from_a_file():
+    found = run_json("fit", "own.py:line", "two.csv", "--set", "sd=2", "--no-check")
+    assert found["estimates"]["slope"] == pytest.approx(45.5 / 21)
+    assert found["se"]["slope"] == pytest.approx(2 / np.sqrt(21))
+
+
+def test_ranking():
+    found = run_json("fit", "weibull", "gamma", BEEF, "--replicates", "19", "--no-check")
+    assert [row["model"] for row in found["ranking"]] == ["gamma", "weibull"]
+    x = cases.data("gamma_groundbeef")["serving"]
+    for row in found["ranking"]:
+        expected = cases.expected(f"{row['model']}_groundbeef")
+        assert row["aic"] == pytest.approx(4 - 2 * expected["loglik"])
+    fitted = stats.gamma(found["estimates"]["alpha"], scale=1 / found["estimates"]["beta"])
+    assert found["ranking"][0]["ks"] == pytest.approx(stats.kstest(x, fitted.cdf).statistic)
+    assert found["ranking"][0]["ks_pvalue"] == 0.05  # the rounded servings fit neither
+
+
+def test_a_bad_fit_is_printed_and_has_its_own_exit_code():
+    Path("split.csv").write_text("x,y\n0,0\n0,1\n1,1\n1,1\n")
+    result = run("fit", "logistic_regression", "split.csv", "--formula", "y ~ x", code=3)
+    assert "NO" in result.stdout.splitlines()[0]
+
+
+def test_simulate():
+    options = ["--truth", "sigma=2", "--n", "5,50", "--replicates", "400"]
+    found = run_json("simulate", "normal", "two.csv", "--column", "y", *options)
+    means = [row for row in found["summary"] if "mu" in row.values()]
+    for row, n in zip(means, (5, 50), strict=True):
+        assert row["mean"] == pytest.approx(5, abs=4 * 2 / np.sqrt(n * 400))
+        assert row["sd"] == pytest.approx(2 / np.sqrt(n), rel=0.15)
+
+
+def test_models():
+    listing = run("models").stdout.split()
+    assert len(ppmle.models.CATALOGUE) >= 25
+    assert all(function.__name__ in listing for function in ppmle.models.CATALOGUE)
+    assert "--trials (required)" in run("models", "beta-binomial").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("fit gama two.csv", "Did you mean gamma?"),
+        ("fit gamma none.csv", "Cannot read 'none.csv'"),
+        ("fit gamma .", "Cannot read '.'"),
+        ("fit gamma two.csv", "Choose a column with --column: 'Dose', 'Y'"),
+        ("fit gamma two.csv -c z", "no column 'z'"),
+        ("fit poisson two.csv -c y", "line 2 has 2.5"),
+        ("fit gamma beta two.csv -c y", "beta: The values of 'Y'"),
+        ("fit poisson normal two.csv -c dose --no-check", "densit"),
+        ("fit binomial two.csv -c dose", "binomial needs --trials"),
+        ("fit gamma two.csv -c y --set order=2", "does not take --set order"),
+        ("fit gamma uniform two.csv -c y --censor-above 9", "uniform does not take"),
+        ("fit gamma two.csv -c y --fix shape=1", "shape"),
+        ("fit gamma two.csv -c y --fix alpha", "NAME=VALUE"),
+        ("fit gamma two.csv -c y --start alpha=big", "alpha"),
+        ("fit gamma two.csv -c y --cov cluster", "go together"),
+        ("fit gamma two.csv -c y --cov sandwich --interval profile", "Use --interval wald"),
+        ("fit linear_regression two.csv", "needs --formula"),
+        ("fit linear_regression two.csv --formula y~age", "no column 'age'"),
+        ("fit own.py:broken two.csv", "own.py, line 12: ZeroDivisionError"),
+        ("fit own.py:nothing two.csv", "must return a pm.Model"),
+        ("fit own.py:other two.csv", "no function 'other'"),
+        ("fit gamma two.csv -c y --html two.csv --force", "is an input"),
+        ("fit own.py:line two.csv --save ./own.py --force", "is an input"),
+        ("fit gamma two.csv -c y --html own.py", "Give --force"),
+        ("fit gamma two.csv -c y --html a --save a", "same file name"),
+        ("fit gamma two.csv -c y --plot no/a.png", "folder does not exist"),
+        ("fit gamma two.csv -c y --plot a.txt", "must end in"),
+        ("simulate gamma two.csv -c y --n ten", "whole numbers"),
+        ("simulate gamma two.csv -c y --truth alpha=-1 --truth beta=1", "alpha"),
+    ],
+)
+def test_mistakes_get_a_message_and_exit_code_2(arguments, cause):
+    result = run(*arguments.split(), code=2)
+    assert cause in result.stderr
+    assert not result.stdout
+    assert Path("own.py").read_text() == OWN
