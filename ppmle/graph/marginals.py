@@ -210,17 +210,24 @@ class Marginal:
         mass = np.exp(np.minimum(self.log_density(u, y), 0.0))
         return np.maximum(upper - np.where(lump, mass, 0.0), 0.0), upper
 
-    def inverse(self, u: Array, score: Callable[[Array], Array], p: Array) -> Array:
+    def inverse(
+        self, u: Array, score: Callable[[Array], Array], p: Array, guess: Array | None = None
+    ) -> Array:
         """Return the least values at which ``score``, a CDF on the normal scale, reaches ``p``."""
-        guess, scale = np.tile(self._start, (len(u), 1, 1)), np.asarray(self._width)
-        found = invert(score, ndtri(p), guess, scale, self.whole)
-        for atom in self.atoms(u):
-            found = np.where(np.abs(found - atom) <= 1e-15 * (scale + np.abs(atom)), atom, found)
-        return found
+        guess = np.zeros((len(u), 1, 1)) + (self._start if guess is None else guess)
+        scale = np.asarray(self._width / 4)
+        goal, settled = ndtri(p), np.full(np.broadcast_shapes(guess.shape, p.shape), np.nan)
+        for atom in self.atoms(u):  # a search would take fifty halvings to close in on a jump
+            at = np.where(np.isfinite(atom), atom, guess) + np.zeros(settled.shape)
+            before = at - np.maximum(4e-16 * np.abs(at), 1e-100 * scale)
+            settled = np.where((score(before) < goal) & (goal <= score(at)), at, settled)
+        sought = np.isnan(settled)
+        found = invert(lambda y: np.where(sought, score(y), goal), goal, guess, scale, self.whole)
+        return np.where(sought, found, settled)
 
-    def quantile(self, u: Array, p: Array) -> Array:
+    def quantile(self, u: Array, p: Array, guess: Array | None = None) -> Array:
         """Return the quantiles at probabilities ``p`` (m, 1)."""
-        return self.inverse(u, lambda y: ndtri_exp(self.log_cdf(u, y)), p)
+        return self.inverse(u, lambda y: ndtri_exp(self.log_cdf(u, y)), p, guess)
 
     @cached_property
     def _chain(self) -> tuple[Program, Program | None]:

@@ -16,6 +16,7 @@ from ppmle.algebra.views import broadcast, positions, reshape, take
 from ppmle.graph.bounds import never_negative
 from ppmle.graph.evaluation import Expressions
 from ppmle.graph.objective import Objective
+from ppmle.graph.switches import stepped_coordinates
 from ppmle.numerics.likelihood import Array, Quantities
 from ppmle.numerics.tethers import Linear
 
@@ -79,7 +80,7 @@ def scalar(objective: Objective, node: Node) -> Quantities:
     """Return a scalar expression as a quantity, in the cheaper form if it is linear."""
     u = objective.u
     slope = gradient(node, u)
-    if slope.symbols or node.symbols - u.symbols or not slope.value.any():
+    if slope.symbols or node.symbols - u.symbols or stepped_coordinates(node, u).any():
         return Expressions([node], u, objective.data)
     return Linear(np.array(slope.value), float(evaluate([node], {u: np.zeros(u.size)})[0]))
 

@@ -13,7 +13,7 @@ from ppmle.numerics.likelihood import Array, Problem, Quantities
 from ppmle.numerics.maximise import maximise
 from ppmle.numerics.profiles import HIGHER, End, Limits, follow, spread
 from ppmle.numerics.status import FAILED
-from ppmle.numerics.tethers import Gauge, constrained
+from ppmle.numerics.tethers import Gauge, Linear, constrained
 from ppmle.numerics.verdict import solve
 
 
@@ -41,11 +41,14 @@ class Profiler:
         """Return about a standard error; zero if no continuous parameter moves the quantity."""
         u, problem = self.fitted.solution.u, self.fitted.problem
         scale = np.linalg.norm(target.slopes(u, problem.sets, self.steps))
-        if 0 < scale < np.inf:
+        value = target.value(u, problem.sets)
+        # A correlation matrix's diagonal, say, moves by rounding error alone.
+        rounding = 0.0 if isinstance(target, Linear) else 1e-14 * float(np.abs(value[0, 0]))
+        if rounding < scale < np.inf:
             return float(scale)
         near = np.clip(u + np.vstack([self.steps.T, -self.steps.T]), problem.lower, problem.upper)
-        change = target.value(near, np.zeros(len(near), int)) - target.value(u, problem.sets)
-        return float(np.abs(change[np.isfinite(change)]).max(initial=0.0))
+        change = np.abs(target.value(near, np.zeros(len(near), int)) - value)
+        return float(change[np.isfinite(change) & (change > rounding)].max(initial=0.0))
 
     def joint_gauge(self, targets: Sequence[Quantities]) -> Gauge:
         """Return a batch of one that watches all the quantities, less any redundancy among them."""
@@ -146,6 +149,15 @@ class Profiler:
                 f"Profiling found a better maximum: its log-likelihood is higher by "
                 f"{gains.max():.4g}. Refit with start={start}."
             )
+
+    def steps_of(self, target: Quantities, drop: float) -> tuple[Array, Array]:
+        """Return the values and heights of a quantity that only enumerated parameters move."""
+        origins = self._enumerated(drop)
+        at = target.value(origins.u, np.zeros(len(origins.u), int))[:, 0]
+        values, which = np.unique(at, return_inverse=True)
+        heights = np.full(len(values), -np.inf)
+        np.maximum.at(heights, which, origins.height)
+        return values, heights
 
     def heights(
         self, targets: Sequence[Quantities], values: Array, starts: Array | None = None

@@ -11,7 +11,16 @@ import xarray as xr
 
 from ppmle.errors import InferenceError, InputError
 from ppmle.graph.reading import read_values
-from ppmle.inference import goodness, intervals, plotting
+from ppmle.inference import (
+    bootstrapping,
+    curves,
+    goodness,
+    intervals,
+    misspecification,
+    plotting,
+    prediction, quantiles, saving,
+    saving,
+)
 from ppmle.inference.covariances import KINDS, check_kind, covariance_root, small_sample_factor
 from ppmle.inference.fitted import Elements, Fitted
 from ppmle.inference.information import EXACT
@@ -281,9 +290,17 @@ class Fit:
         )
 
     confint = intervals.confint
+    bootstrap = bootstrapping.bootstrap
+    profile = curves.profile
+    contour = curves.contour
+    plot_profiles = curves.plot_profiles
+    predict = prediction.predict
+    quantile = quantiles.quantile
+    information_test = misspecification.information_test
     residuals = goodness.residuals
     goodness_of_fit = goodness.goodness_of_fit
     plot = plotting.plot
+    save = saving.save
 
     def maxima(self) -> pd.DataFrame:
         """Return the estimates and the height of this maximum, and of the lower ones found."""

@@ -84,6 +84,17 @@ def read_names(var_names: Names) -> tuple[str, ...] | None:
     return tuple(name if isinstance(name, str) else getattr(name, "name", name) for name in given)
 
 
+def read_numbers(given: Any, what: str) -> Array:
+    """Return one finite number or several, as a flat array."""
+    try:
+        numbers = np.array(given, float).ravel()
+    except (TypeError, ValueError):
+        numbers = np.zeros(0)
+    if not numbers.size or not np.isfinite(numbers).all():
+        raise InputError(f"{what} must be one finite number or several, but it is {given!r}.")
+    return numbers
+
+
 def check_level(level: Any) -> None:
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise InputError(f"level must lie between 0 and 1, as 0.95 does, but it is {level!r}.")

@@ -1,0 +1,149 @@
+"""The null distribution of a likelihood ratio, where the null may lie on a boundary."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import nnls
+from scipy.special import chdtrc
+
+from ppmle.errors import InferenceError
+from ppmle.inference.cutoffs import support_edges
+from ppmle.inference.fitted import Fitted
+from ppmle.inference.profiler import Profiler
+from ppmle.inference.result import Fit
+from ppmle.numerics.likelihood import Array
+from ppmle.numerics.profiles import End
+from ppmle.numerics.status import UNIDENTIFIED
+from ppmle.numerics.tethers import Linear
+from ppmle.numerics.verdict import solve
+
+SIMULATE = "Use ppmle.bootstrap_lr_test."
+_SAME_HEIGHT = 2e-3  # a limit at infinity is only followed so far
+_CONE_DRAWS = 20_000
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Weights on χ² distributions, by their degrees of freedom."""
+
+    weights: dict[int, float]
+    note: str = ""
+
+    def pvalue(self, statistic: float) -> float:
+        if statistic < 1e-7:
+            return 1.0
+        return float(sum(w * chdtrc(df, statistic) for df, w in self.weights.items() if df))
+
+    def __str__(self) -> str:
+        if len(self.weights) == 1:
+            return f"chi-squared({min(self.weights)})"
+        return " + ".join(f"{w:.3g} chi-squared({df})" for df, w in self.weights.items())
+
+
+def _cone_weights(fitted: Fitted, u: Array, sides: Array) -> Array | None:
+    """Return the chance that 0, 1, ... of the coordinates with a side leave their bounds.
+
+    It is None where the information at the null is singular (Self and Liang, JASA 82, 1987).
+    """
+    # Just inside the bound, since at it the score of a standard deviation is zero.
+    nudged = u - 1e-4 * sides * np.linalg.norm(Profiler(fitted).steps, axis=1)
+    outer = fitted.problem.outer_product(nudged[None])[0]
+    size = np.sqrt(np.diag(outer))
+    if not (size > 0).all() or np.linalg.eigvalsh(outer := outer / size / size[:, None])[0] < 1e-6:
+        return None
+    bounded = np.flatnonzero(sides)
+    cov = (
+        np.linalg.inv(outer)[np.ix_(bounded, bounded)]
+        * np.outer(sides, sides)[np.ix_(bounded, bounded)]
+    )
+    if len(bounded) == 2:
+        neither = np.arccos(cov[0, 1] / np.sqrt(cov[0, 0] * cov[1, 1])) / (2 * np.pi)
+        return np.array([neither, 0.5, 0.5 - neither])
+    white = np.linalg.inv(np.linalg.cholesky(cov))
+    draws = np.random.default_rng(0).standard_normal((_CONE_DRAWS, len(bounded)))
+    counts = [np.count_nonzero(nnls(white, z)[0]) for z in draws]
+    return np.bincount(counts, minlength=len(bounded) + 1) / _CONE_DRAWS
+
+
+def reference(fitted: Fitted, df: int, u: Array, sides: Array, edges: int) -> Mixture:
+    """Return the distribution for a null with ``df`` restrictions.
+
+    ``sides`` is -1 or 1 for each coordinate that the null puts on a bound, and ``u`` is a point
+    with them there. ``edges`` counts the edges of the data's support that it fixes.
+    """
+    names = ", ".join(
+        dict.fromkeys(fitted.objective.name_of(j).name for j in np.flatnonzero(sides))
+    )
+    note = "An edge of the data's support counts as two degrees of freedom. " * (edges > 0)
+    df, count = df + edges, np.count_nonzero(sides)
+    if not count:
+        return Mixture({df: 1.0}, note.strip())
+    note += f"The null is on the boundary of {names}."
+    if not fitted.objective.spec.latents and df > 1:
+        face = fitted.problem.hold(sides != 0, u)
+        if (solve(face, u[None]).causes == UNIDENTIFIED).sum() > (
+            fitted.solution.causes == UNIDENTIFIED
+        ).sum():
+            raise InferenceError(
+                f"With {names} on its boundary other parameters drop out, as when a mixture loses "
+                f"a component, and the ratio is then nothing like chi-squared. {SIMULATE}"
+            )
+    weights = _cone_weights(fitted, u, sides) if 1 < count <= df else None
+    if weights is None:
+        note += " The p-value may be too large." * (count > 1)
+        return Mixture({df - 1: 0.5, df: 0.5}, note)
+    return Mixture({df - count + k: float(w) for k, w in enumerate(weights)}, note)
+
+
+def at_point(fitted: Fitted, df: int, u: Array, tested: Array) -> Mixture:
+    """Return the distribution, given the null's estimate and the coordinates that it restricts."""
+    problem, objective = fitted.problem, fitted.objective
+    if (tested & (problem.held[0] | fitted.solution.walled[0])).any():
+        raise InferenceError(
+            "The hypothesis is about an integer, or about an edge that involves several "
+            f"parameters, so the ratio is not chi-squared. Use confint(). Or: {SIMULATE}"
+        )
+    hair = 1e-6 * np.linalg.norm(Profiler(fitted).steps, axis=1)
+    sides = tested * (1 * (problem.upper[0] - u <= hair) - (u - problem.lower[0] <= hair))
+    edges = tested & support_edges(fitted)
+    sides[[j for j in np.flatnonzero(sides) if objective.edge(j, sides[j]) == "support"]] = 0
+    u = np.where(sides > 0, problem.upper[0], np.where(sides < 0, problem.lower[0], u))
+    return reference(fitted, df, u, sides, min(int(edges.sum()), df))
+
+
+def _bounded(fitted: Fitted) -> Array:
+    likelihood = fitted.objective.likelihood
+    return np.isfinite(likelihood.lower[0]) | np.isfinite(likelihood.upper[0])
+
+
+def by_search(null: Fit, full: Fit) -> Mixture:
+    """Return the distribution where the null is a model of its own, such as a Poisson.
+
+    It is on a boundary if following one of the full model's other parameters to the end of its
+    range gives the null's likelihood; or, where more is restricted besides, no less than that.
+    """
+    small, large, df = null.require_model("This"), full.require_model("This"), full.df - null.df
+    shared = {(v.name, v.shape) for v in small.objective.spec.parameters}
+    owners = map(large.objective.name_of, range(len(large.free)))
+    extra = np.array([(v.name, v.shape) not in shared for v in owners])
+    if (
+        large.problem.held.sum() > small.problem.held.sum()
+        or (extra & large.solution.walled[0]).any()
+    ):
+        return at_point(large, df, large.solution.u[0], extra)  # which refuses, with the reason
+    edges = max(int(support_edges(large).sum() - support_edges(small).sum()), 0)
+    most = 1 if df == 1 else int(_bounded(large).sum() - _bounded(small).sum()) - edges
+    extra &= ~support_edges(large) & ~large.problem.held[0] & (_bounded(large) | (df == 1))
+    sides, u, candidates = np.zeros(len(extra), int), large.solution.u[0], np.flatnonzero(extra)
+    if most > 0 and candidates.size:
+        drops = np.full(len(candidates), full.loglik - null.loglik + 0.5)
+        limits = Profiler(large).limits([Linear(x) for x in np.eye(len(u))[candidates]], drops)
+        above = limits.height - null.loglik
+        face = np.isin(limits.end, [End.bound, End.infinite]) & (above > -_SAME_HEIGHT)
+        face &= (df > 1) | (above < _SAME_HEIGHT)
+        found = np.flatnonzero(face)[np.argsort(above[face])][: min(most, df)]
+        sides[candidates[found // 2]] = 2 * (found % 2) - 1
+        if found.size:
+            u = limits.u[found[0]].copy()
+            u[candidates[found // 2]] = limits.u[found, candidates[found // 2]]
+    return reference(large, df, u, sides, edges)
