@@ -1,5 +1,6 @@
 """The same model for a sample of another size, where its rows are independent and alike."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -70,3 +71,22 @@ def _resized(observed: Observed, n: int) -> Observed:
         values = values[present] if present.any() else values
     rv = change_dist_size(observed.rv, (n, *term_shape(observed)[1:]))
     return Observed(observed.name, rv, values[np.arange(n) % len(values)], dims)
+
+
+def drawable(spec: Spec) -> Spec:
+    """Return a spec in which every observation has a row of its own, to be drawn into."""
+    if spec.potentials:
+        raise ModelError(
+            f"The Potential {spec.potentials[0].name} is part of the likelihood, and no data can be "
+            "drawn for it. Write it as an observed CustomDist with a random=."
+        )
+    if not has_frequencies(spec):
+        return spec
+    sizes = {float(o.weights.sum()) if o.weights is not None else -1.0 for o in spec.observed}
+    if sizes == {sample_size(spec)}:
+        with suppress(InputError):
+            return resized(spec, sample_size(spec))
+    raise InputError(
+        "A row with a weight stands for several observations, which would each need a draw of "
+        "their own. Repeat the rows in place of weights=."
+    )

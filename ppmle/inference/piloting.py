@@ -6,6 +6,7 @@ import numpy as np
 
 from ppmle.errors import InputError
 from ppmle.inference.estimator import Estimator
+from ppmle.inference.selection import check_count
 from ppmle.inference.sources import Key, Source, data_sets, stream
 from ppmle.numerics.elements import standard_errors
 from ppmle.numerics.likelihood import Array, Likelihood, Problem
@@ -98,6 +99,8 @@ def pilot(
     limit: Array | None = None,
 ) -> Pilot:
     """Run the trial. ``starts`` overrides the number of starts that it would choose."""
+    if starts is not None:
+        check_count(starts, "starts", 1)
     limit, size = centre if limit is None else limit, len(centre)
     likelihood = _sample(estimator, source, key, 2e5 if limit is centre else 2e6)
     start = np.where(np.isnan(limit), centre, limit)

@@ -18,19 +18,10 @@ from ppmle.errors import InputError
 from ppmle.inference.checkpoints import Checkpoint
 from ppmle.inference.progress_bar import counting
 from ppmle.inference.replicating import Columns, Job
+from ppmle.inference.selection import check_count
 
 MEMORY = 2**29  # bytes, for all the chunks in flight in this process
 MOST_RESULT_BYTES = 2**32
-
-
-def check_count(value: Any, name: str, least: int = 1) -> int:
-    """Return a whole number, or say what is wrong with it."""
-    number = isinstance(value, int | float | np.integer | np.floating) and not isinstance(
-        value, bool
-    )
-    if not (number and least <= value < np.inf and value == int(value)):
-        raise InputError(f"{name} must be a whole number, at least {least}, but it is {value!r}.")
-    return int(value)
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from ppmle.errors import InputError, ModelError, PpmleWarning
+from ppmle.errors import InputError, PpmleWarning
 from ppmle.graph.guesses import first_guess
 from ppmle.graph.reading import read
-from ppmle.graph.resizing import has_frequencies, resized, sample_size
+from ppmle.graph.resizing import drawable, resized, sample_size
 from ppmle.graph.spec import Spec
 from ppmle.inference import piloting, recording
 from ppmle.inference.covariances import check_kind
 from ppmle.inference.estimator import Estimator
 from ppmle.inference.fitting import check_seed
 from ppmle.inference.replicating import Job
-from ppmle.inference.running import MEMORY, Resources, check_count, check_room, open_checkpoint, run
+from ppmle.inference.running import MEMORY, Resources, check_room, open_checkpoint, run
+from ppmle.inference.selection import check_count
 from ppmle.inference.sources import Drawn, Key
 from ppmle.inference.study import Study
 from ppmle.inference.truths import as_list, locate, read_null, read_truth
@@ -95,11 +96,8 @@ def simulate(
         With one warning if the simulator disagrees with the likelihood, or many fits failed.
     """
     check_seed(seed)
-    replicates, profiled = (
-        check_count(replicates, "replicates"),
-        check_count(profiled, "profiled", 0),
-    )
-    starts = None if starts is None else check_count(starts, "starts")
+    check_count(replicates, "replicates", 1)
+    check_count(profiled, "profiled", 0)
     resources, (truths, several) = Resources(executor, memory, progress), as_list(truth)
     kinds = _read_kinds(kinds, groups, priors=priors, tested=null is not None)
     options = {"priors": priors, "fixed": fixed, "weights": weights, "potentials": potentials}
@@ -133,7 +131,7 @@ def simulate(
                 piloting.pilot(estimator, source, key, centre, starts, limit),
                 kinds,
                 groups(size) if callable(groups) else groups,
-                profiled=0 if priors else profiled,
+                profiled=0 if priors else int(profiled),
                 null=(places, np.array(list(tested.values()))) if tested else None,
                 scored=not priors,
             )
@@ -166,14 +164,14 @@ def _read_kinds(kinds: Any, groups: Any, *, priors: bool, tested: bool) -> tuple
 def _read_sizes(n: Any) -> list[int | None]:
     if n is None:
         return [None]
-    sizes = [
-        check_count(size, "n") for size in (n if np.iterable(n) and not isinstance(n, str) else [n])
-    ]
+    sizes = list(n) if np.iterable(n) and not isinstance(n, str) else [n]
+    for size in sizes:
+        check_count(size, "n", 1)
     if not sizes or len(set(sizes)) < len(sizes):
         raise InputError(f"n must be one or more different sample sizes, but it is {sizes}.")
     if max(sizes) > MOST_VALUES:
         raise InputError(f"n is {max(sizes):,}, and the limit is {MOST_VALUES:,}.")
-    return list(sizes)
+    return list(map(int, sizes))
 
 
 def _is_function(design: Design) -> bool:
@@ -193,27 +191,6 @@ def _specs(
         return {sample_size(drawable(spec)): drawable(spec)}
     own = sample_size(spec)
     return {size: drawable(spec if size == own else resized(spec, size)) for size in sizes if size}
-
-
-def drawable(spec: Spec) -> Spec:
-    """Return a spec in which every observation has a row of its own, to be drawn into."""
-    if spec.potentials:
-        raise ModelError(
-            f"The Potential {spec.potentials[0].name} is part of the likelihood, and no data can be "
-            "drawn for it. Write it as an observed CustomDist with a random=."
-        )
-    if not has_frequencies(spec):
-        return spec
-    sizes = {float(o.weights.sum()) if o.weights is not None else -1.0 for o in spec.observed}
-    try:
-        if sizes == {sample_size(spec)}:
-            return resized(spec, sample_size(spec))
-    except InputError:
-        pass
-    raise InputError(
-        "A row with a weight stands for several observations, which would each need a draw of "
-        "their own. Repeat the rows in place of weights=."
-    )
 
 
 def _read_generator(model: pm.Model, truth: Mapping[str, Any], options: Mapping[str, Any]) -> Spec:

@@ -1,9 +1,10 @@
 """The result of ``ppmle.simulate``."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,8 @@ import xarray as xr
 
 from ppmle.errors import InferenceError, InputError
 from ppmle.inference.replicating import Job
-from ppmle.inference.running import check_count
+from ppmle.inference.saving import save
+from ppmle.inference.selection import Names, check_count, check_level, read_names
 from ppmle.inference.spot_checks import SpotCheck, refit_some
 from ppmle.inference.truths import read_null
 from ppmle.numerics.status import BOUNDARY, Status
@@ -23,14 +25,7 @@ from ppmle.report.study_record import StudyRecord
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Names = str | Iterable[str] | None
-
 PLOTS = ("histogram", "qq", "scores", "coverage", "power")
-
-
-def check_share(value: Any, name: str) -> None:
-    if not (isinstance(value, float | np.floating) and 0 < value < 1):
-        raise InputError(f"{name} must lie between 0 and 1, but it is {value!r}.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,9 +105,9 @@ class Study:
             ``limit`` and ``limit_sd``. ``score_mean`` should be 0, and ``score_var`` should be
             ``information``. The last columns count the element's irregular replicates.
         """
-        check_share(level, "level")
+        check_level(level)
         return study_tables.summary(
-            self.record, self.record.layout.select(var_names).tolist(), level
+            self.record, self.record.layout.select(read_names(var_names)).tolist(), level
         )
 
     def _null(self, null: Mapping[str, Any] | None) -> tuple[dict[int, float], bool]:
@@ -131,7 +126,8 @@ class Study:
         Wald tests of any one element need no more fitting. The likelihood-ratio test is there for
         the ``null`` that was given to ``simulate``, which is the default.
         """
-        check_share(alpha, "alpha")
+        if not (isinstance(alpha, Real) and 0 < alpha < 1):
+            raise InputError(f"alpha must lie between 0 and 1, but it is {alpha!r}.")
         values, exact = self._null(null)
         return study_tables.power(self.record, values, alpha, lr=exact)
 
@@ -182,12 +178,12 @@ class Study:
         record, labels = self.record, self.record.layout.labels
         if kind not in PLOTS:
             raise InputError(f"Unknown kind of plot {kind!r}. Choose from {', '.join(PLOTS)}.")
-        check_share(level, "level")
+        check_level(level)
         self._position(truth, None)
         if kind == "power":
             text = ", ".join(f"{labels[j]} = {x:g}" for j, x in self._null(null)[0].items())
             return study_plots.power(self.power(null, alpha=1 - level), 1 - level, text)
-        chosen = record.layout.select(var_names)
+        chosen = record.layout.select(read_names(var_names))
         if kind == "scores":
             self._require_scores()
             if not (chosen := chosen[chosen < record.data.sizes["parameter"]]).size:
@@ -200,7 +196,8 @@ class Study:
 
     def _position(self, truth: int, n: int | None) -> int:
         sizes, truths = self.record.data["n"].values.tolist(), self.record.data.sizes["truth"]
-        if check_count(truth, "truth", 0) >= truths:
+        check_count(truth, "truth", 0)
+        if truth >= truths:
             raise InputError(f"truth is a position in the list of truths, so below {truths}.")
         if n is not None and n not in sizes:
             raise InputError(f"This study has n = {sizes}, and not {n!r}.")
@@ -217,10 +214,11 @@ class Study:
         """Return one replicate's observed values, drawn again from its seed."""
         if n is None and self.record.data.sizes["n"] > 1:
             raise InputError("This study has several sample sizes. Say which, with n=.")
-        if (k := check_count(replicate, "replicate", 0)) >= self.record.replicates:
+        check_count(replicate, "replicate", 0)
+        if replicate >= self.record.replicates:
             raise InputError(f"replicate must be below {self.record.replicates}.")
         job = self._jobs("data")[self._position(truth, n)]
-        return {name: x[0] for name, x in job.data(k, k + 1).items()}
+        return {name: x[0] for name, x in job.data(replicate, replicate + 1).items()}
 
     def check(self, replicates: int = 2) -> SpotCheck:
         """Refit the first few replicates at each n, and one of each status, as ``fit`` would.
@@ -228,13 +226,15 @@ class Study:
         That is ``pm.find_MAP``, the wide search and the scipy cross-check, none of which the batch
         goes through.
         """
-        count, pairs = (
-            check_count(replicates, "replicates"),
-            zip(self._jobs("check"), self.record.cells()),
+        check_count(replicates, "replicates", 1)
+        pairs = zip(self._jobs("check"), self.record.cells())
+        table = pd.DataFrame(
+            [row for job, cell in pairs for row in refit_some(job, cell, replicates)]
         )
-        table = pd.DataFrame([row for job, cell in pairs for row in refit_some(job, cell, count)])
         table = table.set_index(["truth", "n", "replicate"])
         return SpotCheck(table if self.record.several else table.droplevel("truth"))
+
+    save = save
 
     def __repr__(self) -> str:
         return page.to_text(study_text.study_blocks(self.record))

@@ -29,12 +29,19 @@ def _grid(down: int, across: int) -> tuple[Figure, Any]:
     return figure, grid
 
 
+def _side_by_side(count: int) -> tuple[Figure, Any]:
+    down = ceil(count / 4)
+    figure, grid = _grid(down, ceil(count / down))
+    for axes in grid.flat[count:]:
+        axes.remove()
+    return figure, grid.flat[:count]
+
+
 def _remark(axes: Any, text: str) -> None:
     axes.text(0.98, 0.97, text, fontsize=7, ha="right", va="top", transform=axes.transAxes)
 
 
-def _histogram(axes: Any, cell: Cell, j: int) -> None:
-    every, true = cell.finite(j), cell["true"][j]
+def _bars(axes: Any, every: np.ndarray, true: float, centre: float = 0, sd: float = np.nan) -> None:
     x, remarks = every[np.isfinite(every)], []
     if x.size:
         # A few wild estimates would leave the rest in one bar.
@@ -53,8 +60,7 @@ def _histogram(axes: Any, cell: Cell, j: int) -> None:
         axes.stairs(heights / np.diff(bins) / x.size, bins, fill=True, color=_BLUE, alpha=0.55)
         if beyond := x.size - heights.sum():
             remarks.append(f"{beyond:,} off the axis")
-        if np.isfinite(sd := cell["limit_sd"][j]):
-            centre = cell["limit"][j]
+        if np.isfinite(sd):
             at = np.linspace(min(low, centre - 3 * sd), max(high, centre + 3 * sd), 300)
             axes.plot(at, stats.norm.pdf(at, centre, sd), color=_ORANGE, linewidth=1.4)
     if x.size < every.size:
@@ -63,6 +69,22 @@ def _histogram(axes: Any, cell: Cell, j: int) -> None:
     axes.set_yticks([])
     axes.spines["left"].set_visible(False)
     _remark(axes, "\n".join(remarks))
+
+
+def _histogram(axes: Any, cell: Cell, j: int) -> None:
+    _bars(axes, cell.finite(j), cell["true"][j], cell["limit"][j], cell["limit_sd"][j])
+
+
+def histograms(table: pd.DataFrame, marks: np.ndarray, caption: str) -> Figure:
+    """Draw a histogram of each column, with a mark on each."""
+    count = min(table.shape[1], 2 * MOST_ROWS)
+    figure, places = _side_by_side(count)
+    for axes, (label, column), mark in zip(places, table.items(), marks):
+        _bars(axes, column.to_numpy(), mark)
+        axes.set_title(label, fontsize=10, parse_math=False)
+    note = f"\nThe first {count} of {table.shape[1]} elements" * (count < table.shape[1])
+    figure.supxlabel(caption + note, fontsize=9)
+    return figure
 
 
 def _quantiles(axes: Any, cell: Cell, j: int) -> None:
@@ -102,17 +124,13 @@ PANELS: dict[str, tuple[Callable[[Any, Cell, int], None], str]] = {
 def panels(record: StudyRecord, kind: str, chosen: Sequence[int], truth: int, note: str) -> Figure:
     """Draw a panel for each element at each n."""
     cells, (draw, caption) = [c for c in record.cells() if c.truth == truth], PANELS[kind]
-    # At a single n the elements lie side by side.
-    across = len(cells) if len(cells) > 1 else ceil(len(chosen) / ceil(len(chosen) / 4))
-    figure, grid = _grid(ceil(len(chosen) * len(cells) / across), across)
+    figure, grid = _grid(len(chosen), len(cells)) if cells[1:] else _side_by_side(len(chosen))
     places = iter(grid.flat)
     for j in chosen:
         for cell, axes in zip(cells, places):
             draw(axes, cell, j)
             title = f"{record.layout.labels[j]}, n = {cell.n}"
             axes.set_title(title, fontsize=10, parse_math=False)
-    for axes in places:
-        axes.set_visible(False)
     figure.supxlabel(caption + note, fontsize=9)
     return figure
 
@@ -131,8 +149,7 @@ def coverage(
 ) -> Figure:
     """Draw the coverage of each kind of interval against n."""
     cells = sorted((c for c in record.cells() if c.truth == truth), key=lambda cell: cell.n)
-    down = ceil(len(chosen) / 4)
-    figure, grid = _grid(down, ceil(len(chosen) / down))
+    figure, grid = _side_by_side(len(chosen))
     sizes = np.array([cell.n for cell in cells])
     for j, axes in zip(chosen, grid.flat):
         found = [coverages(record, cell, j, level) for cell in cells]
@@ -145,9 +162,7 @@ def coverage(
         axes.minorticks_off()
         axes.set_xlabel("n")
         axes.set_title(record.layout.labels[j], fontsize=10, parse_math=False)
-    for axes in grid.flat[len(chosen) :]:
-        axes.set_visible(False)
-    handles, labels = grid[0, 0].get_legend_handles_labels()
+    handles, labels = grid[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside upper center", ncols=3, frameon=False, fontsize=9)
     caption = f"Coverage of {100 * level:g}% intervals, with 95% Monte Carlo error bars"
     figure.supxlabel(caption + note, fontsize=9)
