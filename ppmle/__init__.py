@@ -16,6 +16,8 @@ _HOMES = {
     "ic_table": "inference.criteria",
     "Study": "inference.study",
     "simulate": "inference.simulation",
+    "Bootstrap": "inference.bootstrapped",
+    "bootstrap_lr_test": "inference.bootstrap_ratio",
     "Comparison": "inference.comparison",
     "compare": "inference.comparing",
     "Port": "inference.ports",
