@@ -9,6 +9,7 @@ import pymc as pm
 from ppmle.algebra.node import symbol
 from ppmle.errors import InputError, ModelError
 from ppmle.graph.copying import copy_graphs
+from ppmle.graph.latent.bambi_terms import group_specific
 from ppmle.graph.observations import read_observed, with_weights
 from ppmle.graph.roles import assign_roles, reached
 from ppmle.graph.spec import Observed, Spec, Support, Variable
@@ -52,7 +53,7 @@ def read(
         [x for variable in observed for x in variable.rv.owner.inputs] + [v.rv for v in terms],
         [variable.rv for variable in penalties],
         imputed=reader.imputed,
-        latent=latent,
+        latent=group_specific(free) if latent is None else latent,
         priors=priors,
     )
     held = _read_fixed(fixed or {}, free, roles.latent)

@@ -11,12 +11,15 @@ import pymc as pm
 
 from ppmle.errors import InputError, PpmleWarning
 from ppmle.graph.building import build_objective
+from ppmle.graph.latent.objective import MarginalObjective
 from ppmle.graph.objective import Objective
+from ppmle.graph.observations import measure
 from ppmle.graph.reading import read, read_values
 from ppmle.graph.spec import Spec
 from ppmle.inference.estimation import estimate
 from ppmle.inference.findings import findings, notes
 from ppmle.inference.fitted import Fitted
+from ppmle.inference.integral_check import ScipyIntegral
 from ppmle.inference.progress import showing_progress
 from ppmle.inference.reference import Reference, cross_check
 from ppmle.inference.result import Fit
@@ -140,6 +143,7 @@ def _cross_check(objective: Objective, found: Search, seed: int) -> Reference:
         objective=lambda u: float(problem.value(np.asarray(u, float)[None])[0]),
         regular=bool(solution.status[0] == OK),
         seed=seed,
+        integral=ScipyIntegral(objective) if isinstance(objective, MarginalObjective) else None,
     )
 
 
@@ -191,5 +195,6 @@ def _record(fitted: Fitted, found: Search, seed: int) -> FitRecord:
         other_values=objective.declared.value(points, every)[1:],
         other_logliks=logliks[1:],
         fingerprint=fingerprint(spec),
+        measure=measure(spec.observed),
         seed=int(seed),
     )

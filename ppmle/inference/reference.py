@@ -12,6 +12,7 @@ from ppmle.engines import scipy as scipy_engine
 from ppmle.graph.description.describing import describe
 from ppmle.graph.description.expressions import Untranslatable
 from ppmle.graph.spec import Spec
+from ppmle.inference.integral_check import ScipyIntegral
 
 Point = dict[str, np.ndarray]
 Objective = Callable[[np.ndarray], float]
@@ -59,6 +60,7 @@ def cross_check(
     objective: Objective,
     regular: bool,
     seed: int,
+    integral: ScipyIntegral | None = None,
 ) -> Reference:
     """Check a fit against scipy. This never raises.
 
@@ -74,13 +76,15 @@ def cross_check(
         The parameters on the declared scale, and the fit's own objective, at given coordinates.
     regular
         Whether the fit claims a regular maximum. If not, a higher point is no contradiction.
+    integral
+        scipy's route to the likelihood, if the model has latent variables.
     """
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         try:
             region = _Region(np.asarray(start, float), np.asarray(basis, float), lower, upper)
             rng = np.random.default_rng(seed)
-            return _check(spec, region, to_point, _total(objective), regular, rng)
+            return _check(spec, region, to_point, _total(objective), regular, rng, integral)
         except Exception as error:  # a fault in the check must not cost the user the fit
             return Reference(False, False, {}, np.nan, f"could not be run ({error!r})")
 
@@ -139,13 +143,14 @@ def _check(
     ours: Objective,
     regular: bool,
     rng: np.random.Generator,
+    integral: ScipyIntegral | None,
 ) -> Reference:
     height = ours(region.centre)
     if not np.isfinite(height):
         return Reference(False, False, {}, np.nan, "not run: the log-likelihood is not finite")
     rows = sum(observed.values.size for observed in spec.observed)
     probes = [region.away(distance, ours, rng) for distance in (1.0, 3.0)]
-    theirs, why_not = _translated(spec)
+    theirs, why_not = _translated(spec, integral)
     gap, noise = 0.0, 0.0
     if theirs is not None:
         places = [region.centre, *map(region.at, probes)]
@@ -155,7 +160,8 @@ def _check(
             theirs, why_not, gap = None, "scipy.stats is not accurate at these values", 0.0
 
     def searched(u: np.ndarray) -> float:
-        return ours(u) if theirs is None else theirs(to_point(u))
+        # scipy's integrals are too slow to search with, and have just been compared with ours.
+        return ours(u) if theirs is None or integral else theirs(to_point(u))
 
     found = region.at(_search(searched, region, probes[-1], rows * region.size > _LARGE))
     gain = ours(found) - height
@@ -175,14 +181,20 @@ def _check(
     if theirs is None:
         message = message.replace(" on the likelihood, which", ", though the likelihood")
         message += f" (optimum only: {why_not})"
+    elif integral:
+        message += integral.remark
     agrees = not gap and not (higher and regular)
     better = found if higher else None
     return Reference(agrees, theirs is not None, to_point(found), searched(found), message, better)
 
 
-def _translated(spec: Spec) -> tuple[Callable[[Point], float] | None, str]:
+def _translated(
+    spec: Spec, integral: ScipyIntegral | None = None
+) -> tuple[Callable[[Point], float] | None, str]:
     """Return the objective in scipy's terms, or why there is none."""
     try:
+        if integral:
+            return _total(integral.translate(), Exception), ""
         description = describe(spec)
         if description.transcribed:
             return None, f"{description.transcribed[0]} has its own formula"

@@ -14,6 +14,7 @@ from ppmle.graph.reading import read_values
 from ppmle.inference import (
     bootstrapping,
     curves,
+    effects,
     goodness,
     intervals,
     misspecification,
@@ -300,6 +301,7 @@ class Fit:
     residuals = goodness.residuals
     goodness_of_fit = goodness.goodness_of_fit
     plot = plotting.plot
+    conditional_modes = effects.conditional_modes
     save = saving.save
 
     def maxima(self) -> pd.DataFrame:

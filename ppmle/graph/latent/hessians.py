@@ -73,7 +73,7 @@ def _addends(x: Node, sparsity: Sparsity) -> list[Node]:
     return found if finer else [x]
 
 
-def _colours(conflicts: sparse.csr_array) -> Array:
+def colours(conflicts: sparse.csr_array) -> Array:
     """Give each coordinate in turn the first colour that none of its conflicts has."""
     starts, others = conflicts.indptr.tolist(), conflicts.indices.tolist()
     found = [-1] * conflicts.shape[0]
@@ -88,7 +88,7 @@ def _by_rows(pieces: Sequence[Node], group: Array, sparsity: Sparsity) -> tuple[
     sets = sparse.vstack([sparsity(piece).used() for piece in pieces], "csr")
     colour = ranks(group)
     if colour.max() >= np.diff(sets.indptr).max():
-        colour = _colours((sets.T @ sets).tocsr())
+        colour = colours((sets.T @ sets).tocsr())
     seeds = [{z: constant(1.0 * (colour == c))} for c in range(colour.max() + 1)]
     seconds, keys = [], []
     for piece in pieces:
@@ -128,7 +128,7 @@ def _by_columns(slope: Node, sparsity: Sparsity) -> tuple[Array, Array, Node]:
     full = full + full.T + sparse.eye_array(z.size, dtype=bool)
     rest = full[~crowded][:, ~crowded]
     colour = np.cumsum(crowded) - 1
-    colour[~crowded] = crowded.sum() + _colours((rest @ rest).tocsr())
+    colour[~crowded] = crowded.sum() + colours((rest @ rest).tocsr())
     below = sparse.tril(full, -1)
     rows, columns = (np.r_[np.arange(z.size), x] for x in (below.row, below.col))
     read, along = np.where(crowded[rows], [columns, rows], [rows, columns])

@@ -1,7 +1,6 @@
 """Reads a spec with latent variables into the terms of a joint density."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -17,10 +16,11 @@ from ppmle.graph.bounds import never_negative
 from ppmle.graph.coordinates import Coordinates
 from ppmle.graph.densities import trace
 from ppmle.graph.guards import Guard
+from ppmle.graph.latent.series import standardise_series
 from ppmle.graph.latent.smoothness import Smoothness
 from ppmle.graph.latent.sparsity import Sparsity
 from ppmle.graph.latent.standard import Standard, coordinate_shape, standardise
-from ppmle.graph.latent.summing import Summation, ranges, sum_out
+from ppmle.graph.latent.summing import Summation, finite_range, sum_out
 from ppmle.graph.roles import reached
 from ppmle.graph.spec import Spec, Variable
 from ppmle.graph.terms import Known, Term
@@ -88,7 +88,8 @@ class Hierarchy:
                 known[variable.rv] = views.take(self.k, place)
                 own.append(self._discrete_term(variable, moving))
                 continue
-            made = standardise(variable, views.take(self.z, place), known, moving)
+            arguments = variable, views.take(self.z, place), known, moving
+            made = standardise_series(*arguments) or standardise(*arguments)
             self.standards[variable.name] = made
             known[variable.rv] = views.broadcast(made.value, variable.shape)
             own.append(Term(variable.name, made.density, made.guards))
@@ -97,14 +98,14 @@ class Hierarchy:
 
     def _discrete_term(self, variable: Variable, moving: frozenset[str]) -> Term:
         term, place = terms.density_term(variable, self.known, moving), self.places[variable.name]
-        lower, upper, others = ranges(term.guards, self.k)
-        self._lower[place], self._upper[place] = lower[place], upper[place]
-        if not np.isfinite(upper[place] - lower[place]).all():
+        lower, upper = finite_range(variable, self.known)
+        self._lower[place], self._upper[place] = lower, upper
+        if not np.isfinite(upper - lower).all():
             raise ModelError(
                 f"{variable.name} cannot be summed out, as its range is not fixed and finite. "
                 "Give it limits with pm.Truncated, wide enough to hold nearly all its probability."
             )
-        return replace(term, guards=tuple(others))
+        return term
 
     def _is_positive(self, node: Node) -> bool:
         return never_negative(node, self._coordinates.symbol, self._coordinates.lower)
@@ -200,6 +201,6 @@ def _arguments(rv: Any, known: Known) -> list[Any]:
     for x in rv.owner.inputs:
         if x not in known and x.owner is not None and hasattr(x.owner.op, "ndim_supp"):
             found += _arguments(x, known)
-        elif hasattr(x.type, "dtype") and x.type.dtype.startswith("float"):
+        elif hasattr(x.type, "dtype"):
             found.append(x)
     return found

@@ -99,6 +99,12 @@ class MarginalObjective(Objective):
 
     @cached_property
     def units(self) -> dict[str, Array]:
+        named = (*self.spec.observed, *self.spec.potentials)
+        return {term.name: self.all_units[term.name] for term in named}
+
+    @cached_property
+    def all_units(self) -> dict[str, Array]:
+        """The ``units`` of every term, the latent variables' own included."""
         found = self._own_units()
         if self.joint is not None:
             first = sum(term.body.size for term in self.formula.terms)
@@ -109,7 +115,7 @@ class MarginalObjective(Objective):
             found |= {
                 t.name: groups[x] for t, x in zip(hierarchy.summed, hierarchy.summation.units)
             }
-        return {v.name: found[v.name] for v in (*self.spec.observed, *self.spec.potentials)}
+        return found
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -127,7 +127,7 @@ def _normal_density(z: Node) -> Node:
     return _NORMAL - 0.5 * apply("square", z)
 
 
-def _normal(variable: Variable, z: Node, known: Known, location: Node, scale: Node) -> Standard:
+def normal(variable: Variable, z: Node, known: Known, location: Node, scale: Node) -> Standard:
     jacobian = views.broadcast(apply("log", scale), z.shape)
     guards = _not_negative(variable, scale)
     return Standard(location + scale * z, _normal_density(z), jacobian, guards=guards)
@@ -135,7 +135,7 @@ def _normal(variable: Variable, z: Node, known: Known, location: Node, scale: No
 
 def _linked(link: str, *args: Any) -> Standard:
     """Make the exponential or the inverse logit of a normal variable."""
-    base = _normal(*args)
+    base = normal(*args)
     value = apply(link, base.value)
     slope = apply("log", value) + (apply("log", 1.0 - value) if link == "sigmoid" else 0.0)
     return Standard(value, base.density, base.jacobian + slope, guards=base.guards)
@@ -145,7 +145,7 @@ def _shifted(
     family: Callable[..., Any], variable: Variable, z: Node, known: Known, *parameters: Node
 ) -> Standard:
     """Make a family whose last two parameters are its location and its scale."""
-    base = _normal(variable, z, known, *parameters[-2:])
+    base = normal(variable, z, known, *parameters[-2:])
     shapes = variable.rv.owner.op.dist_params(variable.rv.owner)[:-2]
     density, checks = log_density(variable.name, family(*shapes), z, known)
     guards = (*base.guards, *(g for c in checks for g in conditions(variable.name, c)))
@@ -155,7 +155,7 @@ def _shifted(
 def _half_normal(
     variable: Variable, z: Node, known: Known, location: Node, scale: Node
 ) -> Standard:
-    base = _normal(variable, apply("exp", z), known, location, scale)
+    base = normal(variable, apply("exp", z), known, location, scale)
     return Standard(base.value, base.density + z + np.log(2), base.jacobian + z, guards=base.guards)
 
 
@@ -165,7 +165,7 @@ def _over_event(variable: Variable, x: Node) -> Node:
 
 
 def _zero_sum(variable: Variable, z: Node, known: Known, scale: Node, *_: Node) -> Standard:
-    base = _normal(variable, z, known, constant(0.0), scale)
+    base = normal(variable, z, known, constant(0.0), scale)
     return Standard(
         _transformed(variable, "backward", base.value, known),
         _over_event(variable, base.density),
@@ -219,9 +219,11 @@ def _small_root(cov: Node) -> Node:
     return views.join(columns, -1)
 
 
+# The families whose value is an affine function of their coordinates.
+AFFINE = ("NormalRV", "StudentTRV", "LogisticRV", "GumbelRV", "CauchyRV", "MvNormalRV")
 _HOMES = ("pymc.", "pytensor.")
 _FORMS: dict[str, Callable[..., Standard]] = {
-    "NormalRV": _normal,
+    "NormalRV": normal,
     "LogNormalRV": partial(_linked, "exp"),
     "LogitNormal": partial(_linked, "sigmoid"),
     "HalfNormalRV": _half_normal,

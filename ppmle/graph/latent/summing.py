@@ -3,19 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from math import prod
 from operator import add
 
 import numpy as np
 
 from ppmle.algebra.arithmetic import apply, where
-from ppmle.algebra.node import Node, constant, walk
+from ppmle.algebra.node import Node, constant, symbol, walk
+from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.reductions import logsumexp, scalar_total
 from ppmle.algebra.views import flatten, reshape, scatter
 from ppmle.errors import ModelError
 from ppmle.graph.bounds import as_bound
-from ppmle.graph.guards import Guard
+from ppmle.graph.densities import log_density
+from ppmle.graph.guards import lift
 from ppmle.graph.latent.sparsity import Sparsity, independent_groups
 from ppmle.graph.latent.stacking import stack
+from ppmle.graph.spec import Variable
+from ppmle.graph.terms import Known
 from ppmle.numerics.integration.joint import ranks
 
 Array = np.ndarray
@@ -33,13 +38,16 @@ class Summation:
     choices
         The value of each discrete element in each combination (K, m).
     table
-        The log-densities (K, groups); -inf where a group has run out of combinations.
+        The log-densities (K, groups).
+    spare
+        Marks where a group has run out of combinations; the table holds -inf there.
     group, units
         The group of each discrete element, and of each row that was summed over.
     """
 
     choices: Array
     table: Node
+    spare: Array
     group: Array
     units: list[Array]
 
@@ -62,22 +70,23 @@ def group_totals(rows: Sequence[Node], units: Sequence[Array], count: int) -> No
     )
 
 
-def ranges(guards: Sequence[Guard], k: Node) -> tuple[Array, Array, list[Guard]]:
-    """Return the limits that the guards set on the whole numbers ``k``, and the other guards."""
-    lower, upper, others = np.full(k.size, -np.inf), np.full(k.size, np.inf), []
-    for guard in guards:
-        plain = guard.condition.symbols == k.symbols and guard.mask.number == 1
-        bound = None
-        if plain and guard.condition.op in ("ge", "gt"):
-            high, low = guard.condition.args
-            bound = as_bound(guard, high - low - 1e-9 * (guard.condition.op == "gt"), k)
-        if bound is None:
-            others.append(guard)
-            continue
-        slope, offset = (x.value.reshape(1, -1) for x in (bound.slope, bound.offset))
-        least, most = bound.limits(slope, offset, k.size)
-        lower, upper = np.maximum(lower, np.ceil(least[0])), np.minimum(upper, np.floor(most[0]))
-    return lower, upper, others
+def finite_range(variable: Variable, known: Known) -> tuple[Array, Array]:
+    """Return the fixed limits that a discrete variable's density sets; infinite if it has none."""
+    own = symbol("own", (prod(variable.shape),))
+    density = log_density(variable.name, variable.rv, reshape(own, variable.shape), known)[0]
+    # A special case, such as a Poisson's at a mean of zero, only narrows the range.
+    special = [x for x in walk([density]) if x.op == "eq" and not own.symbols <= x.symbols]
+    density = substitute([density], {x: constant(False, x.shape) for x in special})[0]
+    lower, upper = np.full(own.size, -np.inf), np.full(own.size, np.inf)
+    for guard in lift(variable.name, density, constant(True), density.symbols)[1]:
+        test = guard.condition
+        if test.symbols == own.symbols and test.op in ("ge", "gt") and guard.mask.number == 1:
+            room = test.args[0] - test.args[1] - 1e-9 * (test.op == "gt")
+            if (bound := as_bound(guard, room, own)) is not None:
+                slope, offset = (x.value.reshape(1, -1) for x in (bound.slope, bound.offset))
+                least, most = bound.limits(slope, offset, own.size)
+                lower, upper = np.maximum(lower, least[0]), np.minimum(upper, most[0])
+    return np.ceil(lower).reshape(variable.shape), np.floor(upper).reshape(variable.shape)
 
 
 def sum_out(rows: Sequence[Node], k: Node, lower: Array, upper: Array, names: str) -> Summation:
@@ -106,4 +115,4 @@ def sum_out(rows: Sequence[Node], k: Node, lower: Array, upper: Array, names: st
     table = stack([group_totals(rows, units, count)], {k: constant(choices)})[0]
     # An impossible combination can leave inf - inf behind.
     table = where(apply("or", apply("isnan", table), numbers >= totals), -np.inf, table)
-    return Summation(choices, table, group, units)
+    return Summation(choices, table, numbers >= totals, group, units)

@@ -40,7 +40,7 @@ def adder(targets: Array, size: int) -> sparse.csr_array:
     return sparse.csc_array((np.ones(count), targets, np.arange(count + 1)), (size, count)).tocsr()
 
 
-def _pairs(counts: Array) -> tuple[Array, Array]:
+def pairs(counts: Array) -> tuple[Array, Array]:
     """For consecutive runs of these lengths, return every i >= j that share a run."""
     first = np.repeat(np.cumsum(counts) - counts, counts)
     rank = np.arange(len(first)) - first + 1
@@ -182,7 +182,7 @@ class Elimination:
                 *head, column, below, targets, self.size, self.stored, len(met)
             )
         elif updates <= _MOST_UPDATES:
-            left, right = _pairs(counts)
+            left, right = pairs(counts)
             targets = self._locate(other[left], other[right])
             made = _Round(*head, left, right, targets, self.size, self.stored)
         else:

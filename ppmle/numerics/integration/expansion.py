@@ -84,7 +84,7 @@ class Expansion:
     def gradient(self) -> Array:
         return self._adjoints[0]
 
-    def _following(self, basis: Array) -> tuple[Array, Array, Array, Array]:
+    def following(self, basis: Array) -> tuple[Array, Array, Array, Array]:
         """Return the directions in u and m (k, 1, B, ·), in A (k, B, ·), and in f at the mode."""
         du, mode = basis.transpose(2, 0, 1)[:, None], self.modes.z[None]
         ones = np.ones(self.modes.values.shape)
@@ -94,7 +94,7 @@ class Expansion:
 
     def scores(self, basis: Array) -> Array:
         """Return each group's derivatives (B, groups, k) along the columns of ``basis``."""
-        du, dm, moved, _ = self._following(basis)
+        du, dm, moved, _ = self.following(basis)
         change = self.rule.change(moved)
         found = self.structure.totals(self.rule.pull(self.rule.no_moments) * moved)
         for nodes, z, shares in self._weighted(len(du)):
@@ -105,7 +105,7 @@ class Expansion:
     def curvature(self, basis: Array) -> Array:
         """Return W'HW (B, k, k) for a basis W (B, p, k)."""
         _, moments, w, v = self._adjoints
-        du, dm, moved, level = self._following(basis)
+        du, dm, moved, level = self.following(basis)
         change = self.rule.change(moved)
         in_u, in_z = self.given.pulls_along(self.modes.z[None], w, v, du, dm)
         found = _products(dm, in_z)
