@@ -11,10 +11,12 @@ from ppmle.algebra.node import Node, constant, symbol
 from ppmle.algebra.program import Program, hoisted
 from ppmle.algebra.reductions import scalar_total
 from ppmle.algebra.rounding import rounding_error
+from ppmle.algebra.views import concat
 from ppmle.graph.evaluation import Data, _cost
 from ppmle.graph.latent.hessians import sparse_hessian
 from ppmle.graph.latent.sparsity import Sparsity, independent_groups
 from ppmle.graph.latent.summing import group_totals
+from ppmle.graph.switches import kinked_coordinates
 from ppmle.numerics.integration.joint import Structure
 
 Array = np.ndarray
@@ -51,6 +53,8 @@ class JointFormula:
         # A latent that only decides whether the density is zero leaves no trace in the Hessian.
         tests = any(x.op == "where" and x.args[1].number == -np.inf for x in rows)
         self.quadratic = not self.z.symbols <= hessian.symbols and not tests
+        # A switch that a latent takes part in is smoothed by the integral.
+        self.kinked = kinked_coordinates(concat(hoisted(rows, self.z.symbols)), u)
         self.cost = float(sum(map(_cost, self.values.run.nodes)))
         self.width = max(node.size for node in (self.z, *self.local.run.nodes))
 
@@ -111,7 +115,7 @@ class JointDensity:
     def __init__(self, formula: JointFormula, data: Data) -> None:
         self.formula, self.data = formula, data
         self.structure, self.quadratic = formula.structure, formula.quadratic
-        self.cost, self.width = formula.cost, formula.width
+        self.kinked, self.cost, self.width = formula.kinked, formula.cost, formula.width
 
     def at(self, u: Array, sets: Array) -> "_Held":
         return _Held(self.formula, self.data, u, sets)

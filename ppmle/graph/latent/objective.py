@@ -5,16 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ppmle.algebra.program import hoisted
+from ppmle.algebra.node import Node
 from ppmle.algebra.rebuilding import substitute
-from ppmle.algebra.views import concat
 from ppmle.errors import InputError, ModelError
 from ppmle.graph.evaluation import Data
 from ppmle.graph.latent.density import JointDensity, JointFormula
 from ppmle.graph.latent.hierarchy import Hierarchy, names
 from ppmle.graph.likelihood import Formula, TermLikelihood
 from ppmle.graph.objective import Objective
-from ppmle.graph.switches import kinked_coordinates
 from ppmle.graph.terms import Known, Term
 from ppmle.numerics.integration.elimination import TooDense
 from ppmle.numerics.integration.marginal import Marginal
@@ -55,27 +53,27 @@ class MarginalObjective(Objective):
         rest = TermLikelihood(formula, data)
         if self.joint is None:
             return rest
-        marginal = Marginal(JointDensity(self.joint, data), rest, self.ladder)
-        marginal.kinked = rest.kinked | self._kinked
-        return marginal
+        return Marginal(JointDensity(self.joint, data), rest, self.ladder)
 
-    @cached_property
-    def _kinked(self) -> Array:
-        """A switch that a latent takes part in is smoothed by the integral."""
-        assert self.joint is not None
-        held = hoisted([self.joint.total], self.joint.z.symbols)
-        return kinked_coordinates(concat(held), self.u)
+    def _held(self, rows: list[Term], z: Node) -> TermLikelihood:
+        formula = self.formula
+        bodies = substitute([term.body for term in rows], {self.hierarchy.z: z})
+        held = [replace(term, body=body) for term, body in zip(rows, bodies)]
+        bounds = formula.lower, formula.upper
+        whole = Formula(self.u, held, *bounds, formula.extras, formula.guards)
+        return TermLikelihood(whole, self.data)
 
     @cached_property
     def direct(self) -> TermLikelihood:
-        """The density with each continuous latent held near its centre."""
-        formula, hierarchy = self.formula, self.hierarchy
-        held = substitute([t.body for t in self._inner], {hierarchy.z: hierarchy.start + 0.1})
-        inner = [replace(term, body=body) for term, body in zip(self._inner, held)]
-        whole = [*inner, *formula.terms]
-        return TermLikelihood(
-            Formula(self.u, whole, formula.lower, formula.upper, formula.extras, formula.guards),
-            self.data,
+        """The density with each continuous latent held off its centre, so that scales matter."""
+        return self._held([*self._inner, *self.formula.terms], self.hierarchy.start + 0.1)
+
+    @cached_property
+    def pooled(self) -> TermLikelihood:
+        """The likelihood with no random effects: each continuous latent is at its centre."""
+        own = self.hierarchy.standards
+        return self._held(
+            [t for t in self.hierarchy.rows if t.name not in own], self.hierarchy.start
         )
 
     @cached_property

@@ -84,12 +84,15 @@ class Joint(Protocol):
     ----------
     quadratic
         Whether A is free of z, so that the Laplace approximation is exact.
+    kinked
+        The coordinates of u in which the gradient may jump, whatever z is.
     cost, width
         Roughly, the operations in one value, and the elements in the largest array on the way.
     """
 
     structure: Structure
     quadratic: bool
+    kinked: Array
     cost: float
     width: int
 

@@ -40,7 +40,7 @@ class Marginal(Likelihood):
     def __init__(self, joint: Joint, rest: Likelihood, ladder: Sequence[int]) -> None:
         self.joint, self.rest, self.ladder = joint, rest, tuple(ladder)
         self.lower, self.upper, self.walls = rest.lower, rest.upper, rest.walls
-        self.kinked, self.rows = rest.kinked, rest.rows + joint.structure.groups
+        self.kinked, self.rows = rest.kinked | joint.kinked, rest.rows + joint.structure.groups
         structure = joint.structure
         self._dimensions = int(structure.dimensions.max())
         nodes = sum(points**self._dimensions for points in self.ladder[:2])
@@ -49,6 +49,10 @@ class Marginal(Likelihood):
         self.tolerance = AGREEMENT * int((structure.dimensions > 0).sum())
         self._width = max(joint.width, structure.plan.width)
         self._memory: OrderedDict[tuple[bytes, int], tuple[Modes, Integral, int]] = OrderedDict()
+
+    def laplace(self) -> "Marginal":
+        """Return the same likelihood by the Laplace approximation."""
+        return self if self.ladder == (1,) else Marginal(self.joint, self.rest, (1,))
 
     def _pieces(self, members: Array, columns: int = 1, points: int = 1) -> list[Array]:
         shares = points**self._dimensions * self.joint.structure.groups / 50
