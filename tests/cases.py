@@ -9,7 +9,9 @@ FOLDER = Path(__file__).parent / "data" / "cases"
 
 
 def data(name):
-    return pd.read_csv(FOLDER / name / "data.csv", float_precision="round_trip")
+    # Python's float() rounds correctly, which an estimate on the edge of the support needs.
+    table = pd.read_csv(FOLDER / name / "data.csv", dtype=str)
+    return table.map(lambda text: int(text) if text.lstrip("-").isdigit() else float(text))
 
 
 def expected(name):

@@ -21,6 +21,22 @@ def term_shape(observed: Observed) -> tuple[int, ...]:
     return observed.values.shape[: observed.values.ndim - event_axes(observed.rv)]
 
 
+def _is_count(rv: Any) -> bool | None:
+    """Whether ``rv`` takes whole numbers, looking through censoring; None if it does not say."""
+    op = rv.owner.op
+    if "int" in rv.dtype or "int" in str(getattr(getattr(op, "base_rv_op", None), "dtype", "")):
+        return True
+    if type(op).__name__ == "CensoredRV":
+        return _is_count(rv.owner.inputs[0])
+    return None if type(op).__name__.startswith("CustomDist") else False
+
+
+def measure(observed: Sequence[Observed]) -> str:
+    """Say whether a likelihood is a "probability" or a "density", which cannot be compared."""
+    kinds = {_is_count(variable.rv) for variable in observed}
+    return "probability" if kinds == {True} else "density" if kinds == {False} else ""
+
+
 def read_observed(
     name: str, rv: Any, data: Any, dims: tuple[str, ...], joined: Any, tracer: Tracer
 ) -> Observed:

@@ -180,7 +180,7 @@ def _edges(fitted: Fitted, namer: _Namer) -> list[Finding]:
 
 def notes(fitted: Fitted, search: Search) -> tuple[str, ...]:
     """Return what a reader should know even of a regular fit."""
-    spec, said = fitted.objective.spec, list(fitted.objective.notes)
+    spec, said = fitted.objective.spec, list(fitted.objective.remarks(fitted.solution.u))
     if missing := sum(observed.missing for observed in spec.observed):
         said.append(f"{missing:,} missing value{' was' if missing == 1 else 's were'} left out.")
     if spec.dropped:

@@ -7,8 +7,13 @@ import numpy as np
 
 from ppmle.graph.objective import Objective
 from ppmle.graph.spec import Variable
-from ppmle.numerics.elements import element_status, free_coordinates, reported_point
-from ppmle.numerics.likelihood import Array, Problem, Quantities
+from ppmle.numerics.elements import (
+    element_status,
+    free_coordinates,
+    reported_point,
+    standard_errors,
+)
+from ppmle.numerics.likelihood import EPS, Array, Problem, Quantities
 from ppmle.numerics.status import NO_MAXIMUM, OK
 from ppmle.numerics.verdict import Solution
 
@@ -72,6 +77,8 @@ class Fitted:
         """
         used = root[:, (root != 0).any(0)] if root.size and root.any() else np.zeros((len(root), 1))
         carried = elements.quantities.slopes(self.solution.u, self.problem.sets, used[None])[0]
+        # What is constant but for rounding, as a correlation matrix's diagonal is, has no error.
+        carried[standard_errors(carried) < 2 * EPS * np.abs(elements.values)] = 0.0
         carried[(elements.codes != OK) | elements.known] = np.nan
         if self.solution.unbounded[0] or self.solution.status[0] > NO_MAXIMUM:
             carried[:] = np.nan

@@ -156,7 +156,8 @@ class Problem:
         """Return the value at ``u`` (B, p), or at K points for each member (B, K, p)."""
         if u.ndim == 2:
             return self.likelihood.value(u, self.sets)
-        flat = self.likelihood.value(u.reshape(-1, u.shape[-1]), np.repeat(self.sets, u.shape[1]))
+        sets = np.repeat(self.sets, u.shape[1])
+        flat = self.likelihood.value(u.reshape(len(sets), u.shape[-1]), sets)
         return flat.reshape(u.shape[:2])
 
     def outer_product(self, u: Array) -> Array:

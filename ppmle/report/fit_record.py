@@ -41,6 +41,8 @@ class FitRecord:
         The lower maxima that other starts reached.
     fingerprint
         A digest of the observed data, which tells whether two fits can be compared.
+    measure
+        Whether the likelihood is a "probability" or a "density"; empty if mixed or not known.
     """
 
     status: Status
@@ -62,4 +64,5 @@ class FitRecord:
     other_values: np.ndarray
     other_logliks: np.ndarray
     fingerprint: str
+    measure: str
     seed: int

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ppmle.algebra import reductions
+from ppmle.algebra import reductions, triangles
 from ppmle.algebra.arithmetic import apply, number, truth, where
 from ppmle.algebra.node import Node
-from ppmle.algebra.views import broadcast, reshape
+from ppmle.algebra.views import broadcast, reshape, swap
 from ppmle.graph.tracing.tracer import Tracer, translates
 
 _SAME_NAME = """Sub Neg Pow Sqrt Exp Expm1 Log Log1p Log1mexp Sigmoid Softplus Abs Sign Floor Ceil
@@ -151,8 +151,24 @@ def _dot(tracer: Tracer, node: Any, a: Node, b: Node) -> Node:
     return reshape(reductions.matmul(number(left), number(right)), shape)
 
 
-@translates("Blockwise")
-def _blockwise(tracer: Tracer, node: Any, *args: Node) -> Node | None:
-    if type(node.op.core_op).__name__ == "Dot" and node.op.signature.count(",") == 4:
+def _solve(op: Any, a: Node, b: Node) -> Node | None:
+    name, columns = type(op).__name__, b if op.b_ndim == 2 else reshape(b, (*b.shape, 1))
+    if name == "CholeskySolve":
+        factor = a if op.lower else swap(a)
+        x = triangles.solve(swap(factor), triangles.solve(factor, columns, lower=True), lower=False)
+    elif op.unit_diagonal:
+        return None
+    else:
+        x = triangles.solve(a, columns, lower=op.lower)
+    return x if op.b_ndim == 2 else reshape(x, x.shape[:-1])
+
+
+@translates("Blockwise", "Cholesky", "SolveTriangular", "CholeskySolve")
+def _linear_algebra(tracer: Tracer, node: Any, *args: Node) -> Node | None:
+    op = getattr(node.op, "core_op", node.op)
+    name = type(op).__name__
+    if name == "Dot" and node.op.signature.count(",") == 4:
         return reductions.matmul(*args)
-    return None
+    if name == "Cholesky":
+        return triangles.cholesky(args[0]) if op.lower else swap(triangles.cholesky(swap(args[0])))
+    return _solve(op, *args) if name in ("SolveTriangular", "CholeskySolve") else None

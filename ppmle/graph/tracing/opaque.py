@@ -11,50 +11,19 @@ import pytensor
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Apply
 from pytensor.graph.utils import MethodNotDefined
-from scipy.linalg import solve_triangular
 
 from ppmle.algebra.arithmetic import apply
 from ppmle.algebra.node import Node, Shape, constant, make
 from ppmle.algebra.reductions import scalar_total, total_to
 from ppmle.errors import ModelError
+from ppmle.graph.compat import no_compiler
 from ppmle.graph.tracing.tracer import Tracer, VaryingShape, concrete, perform
 
 Array = np.ndarray
 
-_SMALL_MATRIX = 16
 _MOST_DIFFERENCED = 200
-
-
-def _substitute(matrix: Array, b: Array, lower: bool, unit: bool) -> Array:
-    """Solve a batch of triangular systems; a small one row by row, for the whole batch at once."""
-    size, batch = matrix.shape[-1], np.broadcast_shapes(matrix.shape[:-2], b.shape[:-2])
-    x = np.array(np.broadcast_to(b, batch + b.shape[-2:]), float)
-    if size > _SMALL_MATRIX:
-        for k in np.ndindex(batch):
-            one = np.broadcast_to(matrix, batch + matrix.shape[-2:])[k]
-            x[k] = solve_triangular(one, x[k], lower=lower, unit_diagonal=unit, check_finite=False)
-        return x
-    for i in range(size) if lower else reversed(range(size)):
-        for j in range(i) if lower else range(i + 1, size):
-            x[..., i, :] -= matrix[..., i, j, None] * x[..., j, :]
-        if not unit:
-            x[..., i, :] /= matrix[..., i, i, None]
-    return x
-
-
-def _solver(solve: Callable[..., Array]) -> Callable[..., Array]:
-    return lambda op, a, b: (
-        solve(op, a, b[..., None])[..., 0] if op.b_ndim == 1 else solve(op, a, b)
-    )
-
-
 # Functions that do for a whole batch what these Ops do for one matrix.
-_BATCHED: dict[str, Callable[..., Array]] = {
-    "Cholesky": lambda op, a: np.linalg.cholesky(a, upper=not op.lower),
-    "MatrixInverse": lambda op, a: np.linalg.inv(a),
-    "Det": lambda op, a: np.linalg.det(a),
-    "SolveTriangular": _solver(lambda op, a, b: _substitute(a, b, op.lower, op.unit_diagonal)),
-}
+_BATCHED: dict[str, Callable[..., Array]] = {"MatrixInverse": np.linalg.inv, "Det": np.linalg.det}
 
 
 class Opaque:
@@ -81,7 +50,7 @@ class Opaque:
         core = getattr(op, "core_op", getattr(op, "scalar_op", op))
         if type(core).__name__ in _BATCHED:
             try:
-                return _BATCHED[type(core).__name__](core, *values)
+                return _BATCHED[type(core).__name__](*values)
             except np.linalg.LinAlgError:
                 pass  # in some member of the batch, which the loop below will mark
         elif (known := getattr(core, "nfunc_spec", None)) and known[0].startswith("scipy."):
@@ -113,12 +82,13 @@ class Opaque:
             return constant(0.0, node.args[position].shape)
         cotangent = output.type()
         try:
-            slope = pytensor.grad(
-                None,
-                blanks[position],
-                known_grads={output: cotangent},
-                disconnected_inputs="ignore",
-            )
+            with no_compiler():
+                slope = pytensor.grad(
+                    None,
+                    blanks[position],
+                    known_grads={output: cotangent},
+                    disconnected_inputs="ignore",
+                )
         except (NotImplementedError, MethodNotDefined, NullTypeGradError):
             return self._differenced(node, position, weight)
         return Tracer({**dict(zip(blanks, node.args)), output: node, cotangent: weight})(slope)
