@@ -181,7 +181,7 @@ def _cumsum(node: "Node") -> Kernel:
     return lambda x: np.cumsum(x, axis)
 
 
-def _matmul(a: Array, b: Array) -> Array:
+def matmul(a: Array, b: Array) -> Array:
     """Multiply matrices, as one large product where a single matrix meets a batch of them."""
     if a.ndim == 2 and b.ndim > 2 and b.shape[-1] == 1:
         return (b.reshape(-1, b.shape[-2]) @ a.T).reshape((*b.shape[:-2], len(a), 1))
@@ -203,6 +203,6 @@ _BUILDERS: dict[str, Callable[["Node"], Kernel]] = {
     "inner": _inner,
     "logsumexp": _logsumexp,
     "cumsum": _cumsum,
-    "matmul": lambda node: _matmul,
+    "matmul": lambda node: matmul,
     "opaque": lambda node: node.attr,
 }

@@ -26,6 +26,8 @@ def log1mexp(x: Array) -> Array:
 def times(a: Array, b: Array) -> Array:
     """Return a b, which is zero wherever a is, even if b is infinite."""
     product = np.multiply(a, b)
+    if np.size(a) < np.size(product) and np.all(a):
+        return product
     return np.where(a == 0, 0.0, product) if np.isnan(product).any() else product
 
 

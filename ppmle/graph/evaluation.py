@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppmle.algebra.derivatives import forward
+from ppmle.algebra.fusing import fused
 from ppmle.algebra.node import Node, symbol
 from ppmle.algebra.program import Program, evaluate, hoisted
 from ppmle.algebra.views import concat
@@ -13,6 +14,7 @@ Array = np.ndarray
 
 # The elements in one intermediate array: the aim for a batch of points, and the cap for directions.
 _PIECE, _LARGEST = 60_000, 4_000_000
+_MANY = 32
 DIRECTION = "direction"
 _DEARER = {
     **dict.fromkeys(["gammaln", "erfc", "erfcx", "log_erfc", "pow", "softplus", "log1mexp"], 10),
@@ -30,6 +32,7 @@ class Data:
     def __init__(self, values: dict[Node, Array]) -> None:
         self._values = {node: np.asarray(value, float) for node, value in values.items()}
         self.symbols = tuple(values)
+        self.remembered: dict[Routine, tuple[list[Array], list[Array]]] = {}
         self.count = max((len(v) for n, v in self._values.items() if v.ndim > n.ndim), default=1)
 
     def __getitem__(self, nodes: Sequence[Node]) -> list[Array]:
@@ -82,6 +85,10 @@ class Routine:
         self._directed_width = (
             max((n.size for n in stored if DIRECTION in n.symbols), default=1) or 1
         )
+        self._quick = Program(fused(outputs, set(self.program.inputs)), self.program.inputs)
+        # What depends on a direction alone is shared by the points, if they share their basis.
+        crossed = [n.size for n in self._quick.nodes if u.symbols | {DIRECTION} <= n.symbols]
+        self._crossed_width = max(crossed, default=1) or 1
         self.directed = [False] * len(plain) + [True] * len(directed)
 
     def __call__(
@@ -91,9 +98,24 @@ class Routine:
 
         ``basis`` has shape (B, p, k), or (p, k) if the whole batch shares it.
         """
-        count, width, wide = len(u), self.width, self._directed_width
+        if len(u) < _MANY or (u[0] != u[-1]).any() or (u != u[0]).any():
+            return self._in_pieces(data, u, sets, basis)
+        # Every data set of a study starts at one point, and is evaluated there more than once.
+        asked = [np.array(x) for x in (u[0], sets, 0 if basis is None else basis)]
+        known, results = data.remembered.get(self, ([], []))
+        if not (known and all(map(np.array_equal, known, asked))):
+            results = self._in_pieces(data, u[:1], sets, basis)
+            if sum(result.size for result in results) > _LARGEST:
+                return results
+            data.remembered[self] = asked, results
+        return [result.copy() for result in results]
+
+    def _in_pieces(self, data: Data, u: Array, sets: Array, basis: Array | None) -> list[Array]:
+        """Evaluate at a point for each of ``sets``, or at one for all."""
+        count, width, wide = len(sets), self.width, self._directed_width
         columns = 1 if basis is None else basis.shape[-1]
         across = max(1, min(columns, _LARGEST // wide))
+        wide = self._crossed_width if basis is not None and basis.ndim == 2 else wide
         down = max(1, _PIECE // max(width, wide * across))
         results = [
             np.empty((count, *node.shape, columns) if directed else (count, *node.shape))
@@ -115,7 +137,7 @@ class Routine:
                         else basis[rows, :, span].transpose(2, 0, 1)
                     )
                 for result, value, node in zip(
-                    results, self._run(u[rows], along, values), self.outputs
+                    results, self._run(u[rows] if len(u) > 1 else u, along, values), self.outputs
                 ):
                     if result.ndim > node.ndim + 1:
                         np.moveaxis(result[rows, ..., span], -1, 0)[...] = value
@@ -124,7 +146,7 @@ class Routine:
         return results
 
     def _run(self, u: Array, along: Array | None, values: list[Array]) -> list[Array]:
-        results = self.program(u, along, *values)
+        results = self._quick(u, along, *values)
         if self.absorbing and any(np.isnan(result).any() for result in results):
             return self.program(u, along, *values, absorbing=True)
         return results
