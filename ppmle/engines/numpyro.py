@@ -27,12 +27,28 @@ _IMPORTS = {
     "dist": "from numpyro import distributions as dist",
     "constraints": "from numpyro.distributions import constraints",
 }
+_BETAINC = '''def betainc(a, b, x):
+    """The incomplete beta function, with differences for the derivatives that JAX lacks."""
+    regularised = jax.custom_jvp(special.betainc)
+
+    @regularised.defjvp
+    def _(primals, tangents):
+        a, b, x = primals
+        # In one call, since each takes seconds to compile.
+        near_a = a[..., None] * (1 + 1e-4 * jnp.array([0, 1, -1, 0, 0]))
+        near_b = b[..., None] * (1 + 1e-4 * jnp.array([0, 0, 0, 1, -1]))
+        f = jnp.moveaxis(regularised(near_a, near_b, x[..., None]), -1, 0)
+        by_a, by_b = (f[1] - f[2]) / (2e-4 * a), (f[3] - f[4]) / (2e-4 * b)
+        by_x = jnp.exp((a - 1) * jnp.log(x) + (b - 1) * jnp.log1p(-x) - special.betaln(a, b))
+        return f[0], by_a * tangents[0] + by_b * tangents[1] + by_x * tangents[2]
+
+    return regularised(*(jnp.asarray(value, float) for value in (a, b, x)))'''
 
 
 class NumPyroPrinter(PythonPrinter):
     engine, title, np, infinity, pi = "numpyro", "NumPyro", "jnp", "jnp.inf", "jnp.pi"
-    functions = numpy_functions("jnp")
-    reserved: ClassVar = {*RESERVED, *_IMPORTS, "jnp", "numpyro"}
+    functions: ClassVar = {**numpy_functions("jnp"), "betainc": "betainc"}
+    reserved: ClassVar = {*RESERVED, *_IMPORTS, "jnp", "numpyro", "betainc"}
 
     def native(self, x: Expr, value: Code, arguments: list[str]) -> Code:
         return call(f"{call(f'dist.{x.detail.name}', *arguments).text}.log_prob", value)
@@ -62,7 +78,8 @@ class NumPyroPrinter(PythonPrinter):
                     self.total(x),
                 )
                 self.lines.append(f'numpyro.factor("{site}", {total.text})')
-        return [*functions, self.with_data("model", [], None)]
+        functions.append(self.with_data("model", [], None))
+        return [_BETAINC] * any("betainc(" in text for text in functions) + functions
 
     def _flat(self, part: Coordinate) -> str:
         """Print a prior that has a support and no density."""

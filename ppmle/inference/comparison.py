@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ppmle.inference.saving import save
 from ppmle.report import page
 from ppmle.report.comparison_text import comparison_blocks
 from ppmle.report.layout import Layout
@@ -112,6 +113,8 @@ class Comparison:
         from ppmle.report.comparison_html import document
 
         Path(path).write_text(document(self._blocks(wide=True), self.plot()), encoding="utf-8")
+
+    save = save
 
     def __repr__(self) -> str:
         return page.to_text(self._blocks(wide=False))

@@ -1,6 +1,7 @@
 """Why a port's log-likelihood is not the model's: the usual slips, tried one after another."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations, product
 from typing import Any
 
@@ -68,16 +69,21 @@ class Diagnosis:
     def result(self) -> EngineResult:
         heights, tolerance = self._judge.heights, self._judge.tolerance
         values, singly = np.split(self._evaluate(self._given, False), [len(heights)])
-        gaps, figures = values - heights, {"density_digits": digits(values, heights, 1.0)}
-        cause = self._explained(values)
+        at_estimate = self._points[0] is self._judge.around.estimates
+        result = EngineResult(
+            DIFFERENT,
+            loglik=float(values[0]) if at_estimate else np.nan,
+            density_digits=digits(values, heights, 1.0),
+        )
+        gaps, cause = values - heights, self._explained(values)
         if not cause and np.abs(gaps).max() <= tolerance:
-            return EngineResult(SAME, constant=0.0, **figures)  # type: ignore[arg-type]
+            return replace(result, verdict=SAME, constant=0.0)
         if not cause and np.isfinite(gaps).all() and np.ptp(gaps) <= tolerance:
             constant = float(gaps.mean())
             message = f"it adds {constant:.10g}{self._recognised(constant)}"
-            return EngineResult(CONSTANT, message, constant=constant, **figures)  # type: ignore[arg-type]
+            return replace(result, verdict=CONSTANT, message=message, constant=constant)
         cause = cause or self._reparameterised() or self._located(gaps, singly)
-        return EngineResult(DIFFERENT, cause, **figures)  # type: ignore[arg-type]
+        return replace(result, message=cause)
 
     def _explained(self, values: np.ndarray) -> str | None:
         """Return what turns the model's log-likelihood into ``values``, constants aside.
@@ -119,7 +125,7 @@ class Diagnosis:
     def _located(self, gaps: np.ndarray, singly: np.ndarray) -> str:
         if not np.isfinite(gaps).all():
             return f"it has no value at {np.isinf(gaps).sum()} of the {len(gaps)} shared points"
-        summary = f"by {gaps.min():.4g} to {gaps.max():.4g} at the shared points"
+        summary = f"it differs by {gaps.min():.4g} to {gaps.max():.4g} at the shared points"
         ours = np.array([self._judge.around.loglik(point) for point in self._singly.values()])
         if not np.isfinite([ours, singly]).all():
             return summary

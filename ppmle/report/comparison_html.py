@@ -15,10 +15,11 @@ _PAGE = """<!doctype html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>ppmle: one model in several frameworks</title>
 <style>
-body {{ font: 15px/1.45 system-ui, sans-serif; max-width: 66em; margin: 2em auto; padding: 0 1em }}
+body {{ font: 15px/1.45 system-ui, sans-serif; max-width: 72em; margin: 2em auto; padding: 0 1em }}
 h1 {{ font-size: 1.4em }}
 .ppmle {{ max-width: none !important; overflow-x: auto }}
 table {{ margin: 1.2em 0 !important; white-space: nowrap }}
+td:first-child {{ white-space: normal }}
 tr {{ border-bottom: 1px solid #ddd }}
 img {{ max-width: 100% }}
 </style>

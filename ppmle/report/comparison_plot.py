@@ -1,6 +1,7 @@
 """The forest plot of a comparison."""
 
 from math import ceil
+from textwrap import fill
 
 import numpy as np
 import pandas as pd
@@ -24,9 +25,8 @@ def forest(estimates: pd.DataFrame, se: pd.DataFrame, agrees: pd.Series) -> Figu
     across = min(len(shown), 3 if len(shown) != 4 else 2)
     down = ceil(len(shown) / across)
     size = (1.2 + 2.7 * max(across, 1.5), 0.5 + down * (0.75 + 0.24 * len(estimates)))
-    figure, grid = plt.subplots(
-        down, across, figsize=size, sharey=True, squeeze=False, layout="constrained"
-    )
+    figure, grid = plt.subplots(down, across, figsize=size, sharey=True, squeeze=False)
+    figure.set_layout_engine("constrained", wspace=0.08, hspace=0.08)
     for axes, column in zip(grid.flat, shown):
         values, errors = estimates.iloc[:, column], se.iloc[:, column]
         axes.axvline(values.iloc[0], color="#bbbbbb", linewidth=0.8, zorder=0)
@@ -46,7 +46,7 @@ def forest(estimates: pd.DataFrame, se: pd.DataFrame, agrees: pd.Series) -> Figu
             margin = max(0.05 * abs(values.iloc[0]), np.ptp(values), 1e-3 * (values.iloc[0] == 0))
             axes.set_xlim(values.min() - margin, values.max() + margin)
         # The user's names are text, even where they hold dollar signs.
-        axes.set_title(str(estimates.columns[column]), fontsize=10, parse_math=False)
+        axes.set_title(fill(estimates.columns[column], 30), fontsize=10, parse_math=False)
         axes.set_yticks(range(len(estimates)), estimates.index, parse_math=False)
         axes.set_ylim(len(estimates) - 0.4, -0.6)
         axes.locator_params(axis="x", nbins=4)

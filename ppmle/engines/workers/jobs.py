@@ -20,7 +20,10 @@ def answer(
     _write("densities.json", at_once(points) or _each(density, points, job.get("lenient", False)))
     if fit is not None and job["fit"]:
         began = time.perf_counter()
-        result = fit()
+        try:
+            result = fit()
+        except Exception as error:
+            raise SystemExit(one_line(error)) from None
         _write("fit.json", {"seconds": time.perf_counter() - began, **result})
 
 

@@ -109,6 +109,8 @@ def apply(op: str, *operands: Expr | float) -> Expr:
     given = [x if isinstance(x, Expr) else number(x) for x in operands]
     args = [loosen(x) for x in given]
     result = _shortcut(op, args[0], args[-1]) or node(op, args, common_shape(args))
+    if op == "where" and args[0].op == "number":
+        result = args[1] if args[0].value else args[2]
     if all(x.op == "number" for x in args):
         result = number(result.value)
     return broadcast(result, common_shape(given))
