@@ -7,13 +7,17 @@ i.i.d. sample.
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
 from scipy.special import ndtri, ndtri_exp
@@ -28,7 +32,7 @@ from ppmle.graph.compat import no_compiler
 from ppmle.graph.densities import trace
 from ppmle.graph.evaluation import direction
 from ppmle.graph.objective import Objective
-from ppmle.graph.observations import event_axes
+from ppmle.graph.observations import event_axes, measure
 from ppmle.graph.spec import Observed
 from ppmle.numerics.likelihood import Array
 from ppmle.numerics.quadrature import Densities, expectation, invert, located
@@ -71,20 +75,9 @@ class Marginal:
                 "that are single numbers. Use ppmle.simulate to draw from the fitted model."
             )
         self._known = known_with(objective, data or {})
-        self.whole = not observed.rv.dtype.startswith("float")
-        self.shape: Shape = (1,) * observed.values.ndim
-        try:
-            self.shape = self._traced(pm.logp).shape
-        except ModelError:  # a logp that needs its value to be as long as its parameters
-            if data:
-                raise
-            self.shape = observed.values.shape
-        if len(self.shape) != observed.values.ndim:
-            raise InferenceError(f"The logp of {observed.name} has no value for each row.")
-        if np.prod(self.shape) > 1 and not data:
-            self.shape = observed.values.shape
+        self.whole = measure([observed]) == "probability"
+        self.shape, self.density = self._distinct_rows(data or {})
         self.size, self.y = int(np.prod(self.shape)), symbol(_VALUE, self.shape)
-        self.density = broadcast(self._traced(pm.logp), self.shape)
         self._log_density = self._function(self.density)
         present = (
             observed.values if observed.weights is None else observed.values[observed.weights > 0]
@@ -94,14 +87,30 @@ class Marginal:
         if self.size > 1 and not data:
             self._start = observed.values.ravel()
 
-    def _traced(self, function: Callable[[Any, Any], Any]) -> Node:
+    def _distinct_rows(self, data: Mapping[str, Array]) -> tuple[Shape, Node]:
+        """Return the smallest shape that the parameters fit into, and the log-density in it."""
+        own, name = self.observed.values.shape, self.observed.name
+        shapes = [(1,) * len(own), own]
+        if data:
+            new = {length for value in data.values() for length in value.shape}
+            shapes = sorted(product(*({1, length} | new for length in own)), key=prod)
+        for shape in shapes:
+            with suppress(ValueError, NotImplementedError):
+                if (density := self._traced(pm.logp, shape)).shape == shape:
+                    return shape, density
+        if data:
+            raise ModelError(f"The new data do not fit together in {name}.")
+        raise InferenceError(f"The logp of {name} does not have a value for each row.")
+
+    def _traced(self, function: Callable[[Any, Any], Any], shape: Shape) -> Node:
         rv, known = self.observed.rv, self._known
         blanks = {v: v.type() for v in ancestors(rv.owner.inputs, known) if v in known and v.owner}
-        at = pt.tensor(dtype=rv.dtype, shape=[1 if n == 1 else None for n in self.shape])
+        at = pt.tensor(dtype=rv.dtype, shape=[1 if n == 1 else None for n in shape])
         with warnings.catch_warnings(), no_compiler():
             warnings.simplefilter("ignore", UserWarning)
-            graph = function(clone_replace(rv, blanks) if blanks else rv, at)
-        given = {blank: known[v] for v, blank in blanks.items()} | {at: symbol(_VALUE, self.shape)}
+            alone = clone_replace(rv, blanks) if blanks else rv
+            graph = function(change_dist_size(alone, shape) if shape else alone, at)
+        given = {blank: known[v] for v, blank in blanks.items()} | {at: symbol(_VALUE, shape)}
         return trace(self.observed.name, graph, known | given)[0]
 
     def _function(self, node: Node) -> Callable[[Array, Array], Array]:
@@ -123,7 +132,7 @@ class Marginal:
 
     @cached_property
     def _landmarks(self) -> tuple[list[Node], list[Node]]:
-        """The values that the density compares its argument with, and those among them for equality."""
+        """The values that the density compares its argument with, and those that may be atoms."""
         breaks, equal = {}, {}
         for node in walk([self.density]):
             if node.op in ("ge", "gt", "eq", "maximum", "minimum"):
@@ -173,15 +182,11 @@ class Marginal:
 
     @cached_property
     def _log_cdf(self) -> Callable[[Array, Array], Array] | None:
-        try:
-            node = self._traced(pm.logcdf)
-        except (
-            NotImplementedError,
-            TypeError,
-            ValueError,
-        ):  # the second, if it is for scalars only
-            return None
-        return self._function(node) if node.shape == self.shape else None
+        # A TypeError is from a logcdf that takes scalars only.
+        with suppress(NotImplementedError, TypeError, ValueError):
+            if (node := self._traced(pm.logcdf, self.shape)).shape == self.shape:
+                return self._function(node)
+        return None
 
     def log_cdf(self, u: Array, y: Array) -> Array:
         """Return log P(Y ≤ y): PyMC's, or where it has none, the integral of the density."""

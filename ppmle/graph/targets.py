@@ -20,7 +20,21 @@ from ppmle.graph.switches import stepped_coordinates
 from ppmle.numerics.likelihood import Array, Quantities
 from ppmle.numerics.tethers import Linear
 
-_MONOTONE = frozenset("exp expm1 sigmoid softplus erf erfc tanh arctan sinh arcsinh neg".split())
+_MONOTONE = frozenset(
+    {
+        "exp",
+        "expm1",
+        "sigmoid",
+        "softplus",
+        "erf",
+        "erfc",
+        "tanh",
+        "arctan",
+        "sinh",
+        "arcsinh",
+        "neg",
+    }
+)
 _MONOTONE_WITH_A_CONSTANT = frozenset({"add", "sub", "mul"})
 _MONOTONE_IF_POSITIVE = frozenset({"log", "log1p", "sqrt", "square", "pow", "div"})
 _DEEPEST = 12
@@ -57,6 +71,8 @@ def element(node: Node, k: int, depth: int = _DEEPEST) -> Node:
 def _argument(node: Node, u: Node, lower: Array) -> Node | None:
     """Return the one argument that varies, if ``node`` is monotone in it."""
     moving = [x for x in node.args if x.symbols]
+    if node.op == "reshape" and node.shape:
+        return node.args[0]
     if len(moving) != 1 or node.op not in ELEMENTWISE or moving[0].shape != node.shape:
         return None
     (x,) = moving
@@ -71,9 +87,9 @@ def peel(node: Node, u: Node, lower: Array) -> tuple[Node, Callable[[Array], Arr
     inner = node
     while (argument := _argument(inner, u, lower)) is not None:
         inner = argument
-    blank = symbol("inner", node.shape)
+    blank = symbol("inner", inner.shape)
     outer = substitute([node], {inner: blank})
-    return inner, lambda x: evaluate(outer, {blank: x})[0] + np.zeros(np.shape(x))
+    return inner, lambda x: evaluate(outer, {blank: x})[0]
 
 
 def scalar(objective: Objective, node: Node) -> Quantities:

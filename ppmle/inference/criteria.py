@@ -28,6 +28,13 @@ def require_same_data(fits: Mapping[Any, Fit], what: str) -> None:
                 f"{name} (n = {other.nobs}) differ. Use the same rows and weights, with the "
                 "response on the same scale."
             )
+    by_measure = {fit.record.measure: name for name, fit in fits.items()}
+    if {"probability", "density"} <= by_measure.keys():
+        discrete, continuous = by_measure["probability"], by_measure["density"]
+        raise InferenceError(
+            f"{what} cannot set the probabilities of {discrete} against the density of "
+            f"{continuous}, whose height depends on the units. Compare models of one kind."
+        )
 
 
 def ic_table(*fits: Fit | Mapping[Any, Fit] | Iterable[Fit], by: str = "aic") -> pd.DataFrame:

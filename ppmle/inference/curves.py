@@ -111,7 +111,7 @@ def _curve(profiler: Profiler, each: Target, cutoff: float, points: int) -> tupl
             known, starts = np.r_[known, centre], np.vstack([starts, u])
         span = np.ptp(known) or 3 * scale
         beyond = (marks.end[:2] > End.bound) * span * [-1, 1]
-        grid = np.union1d(np.linspace(*(beyond + [known.min(), known.max()]), points), known)
+        grid = np.union1d(np.linspace(*np.add(beyond, [known.min(), known.max()]), points), known)
         nearest = np.abs(grid[:, None] - known).argmin(1)
         heights = profiler.heights([inner], grid[:, None], starts[nearest])[1]
     values = each.outer(grid)

@@ -15,6 +15,7 @@ from ppmle.graph.objective import Objective
 from ppmle.graph.targets import scalar
 from ppmle.inference import nulls, ratios
 from ppmle.inference.covariances import check_kind, check_units, clusters
+from ppmle.inference.fitted import Fitted
 from ppmle.inference.information import expected_information
 from ppmle.inference.intervals import profilable
 from ppmle.inference.profiler import Profiler
@@ -40,24 +41,33 @@ def _constrained(fit: Fit, hypothesis: Any, what: str) -> tuple[Array, float, Ar
             f"No point of the model was found with {', '.join(chosen.labels)} at those values. "
             "They may be out of range, at odds with each other, or ruled out by the data's support."
         )
-    sets, identity = fitted.problem.sets, np.eye(len(u))
-    slopes = np.vstack([target.slopes(u[None], sets, identity)[0] for target in targets])
+    # A variance has no slope in its standard deviation at zero, so look a hair away from there.
+    near, identity = u + 1e-9 * (fitted.solution.u - u), np.eye(len(u))
+    slopes = np.vstack([each.slopes(near, fitted.problem.sets, identity)[0] for each in targets])
     return u, height, slopes, profiler.joint_gauge(targets).metric.shape[1]
 
 
-def _fixed_within(null: Fit, full: Fit) -> tuple[Array, Array] | None:
-    """Where the null is the full model with ``fixed=``, return its point and what it fixes."""
-    objective, spec = (
-        full.require_model("This").objective,
-        null.require_model("This").objective.spec,
-    )
-    fixed = {variable.name for variable, _ in spec.fixed}
-    tested = np.array([objective.name_of(j).name in fixed for j in range(objective.u.size)])
+def _restricted(fitted: Fitted, slopes: Array) -> Array:
+    """Mark the coordinates that restrictions with these slopes leave no freedom of their own."""
+    slopes, held = np.nan_to_num(slopes), fitted.problem.held[0]
+    scaled = slopes * np.linalg.norm(Profiler(fitted).steps, axis=1)
+    scaled /= np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), 1e-300)
+    pinned = np.diag(np.linalg.pinv(scaled) @ scaled) > 1 - 1e-9
+    # A restriction that no regular parameter can meet falls on the edges or the integers in it.
+    rigid = slopes[~(slopes * fitted.free).any(1)]
+    return pinned | rigid.any(0) | (held & (slopes.any(0) | ~rigid.any(1).all()))
+
+
+def _reference(null: Fit, full: Fit, what: str) -> ratios.Mixture:
+    df = full.df - null.df
+    if null.fitted is None or full.fitted is None:
+        return ratios.Mixture({df: 1.0}, "Without the models, a boundary cannot be detected.")
     try:
-        u = nulls.restriction(null, objective, "This").u
-    except InferenceError:
-        return None
-    return (u, tested) if tested.sum() == full.df - null.df else None
+        found = nulls.restriction(null, full.fitted.objective, what)
+    except InferenceError:  # the null has parameters of its own
+        return ratios.by_search(null, full)
+    slopes = _parameter_slopes(full.fitted.objective, found.u, list(found.held))
+    return ratios.at_point(full.fitted, df, found.u, _restricted(full.fitted, slopes))
 
 
 def lr_test(fit: Fit, other: Any, /) -> HypothesisTest:
@@ -77,24 +87,11 @@ def lr_test(fit: Fit, other: Any, /) -> HypothesisTest:
     if not isinstance(other, Fit):
         u, height, slopes, df = _constrained(fit, other, what)
         fitted, gain = fit.require_model(what), fit.loglik - height
-        # A coordinate is restricted if the hypothesis leaves it no freedom of its own.
-        scaled = np.nan_to_num(slopes) * np.linalg.norm(Profiler(fitted).steps, axis=1)
-        tested = (
-            np.diag(np.linalg.pinv(scaled) @ scaled) > 1 - 1e-9
-        ) | ~slopes.any() & ~fitted.free
-        tested |= ~(slopes * fitted.free).any() & slopes.any(0)
-        tested |= fitted.problem.held[0] & (slopes.any(0) | (df == 0))
-        mixture = ratios.at_point(fitted, df, u, tested)
+        mixture = ratios.at_point(fitted, df, u, _restricted(fitted, slopes))
     else:
         null, full = nulls.ordered(fit, other, what)
         gain, df = full.loglik - null.loglik, full.df - null.df
-        if null.fitted is None or full.fitted is None:
-            note = "Without the models, a null on a boundary cannot be detected."
-            mixture = ratios.Mixture({df: 1.0}, note)
-        elif (placed := _fixed_within(null, full)) is not None:
-            mixture = ratios.at_point(full.fitted, df, *placed)
-        else:
-            mixture = ratios.by_search(null, full)
+        mixture = _reference(null, full, what)
     statistic = 2 * max(float(gain), 0.0)
     name, pvalue = "Likelihood-ratio test", mixture.pvalue(statistic)
     return HypothesisTest(name, statistic, df, pvalue, str(mixture), mixture.note)

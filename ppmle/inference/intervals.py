@@ -152,7 +152,7 @@ def _mention_other_maxima(
     if (outside := (plausible & ((others < lower) | (others > upper))).any(0)).any():
         names = listed(np.array(labels)[tabled][outside].tolist())
         warnings.warn(
-            f"Another maximum fits well enough to count, yet lies outside the interval for {names}, "
+            f"Another maximum fits nearly as well, yet lies outside the interval for {names}, "
             "which covers only the values around the best one. See maxima().",
             PpmleWarning,
             stacklevel=4,

@@ -189,8 +189,16 @@ def _interval(
             _MOST_DRAWS,
         )
     )
+    edges, own = support_edges(fitted), fitted.objective.coordinates
     points, weights = plausible_points(
-        fitted.problem, fitted.solution, root, support_edges(fitted), count, rng, reweigh=reweigh
+        fitted.problem,
+        fitted.solution,
+        root,
+        edges,
+        (own.lower, own.upper),
+        count,
+        rng,
+        reweigh=reweigh,
     )
     pieces = np.array_split(np.arange(len(points)), -(-len(points) * marginal.size // _WORK))
 
@@ -224,7 +232,7 @@ def _deterministic(
 
     (mean, errors, codes), (centre, spread, _) = estimated(node), estimated(inner)
     # On the scale of the linear predictor, where there is one, the estimate is nearest to normal.
-    band = outer((centre + np.outer([-z, z], spread)).reshape(2, *node.shape)).reshape(2, -1)
+    band = outer((centre + np.outer([-z, z], spread)).reshape(2, *inner.shape)).reshape(2, -1)
     columns = {"se": errors, "mean_lower": band.min(0), "mean_upper": band.max(0)}
     mean = np.where((codes == OK) | (codes == BOUNDARY), mean, np.nan)
     index = row_index(variable, node.shape, objective.spec, new=data is not None)

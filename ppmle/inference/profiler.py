@@ -1,4 +1,4 @@
-"""Profiles of one fit: ``numerics.profiles`` together with enumeration and the reporting of ends."""
+"""Profiles of one fit: ``numerics.profiles``, with enumeration and a watch for better maxima."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,11 +37,17 @@ class Profiler:
         self.fitted, self.top = fitted, float(fitted.solution.value[0])
         self.steps = spread(fitted.problem, fitted.solution)
 
+    def _finite_at(self, target: Quantities, u: Array) -> Array:
+        """Return the points, each moved off its edges if the quantity is infinite there."""
+        inward = -1e-3 * self.fitted.solution.direction * np.linalg.norm(self.steps, axis=1)
+        return np.where(np.isinf(target.value(u, np.zeros(len(u), int))), u + inward, u)
+
+    @np.errstate(all="ignore")
     def scale(self, target: Quantities) -> float:
         """Return about a standard error; zero if no continuous parameter moves the quantity."""
         u, problem = self.fitted.solution.u, self.fitted.problem
         scale = np.linalg.norm(target.slopes(u, problem.sets, self.steps))
-        value = target.value(u, problem.sets)
+        value = target.value(self._finite_at(target, u), problem.sets)
         # A correlation matrix's diagonal, say, moves by rounding error alone.
         rounding = 0.0 if isinstance(target, Linear) else 1e-14 * float(np.abs(value[0, 0]))
         if rounding < scale < np.inf:
@@ -65,7 +71,9 @@ class Profiler:
     def _enumerated(self, drop: float) -> _Origins:
         fitted, grids = self.fitted, self._grids
         if not grids:
-            return _Origins(fitted.problem, fitted.solution.u, np.array([self.top]), np.array([1]))
+            return _Origins(
+                fitted.problem, fitted.solution.u, np.array([self.top]), np.array([End.bound])
+            )
         whole, columns = Problem.of(fitted.objective.likelihood), list(grids)
         values = np.vstack([fitted.solution.u[:, columns], combinations(whole, grids, "values")])
         for _ in range(8):
@@ -100,8 +108,13 @@ class Profiler:
         metric = 1 / np.where(scales > 0, scales, 1.0)[which, None, None]
         gauge = Gauge(which[:, None], np.zeros((len(u), 1)), metric)
         gauge.centre = gauge.values(targets, u)
+        endless = gauge.centre[:, 0] == sign * np.inf
+        for k in np.flatnonzero(np.isinf(gauge.centre[:, 0])):
+            u[k] = self._finite_at(targets[which[k]], u[[k]])[0]
+            gauge.centre[k] = gauge[[k]].values(targets, u[[k]])
         limits = Limits(origins.ends[origin], gauge.centre.copy(), u.copy(), origins.height[origin])
-        if (rays := np.flatnonzero(scales[which] > 0)).size:
+        limits.end[endless] = End.infinite
+        if (rays := np.flatnonzero((scales[which] > 0) & ~endless)).size:
             problem, direction = origins.problem[origin[rays]], sign[rays, None]
             limits[rays] = self.rays(
                 problem, u[rays], targets, gauge[rays], direction, drops[which[rays]]

@@ -12,12 +12,17 @@ from ppmle.inference.fitted import Fitted
 from ppmle.inference.profiler import Profiler
 from ppmle.inference.result import Fit
 from ppmle.numerics.likelihood import Array
+from ppmle.numerics.maximise import maximise
 from ppmle.numerics.profiles import End
 from ppmle.numerics.status import UNIDENTIFIED
 from ppmle.numerics.tethers import Linear
 from ppmle.numerics.verdict import solve
 
 SIMULATE = "Use ppmle.bootstrap_lr_test."
+_IRREGULAR = (
+    "The hypothesis is about an integer, or about an edge that involves several parameters, so "
+    f"the ratio is not chi-squared. {SIMULATE}"
+)
 _SAME_HEIGHT = 2e-3  # a limit at infinity is only followed so far
 _CONE_DRAWS = 20_000
 
@@ -65,29 +70,38 @@ def _cone_weights(fitted: Fitted, u: Array, sides: Array) -> Array | None:
     return np.bincount(counts, minlength=len(bounded) + 1) / _CONE_DRAWS
 
 
+def _names(fitted: Fitted, sides: Array) -> str:
+    return ", ".join(dict.fromkeys(fitted.objective.name_of(j).name for j in np.flatnonzero(sides)))
+
+
+def _require_identified(fitted: Fitted, u: Array, sides: Array) -> None:
+    """Refuse a boundary on which parameters drop out.
+
+    A correlation that goes with its random effect's variance is harmless (Stram and Lee, 1994).
+    """
+    if fitted.objective.spec.latents or not sides.any():
+        return
+    there, here = solve(fitted.problem.hold(sides != 0, u), u[None]), fitted.solution
+    if (there.causes == UNIDENTIFIED).sum() > (here.causes == UNIDENTIFIED).sum():
+        raise InferenceError(
+            f"With {_names(fitted, sides)} on its boundary other parameters drop out, as when a "
+            f"mixture loses a component, and the ratio is nothing like chi-squared. {SIMULATE}"
+        )
+
+
 def reference(fitted: Fitted, df: int, u: Array, sides: Array, edges: int) -> Mixture:
     """Return the distribution for a null with ``df`` restrictions.
 
     ``sides`` is -1 or 1 for each coordinate that the null puts on a bound, and ``u`` is a point
     with them there. ``edges`` counts the edges of the data's support that it fixes.
     """
-    names = ", ".join(
-        dict.fromkeys(fitted.objective.name_of(j).name for j in np.flatnonzero(sides))
-    )
     note = "An edge of the data's support counts as two degrees of freedom. " * (edges > 0)
-    df, count = df + edges, np.count_nonzero(sides)
+    df, count = df + edges, int(np.count_nonzero(sides))
     if not count:
         return Mixture({df: 1.0}, note.strip())
-    note += f"The null is on the boundary of {names}."
-    if not fitted.objective.spec.latents and df > 1:
-        face = fitted.problem.hold(sides != 0, u)
-        if (solve(face, u[None]).causes == UNIDENTIFIED).sum() > (
-            fitted.solution.causes == UNIDENTIFIED
-        ).sum():
-            raise InferenceError(
-                f"With {names} on its boundary other parameters drop out, as when a mixture loses "
-                f"a component, and the ratio is then nothing like chi-squared. {SIMULATE}"
-            )
+    note += f"The null is on the boundary of {_names(fitted, sides)}."
+    if df > 1:
+        _require_identified(fitted, u, sides)
     weights = _cone_weights(fitted, u, sides) if 1 < count <= df else None
     if weights is None:
         note += " The p-value may be too large." * (count > 1)
@@ -99,10 +113,7 @@ def at_point(fitted: Fitted, df: int, u: Array, tested: Array) -> Mixture:
     """Return the distribution, given the null's estimate and the coordinates that it restricts."""
     problem, objective = fitted.problem, fitted.objective
     if (tested & (problem.held[0] | fitted.solution.walled[0])).any():
-        raise InferenceError(
-            "The hypothesis is about an integer, or about an edge that involves several "
-            f"parameters, so the ratio is not chi-squared. Use confint(). Or: {SIMULATE}"
-        )
+        raise InferenceError(_IRREGULAR)
     hair = 1e-6 * np.linalg.norm(Profiler(fitted).steps, axis=1)
     sides = tested * (1 * (problem.upper[0] - u <= hair) - (u - problem.lower[0] <= hair))
     edges = tested & support_edges(fitted)
@@ -116,34 +127,62 @@ def _bounded(fitted: Fitted) -> Array:
     return np.isfinite(likelihood.lower[0]) | np.isfinite(likelihood.upper[0])
 
 
+def _own_coordinates(null: Fit, full: Fit) -> Array:
+    """Mark the full model's coordinates that have no namesake among the null's parameters."""
+    objective, layout = full.require_model("This").objective, full.record.layout
+    shared = np.array(null.record.layout.labels)[null.record.roles != "fixed"]
+    own = np.zeros(objective.u.size, bool)
+    for name, span in objective.coordinates.spans.items():
+        new = ~np.isin(layout.labels[layout.spans[name]], shared)
+        own[span] = new if objective.coordinates.maps[name].direct else new.any()
+    return own
+
+
+def _on_bounds(fitted: Fitted, candidates: Array) -> tuple[Array, Array]:
+    """Return the best points (2C, p) with each candidate on each of its bounds, and the heights."""
+    problem, u = fitted.problem, fitted.solution.u
+    which = np.repeat(np.eye(u.size, dtype=bool)[candidates], 2, 0)
+    points = np.where(
+        which, np.tile(np.vstack([problem.lower, problem.upper]), (len(candidates), 1)), u
+    )
+    heights, finite = np.full(len(points), -np.inf), np.flatnonzero(np.isfinite(points).all(1))
+    if finite.size:
+        found = maximise(problem[0 * finite].hold(which[finite], points[finite]), points[finite])
+        points[finite], heights[finite] = found.u, found.value
+    return points, heights
+
+
 def by_search(null: Fit, full: Fit) -> Mixture:
     """Return the distribution where the null is a model of its own, such as a Poisson.
 
-    It is on a boundary if following one of the full model's other parameters to the end of its
-    range gives the null's likelihood; or, where more is restricted besides, no less than that.
+    It is on a boundary if taking one of the full model's other parameters to the end of its range
+    gives the null's likelihood; or, where more is restricted besides, no less than that.
     """
     small, large, df = null.require_model("This"), full.require_model("This"), full.df - null.df
-    shared = {(v.name, v.shape) for v in small.objective.spec.parameters}
-    owners = map(large.objective.name_of, range(len(large.free)))
-    extra = np.array([(v.name, v.shape) not in shared for v in owners])
-    if (
-        large.problem.held.sum() > small.problem.held.sum()
-        or (extra & large.solution.walled[0]).any()
-    ):
-        return at_point(large, df, large.solution.u[0], extra)  # which refuses, with the reason
+    own, u = _own_coordinates(null, full), large.solution.u[0].copy()
+    if large.problem.held.sum() > small.problem.held.sum() or (own & large.solution.walled).any():
+        raise InferenceError(_IRREGULAR)
     edges = max(int(support_edges(large).sum() - support_edges(small).sum()), 0)
-    most = 1 if df == 1 else int(_bounded(large).sum() - _bounded(small).sum()) - edges
-    extra &= ~support_edges(large) & ~large.problem.held[0] & (_bounded(large) | (df == 1))
-    sides, u, candidates = np.zeros(len(extra), int), large.solution.u[0], np.flatnonzero(extra)
-    if most > 0 and candidates.size:
-        drops = np.full(len(candidates), full.loglik - null.loglik + 0.5)
-        limits = Profiler(large).limits([Linear(x) for x in np.eye(len(u))[candidates]], drops)
-        above = limits.height - null.loglik
-        face = np.isin(limits.end, [End.bound, End.infinite]) & (above > -_SAME_HEIGHT)
-        face &= (df > 1) | (above < _SAME_HEIGHT)
-        found = np.flatnonzero(face)[np.argsort(above[face])][: min(most, df)]
-        sides[candidates[found // 2]] = 2 * (found % 2) - 1
-        if found.size:
-            u = limits.u[found[0]].copy()
-            u[candidates[found // 2]] = limits.u[found, candidates[found // 2]]
+    most = 1 if df == 1 else int(_bounded(large).sum() - _bounded(small).sum())
+    most, sides = min(most, df) - edges, np.zeros(len(u), int)
+    own &= ~support_edges(large) & ~large.problem.held[0] & (_bounded(large) | (df == 1))
+
+    def take(candidates: Array, points: Array, heights: Array) -> None:
+        above = heights - null.loglik
+        faces = (above > -_SAME_HEIGHT) & ((df > 1) | (above < _SAME_HEIGHT))
+        for k in np.flatnonzero(faces)[np.argsort(above[faces])]:
+            j = candidates[k // 2]
+            if not sides[j] and np.count_nonzero(sides) < most:
+                u[:] = u if sides.any() else points[k]
+                sides[j], u[j] = 2 * (k % 2) - 1, points[k, j]
+
+    if most > 0 and own.any():
+        take(np.flatnonzero(own), *_on_bounds(large, np.flatnonzero(own)))
+    if np.count_nonzero(sides) < most and (rest := np.flatnonzero(own & (sides == 0))).size:
+        _require_identified(large, u, sides)
+        # The end may be at infinity, or where the density cannot be evaluated.
+        drops = np.full(len(rest), full.loglik - null.loglik + 0.5)
+        limits = Profiler(large).limits([Linear(x) for x in np.eye(len(u))[rest]], drops)
+        ended = np.isin(limits.end, [End.bound, End.infinite])
+        take(rest, limits.u, np.where(ended, limits.height, -np.inf))
     return reference(large, df, u, sides, edges)

@@ -19,7 +19,8 @@ from ppmle.inference import (
     intervals,
     misspecification,
     plotting,
-    prediction, quantiles, saving,
+    prediction,
+    quantiles,
     saving,
 )
 from ppmle.inference.covariances import KINDS, check_kind, covariance_root, small_sample_factor
@@ -366,7 +367,7 @@ class Fit:
     def summary(
         self, var_names: Names = None, *, draws: int = 10_000, seed: int | None = None
     ) -> pd.DataFrame:
-        """Return each exact ``estimate`` and ``se``, beside ArviZ's summary of ``to_arviz``'s draws."""
+        """Return each exact ``estimate`` and ``se``, beside ArviZ's summary of the draws."""
         labels, values, errors, sample = self._draws(draws, seed, var_names)
         table = summarise(pd.DataFrame(sample)).set_axis(list(labels))
         return table.assign(estimate=values, se=errors)[["estimate", "se", *table.columns]]

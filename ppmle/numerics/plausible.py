@@ -20,6 +20,7 @@ def plausible_points(
     solution: Solution,
     root: Array,
     edges: Array,
+    ranges: tuple[Array, Array],
     count: int,
     rng: np.random.Generator,
     *,
@@ -28,8 +29,9 @@ def plausible_points(
     """Return about ``count`` points (N, p) around one fit, and weights that add up to one.
 
     They are normal with the covariance RR', on the log scale of a bounded coordinate, and
-    exponential inside each of the ``edges`` of the data's support. With ``reweigh`` they are
-    spread wider and weighted towards the likelihood.
+    exponential inside each of the ``edges`` of the data's support. ``ranges`` are the bounds that
+    hold whatever the data. With ``reweigh`` the points are spread wider, and weighted towards the
+    likelihood.
     """
     u, root, edge = solution.u, root[:, root.any(0)], np.flatnonzero(edges)
     regular = root.shape[1]
@@ -42,7 +44,8 @@ def plausible_points(
     z, depth = ndtri(uniform[:, :regular]), -np.log(uniform[:, regular:])
     steps = wider * z @ root.T
     steps[:, edge] = -wider * depth / problem.likelihood.gradient(u, problem.sets)[0, edge]
-    points = Chart.at(u, problem.lower, problem.upper).move(steps[None])[0]
+    lower, upper = (np.where(edges, a, b) for a, b in zip(ranges, (problem.lower, problem.upper)))
+    points = Chart.at(u, lower, upper).move(steps[None])[0]
     heights = problem.value(points[None])[0]
     feasible = np.isfinite(heights)
     if not feasible.any():

@@ -95,7 +95,7 @@ def follow(
     gauge: Gauge,
     direction: Array,
     steps: Array,
-    top: float,
+    top: float | Array,
     drop: Array,
 ) -> Limits:
     """Follow each ray until the profile is ``drop`` below ``top``.

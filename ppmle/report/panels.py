@@ -31,7 +31,7 @@ def panels(count: int, axes: Any, size: tuple[float, float]) -> tuple[Figure, li
 
 
 def name(text: Any, width: int = 40) -> dict[str, Any]:
-    """Return the arguments that set a label to the user's text: wrapped, and never as mathematics."""
+    """Return the settings of a label with the user's text: wrapped, and never as mathematics."""
     return {
         "text": textwrap.fill(str(text), width, max_lines=3, placeholder="…"),
         "parse_math": False,

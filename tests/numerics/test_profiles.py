@@ -1,0 +1,50 @@
+"""Seeded coverage of profile intervals: one batch of rays for many data sets."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+from ppmle.graph.building import build_objective
+from ppmle.graph.reading import read
+from ppmle.graph.terms import data_symbol
+from ppmle.numerics.likelihood import Problem
+from ppmle.numerics.profiles import End, follow
+from ppmle.numerics.tethers import Gauge, Linear
+from ppmle.numerics.verdict import solve
+
+COUNT = 1000
+RNG = np.random.default_rng(0)
+
+
+def pareto_coverage(df, n=60):
+    """The ratio for the minimum is n / (n - 1) times χ²(2): 0.947 for df = 2, and 0.849 for 1."""
+    return stats.chi2.cdf(stats.chi2.ppf(0.95, df) * (n - 1) / n, 2)
+
+
+@pytest.mark.parametrize(
+    ("family", "data", "truth", "j", "df", "coverage"),
+    [
+        (pm.Gamma, RNG.gamma(2, 2, (COUNT, 60)), [2, 0.5], 0, 1, 0.95),
+        (pm.Pareto, 5 + 5 * RNG.pareto(2, (COUNT, 60)), [2, 5], 1, 2, pareto_coverage(2)),
+        (pm.Pareto, 5 + 5 * RNG.pareto(2, (COUNT, 60)), [2, 5], 1, 1, pareto_coverage(1)),
+    ],
+)
+def test_coverage(family, data, truth, j, df, coverage):
+    with pm.Model() as model:
+        family("y", pm.HalfFlat("a"), pm.HalfFlat("b"), observed=data[0])
+    objective = build_objective(spec := read(model))
+    problem = Problem.of(objective.bind({data_symbol(spec.observed[0]): data}))
+    top = solve(problem, np.tile(np.array(truth, float), (COUNT, 1)))
+    gauge = Gauge(np.zeros((COUNT, 1), int), top.u[:, [j]], np.full((COUNT, 1, 1), 5.0))
+    drop, targets = np.full(COUNT, stats.chi2.ppf(0.95, df) / 2), [Linear(np.eye(2)[j])]
+    lower, upper = (
+        follow(
+            problem, top.u, targets, gauge, np.full((COUNT, 1), side), np.eye(2), top.value, drop
+        )
+        for side in (-1.0, 1.0)
+    )
+    assert (lower.end == End.found).all()
+    assert (upper.end == (End.found if family is pm.Gamma else End.bound)).all()
+    covered = (lower.values <= truth[j]) & (truth[j] <= upper.values)
+    assert stats.binomtest(covered.sum(), COUNT, coverage).pvalue > 0.01

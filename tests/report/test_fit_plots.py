@@ -1,0 +1,60 @@
+"""The plots of a fit draw the right numbers, in the user's axes, with names as plain text."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pymc as pm
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import ppmle
+from ppmle.inference.plotting import plot_data
+from tests import cases
+from tests.fitted_cases import fitted, quiet
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")
+
+
+def test_a_sample_is_drawn_against_its_distribution():
+    fit, x = fitted("gamma_groundbeef"), cases.data("gamma_groundbeef")["serving"]
+    alpha, rate = fit.record.values
+    exact, data = stats.gamma(alpha, scale=1 / rate), plot_data(fit)
+    assert_allclose(data["expected"], len(x) * np.diff(exact.cdf(data["edges"])))
+    figure, axes = plt.subplots(1, 2)
+    assert fit.plot(axes=axes) is figure
+    assert sum(bar.get_height() for bar in axes[0].patches) == len(x)
+    theoretical, empirical = axes[1].lines[0].get_data()
+    assert_allclose(theoretical, exact.ppf((np.arange(len(x)) + 0.5) / len(x)))
+    assert_allclose(empirical, np.sort(x))
+
+
+def test_a_regression_is_drawn_against_its_means():
+    fit = fitted("negbin_quine")
+    assert_allclose(fit.plot().axes[0].lines[0].get_xdata(), fit.estimates["mu"], 1e-7)
+    with pytest.raises(ppmle.InputError, match="2 matplotlib axes"):
+        fit.plot(axes=plt.subplots()[1])
+
+
+def test_a_profile_is_drawn_with_its_cut_off():
+    profile, (figure, axes) = fitted("pareto_income").profile("nu"), plt.subplots()
+    assert profile.plot(axes) is figure
+    lines = {line.get_label(): line for line in axes.lines}
+    assert "quadratic" not in lines
+    assert_allclose(lines["95% cut-off"].get_ydata(), stats.chi2.ppf(0.95, 2))
+    assert [text.get_text() for text in axes.texts] == ["bound"]
+
+
+def test_names_are_never_read_as_mathematics():
+    names = [r"$\nonsense{$ a", r"$_^$ b"]
+    with pm.Model(coords={"k": names}) as model:
+        y = np.random.default_rng(0).normal(size=(9, 2))
+        pm.Normal(names[0], pm.Flat("mu", dims="k"), 1, observed=y)
+    fit, labels = quiet(model), [f"mu[{name}]" for name in names]
+    figures = fit.plot(), fit.plot_profiles(), fit.contour(*labels, points=8).plot()
+    for figure in figures:
+        figure.draw_without_rendering()
+    assert [axes.get_xlabel() for axes in figures[1].axes] == labels
