@@ -8,6 +8,7 @@ import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,12 @@ class Definition:
                 found[given.name] = given.default is given.empty
         return {name: required for name, required in found.items() if name != "priors"}
 
+    def takes(self, argument: str) -> bool:
+        """Whether the function accepts this keyword."""
+        kinds = [given.kind for given in inspect.signature(self.function).parameters.values()]
+        takes_any = self.path is not None and inspect.Parameter.VAR_KEYWORD in kinds
+        return takes_any or argument in self.arguments
+
     def build(self, data: Any, arguments: dict[str, Any]) -> Any:
         """Call the function, and check that it returns a model."""
         if self.path is None:
@@ -61,6 +68,8 @@ def find_definition(name: str) -> Definition:
     """Return what a MODEL argument names."""
     if path := source_path(name):
         return _from_file(name, path)
+    if name.lower().endswith(".py"):
+        raise InputError(f"Name the function too, as in {name}:model.")
     known = catalogue()
     key = name.lower().replace("-", "_")
     if key not in known:
@@ -93,7 +102,7 @@ def _from_file(name: str, path: Path) -> Definition:
     del sys.modules[module.__name__]  # workers cannot import it, so it must be sent by value
     attribute = name.rpartition(":")[2]
     function = getattr(module, attribute, None)
-    if not callable(function):
+    if not isinstance(function, types.FunctionType | partial):
         raise InputError(f"{path} has no function {attribute!r}.")
     return Definition(name, function, path)
 

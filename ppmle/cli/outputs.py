@@ -112,17 +112,6 @@ def write(path: Path, writer: Callable[[Path], Any]) -> None:
         raise InputError(f"Cannot write {str(path)!r}: {error.strerror or error}.") from error
 
 
-def significant(row: Any, error: float) -> Any:
-    """Return a Series as text, with four digits or as many as show a hundredth of ``error``."""
-
-    def text(value: float) -> str:
-        ratio = abs(value) / error if error > 0 else 1e3
-        digits = 3 + math.ceil(math.log10(ratio)) if 10 < ratio < math.inf else 4
-        return "-" if math.isnan(value) else f"{value:#.{min(digits, 17)}g}".rstrip(".")
-
-    return row.map(text)
-
-
 def echo_json(document: Mapping[str, Any]) -> None:
     """Print JSON, with null for NaN and "inf" or "-inf" for an infinity."""
     click.echo(json.dumps(_plain(document), indent=2, allow_nan=False))

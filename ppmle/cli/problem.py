@@ -93,7 +93,7 @@ class Problem:
         if self.column is not None and all(d.takes_table for d in definitions):
             raise InputError(f"--column does not apply: {definitions[0].name} is given the table.")
         for name in self.arguments:
-            lacking = [d.name for d in definitions if name not in d.arguments]
+            lacking = [d.name for d in definitions if not d.takes(name)]
             # Censoring changes what the data mean, so models that are ranked must all have it.
             needed_by_all = name in ppmle.models.Limits.__annotations__
             if len(lacking) == len(definitions) or (lacking and needed_by_all):
@@ -104,9 +104,9 @@ class Problem:
                     raise InputError(f"{definition.name} needs {flag(name)}.")
 
     def _build(self, definition: Definition) -> Any:
-        arguments = {k: v for k, v in self.arguments.items() if k in definition.arguments}
+        arguments = {k: v for k, v in self.arguments.items() if definition.takes(k)}
         if definition.takes_table:
-            return definition.build(self.table, arguments)
+            return definition.build(self.table.copy(), arguments)
         for name, value in arguments.items():
             if isinstance(value, str) and _has_option(name):
                 arguments[name] = self.table[value]

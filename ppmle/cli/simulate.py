@@ -118,5 +118,5 @@ def _complete(truth: dict[str, Any], problem: Problem, model: Any, seed: int) ->
             f"--truth for {', '.join(taken)}."
         )
     if taken:
-        say("Note", f"The true {', '.join(taken)}: as estimated from the file.")
+        say("Note", f"Drawing at the file's estimates of {', '.join(taken)}.")
     return taken | truth

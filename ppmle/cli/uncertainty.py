@@ -1,9 +1,9 @@
 """The standard errors and intervals that a command was asked for."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
-from ppmle.cli.outputs import significant
 from ppmle.cli.problem import Problem
 from ppmle.errors import InputError
 
@@ -48,7 +48,7 @@ class Uncertainty:
         import pandas as pd
 
         errors = by_name(fit, fit.se(self.kind, groups))
-        columns = {"Estimate": by_name(fit, fit.estimates), f"SE ({self.kind})": errors}
+        columns = {"estimate": by_name(fit, fit.estimates), f"SE ({self.kind})": errors}
         table = pd.DataFrame(
             {k: np.concatenate([np.ravel(x) for x in v.values()]) for k, v in columns.items()},
             fit.statuses.index,
@@ -59,10 +59,9 @@ class Uncertainty:
             limits = self._intervals(fit, groups)
             pairs = dict(zip(limits.index, limits.to_numpy()))
             document["intervals"] = {"method": self.method, "level": self.level, "limits": pairs}
-            table = table.join(limits.rename(columns=str.capitalize))
+            table = table.join(limits)
             title = f"{100 * self.level:g}% {self.method} intervals"
-        # Enough digits to tell an estimate from its limits, however far from 0 they lie.
-        return document, [title, table.apply(lambda row: significant(row, row.iloc[1]), axis=1)]
+        return document, [title, table.apply(_rounded, axis=1)]
 
     def _intervals(self, fit: Any, groups: Any) -> Any:
         options: dict[str, Any] = {"groups": groups}
@@ -71,6 +70,21 @@ class Uncertainty:
         if self.method == "bootstrap" and self.replicates is not None:
             options["replicates"] = self.replicates
         return fit.confint(level=self.level, method=self.method, **options)
+
+
+def _rounded(row: Any) -> Any:
+    """Return an estimate, its SE and its limits as text, to the SE's fourth digit."""
+    error = row.iloc[1]
+
+    def text(value: float) -> str:
+        if not math.isfinite(value) or value == 0:
+            return "-" if math.isnan(value) else f"{value:g}"
+        if not 0 < error < math.inf:
+            return f"{value:.7g}"
+        extra = math.floor(math.log10(abs(value))) - math.floor(math.log10(error))
+        return f"{value:#.{min(max(4 + extra, 2), 17)}g}".rstrip(".")
+
+    return row.map(text)
 
 
 def by_name(fit: Any, dataset: Any) -> dict[str, Any]:

@@ -77,7 +77,8 @@ class Regression:
     def observe(self, family: Any, **parameters: Any) -> None:
         """Add the observed variable ``y`` to the model being declared."""
         limits = {name: _contained(name, limit) for name, limit in self.sample.limits.items()}
-        y = observe("y", family, parameters, limits, observed=self.y, dims="row")
+        rows = pm.modelcontext(None)["X"].shape[0]  # so that y follows X to new data
+        y = observe("y", family, parameters, limits, observed=self.y, dims="row", shape=rows)
         y.tag.rows = self.sample.rows
 
 

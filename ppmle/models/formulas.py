@@ -98,6 +98,8 @@ def column(data: pd.DataFrame, name: str) -> pd.Series:
     """Return the one column called ``name``."""
     try:
         found = data[name]
+    except InputError:  # a table that knows its file gives a better reason
+        raise
     except KeyError:
         known = ", ".join(map(repr, data.columns[:30]))
         raise InputError(f"The data have no column {name!r}. The columns are {known}.") from None

@@ -193,6 +193,14 @@ def test_a_spoilt_column_stops_only_its_users(read):
             use()
 
 
+def test_a_table_works_as_a_data_frame(read):
+    table = read(PLAIN.replace("income", "Net Income"))
+    assert table.dropna().copy()["net_income"].tolist() == INCOME
+    assert table.groupby("group")["Net Income"].size().tolist() == [1, 1, 2]
+    assert table.assign(one=1).describe()["one"]["count"] == 4
+    assert table.get("age") is None
+
+
 def test_a_named_encoding(read):
     content = "długość;n\n1,5;1\n".encode("cp1250")
     assert read(content, encoding="cp1250")["Długość"].tolist() == [1.5]

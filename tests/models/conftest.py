@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytensor
 import pytest
@@ -25,7 +27,8 @@ def loglik():
                 value = value.eval()
             inputs.append(model.rvs_to_values[variable])
             values.append(value)
-        with autocast_float_as("float64"):  # PyMC 5 would take the root of 2.0 in float32
+        narrowing = pytensor.config.cast_policy == "custom"  # PyMC 5 takes sqrt(2.0) in float32
+        with autocast_float_as("float64") if narrowing else nullcontext():
             total = model.logp(vars=model.observed_RVs, jacobian=False)
         with np.errstate(all="ignore"):
             return float(compile_graph(inputs, total)(*values))

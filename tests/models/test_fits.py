@@ -47,8 +47,15 @@ def test_fits_agree_with_r(case):
             np.testing.assert_allclose(found, np.array(value, dtype=float), rtol=1e-6)
 
 
-@pytest.mark.parametrize("name", FAMILIES)
-def test_no_higher_likelihood_is_found_by_scipy(name):
+def test_uniform_ends_on_the_extremes():
+    fit = ppmle.fit(models.uniform([0.3, 1.7, -2.1]), check=False)
+    assert fit.status == "boundary"
+    assert [fit.estimates["lower"], fit.estimates["upper"]] == [-2.1, 1.7]
+
+
+# Nelder-Mead stalls on an edge; those two families have exact answers above.
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name not in ("pareto", "uniform")])
+def test_scipy_finds_the_same_maximum(name):
     family = FAMILIES[name]
     x = family.draw(101)
     fit = ppmle.fit(getattr(models, name)(x, **family.arguments), check=False)
@@ -59,9 +66,9 @@ def test_no_higher_likelihood_is_found_by_scipy(name):
         return -total if np.isfinite(total) else np.inf
 
     best = optimize.minimize(loss, list(family.truth.values()), method="Nelder-Mead")
-    assert fit.status == ("boundary" if name in ("pareto", "uniform") else "ok")
+    assert fit.status == "ok"
     assert fit.loglik >= -best.fun - 1e-9
-    assert fit.loglik == pytest.approx(-best.fun, abs=0.02)
+    assert fit.loglik == pytest.approx(-best.fun, abs=1e-3)
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +116,16 @@ def test_regressions_agree_with_statsmodels(name, table):
     model = getattr(models, f"{name}_regression")(table, f"{response} ~ x + g", **options)
     beta = ppmle.fit(model, check=False).estimates["beta"].to_series()
     np.testing.assert_allclose(beta, peer(table).params[beta.index], rtol=1e-6)
+
+
+def test_predictions_for_new_rows_agree_with_statsmodels(table):
+    model = models.poisson_regression(table, "hits ~ x + g + offset(log(size))")
+    rows = table.iloc[[7, 2]]
+    found = ppmle.fit(model, check=False).predict(models.new_data(model, rows))
+    peer = smf.glm(
+        "hits ~ x + g", table, family=sm.families.Poisson(), exposure=table["size"]
+    ).fit()
+    np.testing.assert_allclose(found["mean"], peer.predict(rows, exposure=rows["size"]), rtol=1e-6)
 
 
 def test_student_t_regression_agrees_with_scipy(table):

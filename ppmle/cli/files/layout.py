@@ -54,7 +54,7 @@ def find_layout(grid: Grid, settings: Settings) -> Layout:
     if settings.header_line is None:
         heading, first = _find_heading(cells.iloc[:_WINDOW], numeric)
     elif settings.header_line and settings.header_line not in cells.index:
-        raise InputError(f"Line {settings.header_line} is blank, so it cannot be the header.")
+        raise InputError(f"Line {settings.header_line} is blank or past the end: it is no header.")
     else:
         heading, first = (
             [settings.header_line] * bool(settings.header_line),

@@ -9,6 +9,12 @@ import pandas as pd
 from ppmle.errors import InputError
 
 
+class _NoColumn(InputError, KeyError):
+    """A KeyError too, which ``DataFrame.get`` and its like expect."""
+
+    __str__ = InputError.__str__
+
+
 class Table(pd.DataFrame):
     """The table of a file, indexed by line.
 
@@ -37,7 +43,17 @@ class Table(pd.DataFrame):
     cautions: dict[str, list[str]]
     notes: list[str]
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.headings, self.unnamed, self.faults, self.cautions, self.notes = {}, set(), {}, {}, []
+
+    @property
+    def _constructor(self) -> type:  # copies and selections of rows stay tables
+        return Table
+
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(self.columns, pd.MultiIndex):
+            return super().__getitem__(key)
         if isinstance(key, str):
             key = self._usable(key)
         elif isinstance(key, list) and all(isinstance(name, str) for name in key):
@@ -63,7 +79,7 @@ def find_column(wanted: str, headings: dict[str, list[str]]) -> str:
     if len(found) > 1:
         raise InputError(f"{wanted!r} could mean any of the columns {listed(found)}.")
     if not found:
-        raise InputError(f"There is no column {wanted!r}. The columns are {listed(headings)}.")
+        raise _NoColumn(f"There is no column {wanted!r}. The columns are {listed(headings)}.")
     return found[0]
 
 
