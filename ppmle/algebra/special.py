@@ -15,7 +15,10 @@ def sigmoid(x: Array) -> Array:
 
 
 def softplus(x: Array) -> Array:
-    return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
+    small = np.exp(-np.abs(x))
+    # A logarithm, corrected for the rounding of 1 + small, is as accurate as log1p and quicker.
+    whole = 1.0 + small
+    return np.maximum(x, 0.0) + (np.log(whole) - ((whole - 1.0) - small) / whole)
 
 
 def log1mexp(x: Array) -> Array:

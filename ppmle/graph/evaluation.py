@@ -13,7 +13,7 @@ from ppmle.algebra.views import concat
 Array = np.ndarray
 
 # The elements in one intermediate array: the aim for a batch of points, and the cap for directions.
-_PIECE, _LARGEST = 60_000, 4_000_000
+_PIECE, _LARGEST = 120_000, 4_000_000
 _MANY = 32
 DIRECTION = "direction"
 _DEARER = {

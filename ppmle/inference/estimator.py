@@ -6,9 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from ppmle.algebra.node import Node
 from ppmle.graph.building import build_objective
+from ppmle.graph.evaluation import Expressions
 from ppmle.graph.objective import Objective
 from ppmle.graph.spec import Spec, Variable
+from ppmle.graph.targets import element
 from ppmle.graph.terms import data_symbol, weight_symbol
 from ppmle.inference.sources import Recipe
 from ppmle.numerics.enumeration import combinations, enumerate_maximum
@@ -71,6 +74,16 @@ class Estimator(Recipe):
             ):
                 found[self.layout.spans[variable.name]] = np.arange(span.start, span.stop)
         return found
+
+    @cached_property
+    def element_nodes(self) -> list[Node]:
+        nodes = map(self.objective.expression, self.variables)
+        return [element(node, k) for node in nodes for k in range(node.size)]
+
+    @cached_property
+    def targets(self) -> list[Quantities]:
+        """Each element as a quantity of its own."""
+        return [Expressions([x], self.objective.u, self.objective.data) for x in self.element_nodes]
 
     def values(self, u: Array) -> Array:
         return self.quantities.value(u, np.zeros(len(u), int))

@@ -10,12 +10,13 @@ from ppmle.inference.selection import check_count
 from ppmle.inference.sources import Key, Source, data_sets, stream
 from ppmle.numerics.elements import standard_errors
 from ppmle.numerics.likelihood import Array, Likelihood, Problem
+from ppmle.numerics.maximise import maximise
 from ppmle.numerics.pooling import Pooled
 from ppmle.numerics.refitting import Terrain, first_points, survey
 from ppmle.numerics.relabelling import Relabelling, exchanges, matches, symmetries
 from ppmle.numerics.spectrum import diagonal
 from ppmle.numerics.status import BOUNDARY
-from ppmle.numerics.verdict import solve
+from ppmle.numerics.verdict import judge, solve
 
 # The last part of a key says what its random numbers are for.
 DATA, STARTS, PILOT, PILOT_STARTS = range(4)
@@ -43,8 +44,9 @@ class Pilot:
         The coordinates that the data set a lower or an upper bound on (2, p).
     regular
         The coordinates (p,) whose score has mean zero: not integers, nor edges of the support.
-    scale
-        A typical error of each element.
+    scale, varies
+        A typical error of each element, and whether it is not a constant, such as the diagonal
+        of a correlation matrix.
     probe
         Numbers that depend on the data, the likelihood and the elements: a study's fingerprint.
     """
@@ -60,6 +62,7 @@ class Pilot:
     edges: Array
     regular: Array
     scale: Array
+    varies: Array
     terrain: Terrain
     group: tuple[Relabelling, ...]
     cost: float
@@ -119,11 +122,12 @@ def pilot(
             "The data that are drawn have no likelihood in the model that is fitted: they lie "
             "outside its support, or are not finite."
         )
-    found = solve(problem, first)
+    top = maximise(problem, first)
+    found = judge(problem, top)
     if starts == 1 or problem.held.all():
         terrain = Terrain(True, 0, np.zeros((0, 2, size)), first[:1])
     else:
-        terrain = survey(problem, first, estimator.hints, streams)
+        terrain = survey(problem, first, top, estimator.hints, streams)
         terrain = replace(terrain, starts=terrain.starts if starts is None else starts - 1)
 
     both = np.stack([centre, limit])
@@ -133,6 +137,7 @@ def pilot(
     errors = standard_errors(estimator.quantities.slopes(found.u, problem.sets, found.root))
     misses = np.abs(estimator.values(found.u) - estimator.values(centre[None]))
     scale = np.median(np.where(errors > 0, errors, np.nan_to_num(misses)), axis=0)
+    shifted = np.stack([first[0], first[0] * (1 - np.linspace(0.01, 0.02, size)) + 1e-3])
     probe = [
         centre,
         heights[:_SURVEYED],
@@ -152,6 +157,7 @@ def pilot(
         edges=edges,
         regular=~(edges.any(0) | found.walled.any(0) | estimator.enumerated),
         scale=np.where(scale > 0, scale, 1.0),
+        varies=(estimator.direct >= 0) | ~np.isclose(*estimator.values(shifted), 1e-14, 0),
         terrain=terrain,
         group=() if terrain.concave else _group(estimator, problem[[0]], terrain),
         cost=likelihood.cost,

@@ -1,26 +1,21 @@
 """One chunk of a study: make the replicates' data, fit them, and measure each fit."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
 
-from ppmle.graph.evaluation import Expressions
-from ppmle.graph.targets import element
 from ppmle.inference.covariances import covariance_roots
 from ppmle.inference.estimator import Estimator
 from ppmle.inference.piloting import DATA, STARTS, Pilot
+from ppmle.inference.restricting import Maxima
 from ppmle.inference.sources import Key, Recipe, Source, block_size, data_sets, stream
 from ppmle.numerics.elements import element_status, reported_point, standard_errors
-from ppmle.numerics.likelihood import Array, Problem, Quantities
-from ppmle.numerics.maximise import maximise
-from ppmle.numerics.refitting import Streams, first_points
+from ppmle.numerics.likelihood import Array, Problem
+from ppmle.numerics.refitting import first_points
 from ppmle.numerics.relabelling import align
-from ppmle.numerics.status import BOUNDARY, FAILED, OK
-from ppmle.numerics.tethers import Gauge, constrained
+from ppmle.numerics.status import FAILED, OK
 from ppmle.numerics.verdict import Solution, solve
 
 Columns = dict[str, Array]  # each with a row for each replicate
@@ -74,7 +69,7 @@ class Job(Recipe):
         effort = 1 + 10 * pilot.terrain.starts + 300 * estimator.enumerated.any()
         effort *= 10 if likelihood.walls is not None or likelihood.kinked.any() else 1
         work = (pilot.cost + 2000) * (20 + 5 * len(pilot.centre)) * effort
-        count = min(min(memory, _CHUNK_BYTES) // self.bytes_each, max(_CHUNK_WORK // work, 16))
+        count = min(min(memory, _CHUNK_BYTES) // self.bytes_each, max(_CHUNK_WORK // work, 64))
         count, block = int(np.clip(count, 1, _CHUNK_SETS)), block_size(self.source)
         return count - count % block if count > block else count
 
@@ -102,15 +97,16 @@ class Job(Recipe):
         columns.update(self._estimates(problem, solution, start))
         if self.scored:
             columns.update(self._scores(whole))
-        if self.profiled:
-            some = slice(max(self.profiled - start, 0))
-            columns["lr"] = self._ratios(
-                whole[some], solution[some], columns["codes"][some], streams
+
+        def maxima(some: slice) -> Maxima:
+            return Maxima(
+                estimator, pilot, whole[some], solution[some], columns["codes"][some], streams
             )
+
+        if self.profiled:
+            columns["lr"] = maxima(slice(max(self.profiled - start, 0))).test_truth(self.truth)
         if self.null is not None:
-            statistic = self._statistic(whole, solution, *self.null, streams)
-            edge = self._on_support(solution, columns["codes"])[:, self.null[0]]
-            columns["null"] = chdtrc(len(self.null[0]) + edge.sum(-1), statistic)
+            columns["null"] = maxima(slice(None)).test(*self.null)
         return columns
 
     def relabel(self, problem: Problem, solution: Solution) -> None:
@@ -160,71 +156,3 @@ class Job(Recipe):
             "scores": np.where(lost, np.nan, scores),
             "information": np.where(lost | (likelihood.kinked @ moves), np.nan, information),
         }
-
-    def _on_support(self, solution: Solution, codes: Array) -> Array:
-        """Mark the elements (B, m) that an edge of the data's support decides."""
-        lower, upper = self.pilot.edges
-        stopped = solution.walled | np.where(solution.direction < 0, lower, upper)
-        stopped &= (solution.causes == BOUNDARY) & ~self.estimator.enumerated
-        return (stopped @ (self.pilot.slopes != 0).T) & (codes == BOUNDARY)
-
-    def _ratios(
-        self, problem: Problem, solution: Solution, codes: Array, streams: Streams
-    ) -> Array:
-        """Return the p-value of each true element: an interval covers it at levels above 1 - p."""
-        statistics = np.full(codes.shape, np.nan)
-        for j in range(codes.shape[1] if len(codes) else 0):
-            statistics[:, j] = self._statistic(
-                problem, solution, np.array([j]), self.truth[[j]], streams
-            )
-        # Where the density jumps at the estimate, the statistic has two degrees of freedom.
-        return chdtrc(1 + self._on_support(solution, codes), statistics)
-
-    def _statistic(
-        self, problem: Problem, top: Solution, elements: Array, values: Array, streams: Streams
-    ) -> Array:
-        """Return twice the fall in the log-likelihood when some elements are held at values."""
-        estimator, columns = self.estimator, self.estimator.direct[elements]
-        if (columns < 0).any():
-            heights = self._tethered(
-                problem.hold(estimator.enumerated, top.u), top, elements, values
-            )
-        else:
-            held = np.isin(np.arange(top.u.shape[1]), columns)
-            centre = self.pilot.centre.copy()
-            centre[columns] = values
-            allowed = ((problem.lower <= centre) & (centre <= problem.upper))[:, held].all(-1)
-            problem = problem.hold(held, centre)
-            # The normal approximation predicts how the other coordinates follow.
-            root = np.nan_to_num(top.root)
-            pull = np.linalg.pinv(root[:, held]) @ (centre - top.u)[:, held, None]
-            starts = np.stack([top.u + (root @ pull)[..., 0], top.u, centre + 0 * top.u], 1)
-            starts = np.clip(starts, problem.lower[:, None], problem.upper[:, None])
-            first = starts[np.arange(len(starts)), problem.value(starts).argmax(1)]
-            if (estimator.enumerated & ~held).any():
-                heights = estimator.solve(problem, first, self.pilot.terrain, streams)[1].value
-            else:
-                heights = maximise(problem, first).value
-            heights[~allowed] = -np.inf
-        return np.where(top.status == FAILED, np.nan, 2 * np.maximum(top.value - heights, 0.0))
-
-    @cached_property
-    def _targets(self) -> Sequence[Quantities]:
-        objective = self.estimator.objective
-        nodes = map(objective.expression, self.estimator.variables)
-        return [
-            Expressions([element(node, k)], objective.u, objective.data)
-            for node in nodes
-            for k in range(node.size)
-        ]
-
-    def _tethered(self, problem: Problem, top: Solution, elements: Array, values: Array) -> Array:
-        count = len(problem)
-        metric = np.diag(1 / self.pilot.scale[elements])
-        gauge = Gauge(*(np.repeat(x[None], count, 0) for x in (elements, values, metric)))
-        centre = np.clip(self.pilot.centre, problem.lower, problem.upper)
-        # A search cannot come back from far along a ridge, so that one starts from the truth.
-        start = np.where(
-            (top.status > OK)[:, None] & np.isfinite(problem.value(centre))[:, None], centre, top.u
-        )
-        return constrained(problem, self._targets, gauge, gauge.centre, start)[1]

@@ -19,6 +19,7 @@ from ppmle.inference.covariances import check_kind
 from ppmle.inference.estimator import Estimator
 from ppmle.inference.fitting import check_seed
 from ppmle.inference.replicating import Job
+from ppmle.inference.restricting import affordable
 from ppmle.inference.running import MEMORY, Resources, check_room, open_checkpoint, run
 from ppmle.inference.selection import check_count
 from ppmle.inference.sources import Drawn, Key
@@ -41,7 +42,7 @@ def simulate(
     groups: Any = None,
     generator: Design | None = None,
     null: Mapping[str, Any] | None = None,
-    profiled: int = 2000,
+    profiled: int | None = None,
     starts: int | None = None,
     executor: Any = None,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -75,7 +76,7 @@ def simulate(
         Values for some elements, which each replicate tests by likelihood ratio: see ``power``.
     profiled
         How many replicates measure the coverage of likelihood-ratio intervals. Each costs one more
-        fit for each element.
+        fit for each element, so the default is 2,000 for a small model, and falls to 100.
     starts
         How many starts each fit has, the truth included. By default a trial on a few data sets
         decides: one, unless it finds that the likelihood has several maxima.
@@ -97,7 +98,7 @@ def simulate(
     """
     check_seed(seed)
     check_count(replicates, "replicates", 1)
-    check_count(profiled, "profiled", 0)
+    check_count(profiled or 0, "profiled", 0)
     resources, (truths, several) = Resources(executor, memory, progress), as_list(truth)
     kinds = _read_kinds(kinds, groups, priors=priors, tested=null is not None)
     options = {"priors": priors, "fixed": fixed, "weights": weights, "potentials": potentials}
@@ -117,6 +118,7 @@ def simulate(
         {} if null is None else {layout.labels[j]: x for j, x in read_null(null, layout).items()}
     )
 
+    profiled = min(map(affordable, estimators.values())) if profiled is None else profiled
     jobs, misspecified = [], generator is not None
     for k, values in enumerate(truths):
         for size, estimator in estimators.items():

@@ -16,13 +16,12 @@ from ppmle.numerics.search import search
 from ppmle.numerics.spectrum import decompose, diagonal
 from ppmle.numerics.starts import dispersed, feasible, inside
 from ppmle.numerics.status import BOUNDARY, FAILED
-from ppmle.numerics.verdict import Solution, judge
+from ppmle.numerics.verdict import Solution, collapsed, judge
 
 Streams = Callable[[int], np.random.Generator]  # a member's own random numbers
 
 FEW, MANY = 4, 16  # further starts, where lower maxima have been seen, and where higher ones have
 _SURVEYED, _ITERATIONS, _TRIES = 8, 100, 4
-_QUIET = 0.03  # more rounding noise than this marks a spike
 
 
 @dataclass(frozen=True)
@@ -77,10 +76,9 @@ def _margin(noise: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def survey(problem: Problem, first: Array, hints: Array, streams: Streams) -> Terrain:
-    """Search a few data sets from many starts."""
-    top, size = maximise(problem, first), first.shape[1]
-    members = np.flatnonzero(np.isfinite(top.value))
+def survey(problem: Problem, first: Array, top: Ascent, hints: Array, streams: Streams) -> Terrain:
+    """Search a few data sets from many starts; ``top`` is where each search from ``first`` ended."""
+    members, size = np.flatnonzero(np.isfinite(top.value)), first.shape[1]
     nothing = np.zeros((0, 2, size))
     points, owners = _scattered(problem, first, top, members[:2], 2 * _SURVEYED, hints, streams)
     hessians = problem.likelihood.derivatives(points, problem.sets[owners])[1]
@@ -92,7 +90,7 @@ def survey(problem: Problem, first: Array, hints: Array, streams: Streams) -> Te
     points, owners = _scattered(problem, first, top, members, _SURVEYED, hints, streams)
     found = maximise(problem[owners], points, _ITERATIONS)
     still = (np.abs(found.step) <= 1e-3 * np.abs(found.u)).all(-1)  # not on its way to a limit
-    peak = found.converged & still & (found.noise < _QUIET)
+    peak = found.converged & still & ~collapsed(problem[owners], found)
     gain, margin = found.value - top.value[owners], _margin(found.noise + top.noise[owners])
     rivals = np.flatnonzero(peak & (np.abs(gain) > margin))
     # A plateau, where a density has underflowed, is no rival.
@@ -126,7 +124,7 @@ def refit(
         count = terrain.starts or FEW
         points, owners = _scattered(problem, first, solution, members, count, hints, streams)
         found = maximise(problem[owners], points, _ITERATIONS)
-        waiting = found.converged & (found.noise < _QUIET)
+        waiting = found.converged & ~collapsed(problem[owners], found)
         for _ in range(_TRIES):  # from the highest down, as the highest may prove to be a spike
             bar = np.where(_sound(solution), solution.value + _margin(solution.noise), -np.inf)
             waiting &= found.value > bar[owners]
