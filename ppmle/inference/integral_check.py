@@ -26,7 +26,7 @@ from ppmle.numerics.integration.rules import GaussHermite
 from ppmle.numerics.likelihood import Array
 
 # The rows that one integral may evaluate, where each call of scipy.stats counts as many rows.
-_BUDGET, _CALL = 7e6, 4000
+_BUDGET, _CALL = 7e6, 8000
 _SPACINGS = (1.4, 0.7, 0.35, 0.175, 0.0875)  # in conditional standard deviations
 _NEGLIGIBLE = -24.0
 _STEP = 0.01
@@ -104,15 +104,14 @@ class ScipyIntegral:
 
     def __call__(self, point: Point) -> float:
         likelihood, u = self.objective.likelihood, self.objective.coordinates.locate(point)
-        gap = self._gap(u)
-        side = 1.0 * (u <= likelihood.lower[0]) - (u >= likelihood.upper[0])
-        if not np.isfinite(gap) and side.any():
+        inside, side = u, 1.0 * (u <= likelihood.lower[0]) - (u >= likelihood.upper[0])
+        if side.any():
             # A scale of zero has no density in scipy, so the comparison is made just inside.
             curvature = np.abs(np.diag(likelihood.derivatives(u[None], _FIRST)[1][0]))
             step = np.where(np.isfinite(curvature) & (curvature > 0), 0.03 / curvature**0.5, 1e-3)
             room = (likelihood.upper[0] - likelihood.lower[0]) / 10
-            gap = self._gap(u + side * np.minimum(np.maximum(step, 1e-3 * np.abs(u)), room))
-        return float(likelihood.value(u[None], _FIRST)[0] + gap)
+            inside = u + side * np.minimum(np.maximum(step, 1e-3 * np.abs(u)), room)
+        return float(likelihood.value(u[None], _FIRST)[0] + self._gap(inside))
 
     def _gap(self, u: Array) -> float:
         """Return scipy's value less ppmle's."""
@@ -125,7 +124,8 @@ class ScipyIntegral:
         centre = groups(given.z)
         if objective.joint is None or not np.isfinite(centre).all():
             return float(centre.sum() - ours[0])
-        if len(objective.ladder) > 1 and (value := self._trapezoid(given, groups, centre)):
+        affordable = len(objective.ladder) > 1 and not self.remark
+        if affordable and (value := self._trapezoid(given, groups, centre)) is not None:
             return value - float(ours[0])
         if objective.ladder != (1,):
             self.remark = " (checked up to the Laplace approximation)"

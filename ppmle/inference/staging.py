@@ -2,7 +2,7 @@
 
 The stand-in for quadrature is the Laplace approximation, and where even that is dear, the model
 with no random effects. A stand-in only proposes a point: the likelihood itself is then maximised
-and judged. Unless that gives a regular maximum or an edge, it gets the thorough search after all.
+and judged. Unless that gives a maximum with a sound integral, it gets the thorough search after all.
 """
 
 from collections.abc import Callable
@@ -10,6 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ppmle.errors import ModelError
+from ppmle.graph.latent.hierarchy import names
 from ppmle.graph.latent.objective import MarginalObjective
 from ppmle.graph.objective import Objective
 from ppmle.graph.surrogate import find_map
@@ -18,7 +20,7 @@ from ppmle.numerics.integration.marginal import Marginal
 from ppmle.numerics.likelihood import Array, Problem
 from ppmle.numerics.maximise import maximise
 from ppmle.numerics.search import Search
-from ppmle.numerics.status import BOUNDARY, UNIDENTIFIED
+from ppmle.numerics.status import NO_MAXIMUM, UNIDENTIFIED
 from ppmle.numerics.verdict import solve
 
 Searcher = Callable[[Problem, Array], Search]
@@ -31,21 +33,32 @@ _GROWTH, _RUNGS = 4.0, 25
 def staged(objective: Objective, problem: Problem, start: Array, thorough: Searcher) -> Search:
     """Search from ``start`` (p,). Any other likelihood than a marginal one goes to ``thorough``."""
     likelihood = problem.likelihood
-    if not isinstance(likelihood, Marginal) or problem.held.all():
+    if not isinstance(objective, MarginalObjective) or not isinstance(likelihood, Marginal):
         return thorough(problem, start)
-    assert isinstance(objective, MarginalObjective)
     rough = replace(problem, likelihood=likelihood.laplace())
+    found = None if problem.held.all() else _shortcut(objective, problem, rough, start, thorough)
+    if found is None or found.best.status[0] > UNIDENTIFIED or objective.doubt(found.best.u):
+        found = thorough(problem, start)
+        # Where a parameter runs off no rule settles, and the verdict already says why.
+        if found.best.status[0] != NO_MAXIMUM and (doubt := objective.doubt(found.best.u)):
+            latents = names(objective.hierarchy.continuous)
+            raise ModelError(f"{latents} cannot be integrated out: {doubt}.")
+    return found
+
+
+def _shortcut(
+    objective: MarginalObjective, problem: Problem, rough: Problem, start: Array, thorough: Searcher
+) -> Search | None:
+    """Climb from what a stand-in proposes; return None if none has a clear proposal."""
     if rough.likelihood.cost > _DEAR:
         point = find_map(rough, _from_pooled(objective, rough, start, thorough))
-        found = Search(problem, solve(problem, maximise(rough, point[None], 50).u, 50))
-    elif likelihood.ladder != (1,):
-        found = thorough(rough, start)
-        if found.others or found.best.status[0] > BOUNDARY:
-            return thorough(problem, start)
-        found = replace(found, problem=problem, best=solve(problem, found.best.u))
-    else:
-        return thorough(problem, start)
-    return found if found.best.status[0] <= UNIDENTIFIED else thorough(problem, start)
+        return Search(problem, solve(problem, maximise(rough, point[None], 50).u, 50))
+    if rough.likelihood is problem.likelihood:
+        return None
+    found = thorough(rough, start)
+    if found.others or found.best.status[0] > UNIDENTIFIED:
+        return None
+    return replace(found, problem=problem, best=solve(problem, found.best.u))
 
 
 def _from_pooled(

@@ -1,6 +1,7 @@
 """Reads a spec with latent variables into the terms of a joint density."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -115,13 +116,14 @@ class Hierarchy:
 
         A constraint on the parameters alone stays a guard. Any other makes the density zero.
         """
-        inner = [g for g in term.guards if g.condition.symbols & self._hidden]
+        guards = [self._unmasked(guard) for guard in term.guards]
+        inner = [g for g in guards if (g.condition.symbols | g.mask.symbols) & self._hidden]
         if not inner and not term.body.symbols & self._hidden:
-            return [term]
+            return [replace(term, guards=tuple(guards))]
         body = term.body
         if term.weight is not None:
             body = term.weight * where(apply("gt", term.weight, 0.0), body, 0.0)
-        outer = tuple(guard for guard in term.guards if guard not in inner)
+        outer = tuple(guard for guard in guards if guard not in inner)
         limits = [
             Term(f"the support of {term.name}", where(_broken(guard), -np.inf, 0.0))
             for guard in inner
@@ -129,6 +131,13 @@ class Hierarchy:
         ]
         conditions = Term(f"the parameters of {term.name}", constant(np.zeros(0)), outer)
         return [Term(term.name, body), *limits, conditions]
+
+    def _unmasked(self, guard: Guard) -> Guard:
+        """A parameter that a discrete latent picks must be valid whichever is picked."""
+        free_of_data = guard.condition.symbols <= self._coordinates.symbol.symbols | self.z.symbols
+        if self.k.symbols <= guard.mask.symbols and free_of_data:
+            return replace(guard, mask=constant(True, guard.mask.shape))
+        return guard
 
     def _always_holds(self, guard: Guard) -> bool:
         test = guard.condition

@@ -16,6 +16,7 @@ from ppmle.graph.objective import Objective
 from ppmle.graph.terms import Known, Term
 from ppmle.numerics.integration.elimination import TooDense
 from ppmle.numerics.integration.marginal import Marginal
+from ppmle.numerics.integration.peaks import missed_mass
 from ppmle.numerics.likelihood import Array, Likelihood
 
 # The points for each dimension that are tried in turn, by the dimensions of the largest group; and
@@ -26,6 +27,8 @@ _LADDERS = {
     3: ((5, 7, 11, 17, 25), 0),
 }
 _BUDGET = 20_000_000  # nodes times rows
+# In log-likelihood: an error that would matter, and a second peak half as heavy as the first.
+_INACCURATE, _SECOND_PEAK = 0.02, 0.4
 MOST_POINTS, MOST_NODES = 300, 100_000
 
 
@@ -132,6 +135,25 @@ class MarginalObjective(Objective):
             f"The last two quadrature rules differ by {integral.gap[0]:.2g} in log-likelihood. "
             "Set quadrature= higher, and see whether the estimates move.",
         )
+
+    def doubt(self, u: Array) -> str | None:
+        """Say why the integral at ``u`` (1, p) cannot be trusted, if ppmle chose its rule."""
+        likelihood, first = self.likelihood, np.zeros(1, int)
+        if not isinstance(likelihood, Marginal) or self.spec.quadrature is not None:
+            return None
+        missed, gap = missed_mass(likelihood, u, first), likelihood.integrate(u, first)[1].gap[0]
+        if missed.max() > _SECOND_PEAK or (len(self.ladder) > 1 and missed.sum() > _INACCURATE):
+            return (
+                "given the data it has several peaks far apart, and an integral about one would "
+                "miss the others. Where classes shift it, make it the class's whole effect with a "
+                "pm.Mixture distribution; where its sign is lost, make it positive"
+            )
+        if gap > max(_INACCURATE, 1000 * likelihood.tolerance):
+            return (
+                f"at the estimate, the two finest quadrature rules differ by {gap:.2g} in "
+                "log-likelihood. Pass quadrature= a number of points to accept an approximation"
+            )
+        return None
 
     def _described(self, adaptive: str) -> tuple[str, ...]:
         hierarchy, said = self.hierarchy, []

@@ -4,15 +4,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import prod
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from ppmle.algebra import triangles
 from ppmle.algebra.kernels import ELEMENTWISE
 from ppmle.algebra.node import Node, Shape, walk
 from ppmle.algebra.program import Program
 from ppmle.algebra.views import positions
+from ppmle.graph.tracing.opaque import Opaque
 from ppmle.numerics.integration.elimination import TooDense
 
 Array = np.ndarray
@@ -191,7 +194,9 @@ def _product(x: Pattern, node: Node, position: int) -> Pattern:
 
 def _opaque(x: Pattern, node: Node, position: int) -> Pattern:
     """An Op that loops over leading axes keeps them apart; of any other, nothing is known."""
-    op = node.attr.node.op
+    if type(node.attr).__module__ == triangles.__name__:
+        return _reduced(x, [-2] if position else [-2, -1])
+    op: Any = node.attr.node.op if isinstance(node.attr, Opaque) else None
     if hasattr(op, "scalar_op"):
         return x
     if not hasattr(op, "inputs_sig"):

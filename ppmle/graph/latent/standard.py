@@ -17,19 +17,19 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 
 from ppmle.algebra import views
-from ppmle.algebra.arithmetic import apply, where
+from ppmle.algebra.arithmetic import apply
 from ppmle.algebra.node import Node, Shape, constant, symbol
 from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.reductions import matmul, total
 from ppmle.errors import ModelError
 from ppmle.graph.densities import log_density, trace
 from ppmle.graph.guards import Guard, conditions, lift
+from ppmle.graph.latent.roots import covariance_root
 from ppmle.graph.observations import event_axes
 from ppmle.graph.spec import Variable
 from ppmle.graph.supports import natural_transform
 from ppmle.graph.terms import Known
 
-_SMALL_MATRIX = 6
 _NORMAL = -np.log(2 * np.pi) / 2
 
 
@@ -175,7 +175,7 @@ def _zero_sum(variable: Variable, z: Node, known: Known, scale: Node, *_: Node) 
 
 
 def _multivariate(variable: Variable, z: Node, known: Known, mean: Node, cov: Node) -> Standard:
-    root, size = _root(variable.name, cov), z.shape[-1]
+    root, size = covariance_root(cov), z.shape[-1]
     if root.size == size**2:
         root = views.reshape(root, (size, size))
         moved = matmul(views.reshape(z, (z.size // size, size)), views.swap(root))
@@ -186,37 +186,6 @@ def _multivariate(variable: Variable, z: Node, known: Known, mean: Node, cov: No
     density = _over_event(variable, _normal_density(z))
     value = mean + views.reshape(moved, z.shape)
     return Standard(value, density, views.broadcast(logdet, density.shape))
-
-
-def _root(name: str, cov: Node) -> Node:
-    """Return a square L with LL' = ``cov``, which stays finite where that is singular if it can."""
-    core, size = views.unbroadcast(cov), cov.shape[-1]
-    while core.op == "reshape" and core.args[0].shape[-2:] == (size, size):
-        core = core.args[0]
-    if core.op == "matmul" and core.args[0].shape[-1] == size:
-        if views.swap(core.args[0]) is core.args[1]:
-            return views.reshape(core.args[0], views.unbroadcast(cov).shape)
-    for variance, matrix in (core.args, core.args[::-1]) if core.op == "mul" else ():
-        if variance.size == 1 and matrix.shape == core.shape and size > _SMALL_MATRIX:
-            return apply("sqrt", variance + 1e-100) * _root(name, matrix)
-    if size <= _SMALL_MATRIX:
-        return _small_root(cov)
-    blank = pt.tensor(dtype="float64", shape=cov.shape)
-    return trace(name, pt.linalg.cholesky(blank), {blank: cov})[0]
-
-
-def _small_root(cov: Node) -> Node:
-    """Cholesky's recurrence. A nudge of a few ulps gives a singular matrix a root with a slope."""
-    size, columns = cov.shape[-1], list[Node]()
-    for j in range(size):
-        column = views.subscript(cov, np.s_[..., j : j + 1])
-        nudge = 2e-15 * views.subscript(column, np.s_[..., j : j + 1, :]) + 1e-100
-        for earlier in columns:
-            column = column - earlier * views.subscript(earlier, np.s_[..., j : j + 1, :])
-        pivot = apply("sqrt", views.subscript(column, np.s_[..., j : j + 1, :]) + nudge)
-        place = np.arange(size)[:, None]
-        columns.append(where(place > j, column / pivot, where(place == j, pivot, 0.0)))
-    return views.join(columns, -1)
 
 
 # The families whose value is an affine function of their coordinates.

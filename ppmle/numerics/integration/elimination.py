@@ -20,7 +20,8 @@ LARGEST_CORE = 5000
 _MOST_UPDATES = 30_000_000
 # One indexed update costs as much as this many operations within LAPACK.
 _INDEXED = 100
-_SMALL_CORE = 24
+_CALLS = 2000  # and the NumPy calls of one round, as much as this many updates
+_FEW = 4
 
 
 class TooDense(ModelError):
@@ -147,9 +148,8 @@ class Elimination:
         """Mark variables of low degree, no two of them neighbours."""
         degree = np.bincount(np.r_[rows, columns], minlength=self.size)
         rank = degree * self.size + self._shuffle
-        low, high = np.where(rank[rows] < rank[columns], [rows, columns], [columns, rows])
         chosen = remaining & (degree <= 2 * np.median(degree[remaining]) + 1)
-        chosen[high] = False
+        chosen[np.where(rank[rows] < rank[columns], columns, rows)] = False
         return chosen
 
     def _eliminate(self, remaining: Array) -> bool:
@@ -167,7 +167,9 @@ class Elimination:
         wide = len(pivots) * len(met) ** 2 / _INDEXED + len(met) ** 2
         work = min(updates, wide)
         saved = (left_over**3 - (left_over - len(pivots)) ** 3) / _INDEXED
-        if work + len(self._keys) > saved and left_over > _SMALL_CORE:
+        # Small groups keep to rounds whatever their number, since a core loops over the batch.
+        grouped = len(self.rounds) < _FEW and _FEW * len(pivots) >= left_over
+        if work + len(self._keys) + _CALLS > saved and not grouped:
             return False
         if work > _MOST_UPDATES or (wide < updates and len(met) > LARGEST_CORE):
             return False

@@ -17,7 +17,7 @@ _ITERATIONS = 80
 # Decrements. Below the first a step is taken on trust. The log-determinant is of first order in the
 # distance to the mode, so the search goes on to the second, or until rounding stops it.
 _NEAR, _EXACT = 1e-4, 1e-24
-_SHORTEST = 1e-30
+_FAR, _SHORTEST = 100.0, 1e-30
 
 
 @dataclass
@@ -45,10 +45,10 @@ class _Climb(Rows):
     logdet: Array
 
 
-def find_modes(joint: Joint, u: Array, sets: Array) -> Modes:
-    """Maximise f over z at each point."""
+def find_modes(joint: Joint, u: Array, sets: Array, shift: Array | float = 0.0) -> Modes:
+    """Maximise f over z at each point, from the usual start plus ``shift``."""
     structure, given = joint.structure, joint.at(u, sets)
-    z = given.start()
+    z = given.start() + shift
     values, slope, matrix = given.local(z)
     if joint.quadratic:
         factor = Factor(structure.plan, matrix)
@@ -88,15 +88,19 @@ def _climb(joint: Joint, u: Array, sets: Array, state: _Climb, iterations: int) 
         trial = state.z + step * state.share[:, group]
         values, slope, matrix = given.local(trial)
         gain = values - state.values
-        taken = (gain > 0.1 * state.share * decrement) | (near & (gain > -_NEAR - rounding))
+        taken = gain > 0.1 * np.minimum(state.share, 1.0) * decrement
+        taken |= near & (gain > -_NEAR - rounding)
         taken &= ~done & active[:, None] & np.isfinite(structure.totals(slope))
+        # Down an exponential, Newton's steps gain more than they promise, but are all of one size.
+        onward = np.where((gain > 0.6 * decrement) & (decrement > _FAR), 2 * state.share, 1.0)
+        back = np.where(gain > -decrement, 0.4, 0.1) * state.share
         moved = taken[:, group]
         state = _Climb(
             np.where(moved, trial, state.z),
             np.where(taken, values, state.values),
             np.where(moved, slope, state.slope),
             np.where(moved[:, structure.rows], matrix, state.matrix),
-            np.where(taken | done, 1.0, state.share * np.where(gain > -decrement, 0.4, 0.1)),
+            np.where(done, 1.0, np.where(taken, onward, back)),
             decrement,
             done,
             state.logdet,

@@ -16,6 +16,9 @@ from ppmle.numerics.integration.joint import Structure
 from ppmle.numerics.likelihood import Array
 
 _IMAGINARY = 1e-40  # a complex step: the derivative comes with no subtraction, so to full precision
+# An integrand that needs many points has a long tail, which the plain rule's nodes reach only as the
+# root of their number. So beyond this many, the rule is applied to t, where x = s sinh(t / s).
+_MANY, _STRETCH = 40, 5.0
 
 
 class Laplace:
@@ -66,7 +69,11 @@ def _grid(points: int, dimensions: int) -> tuple[Array, Array]:
     line, weights = roots_hermitenorm(points)
     index = np.array(list(product(range(points), repeat=dimensions)))
     nodes, logs = line[index], np.log(weights / weights.sum())[index].sum(1, keepdims=True)
-    return nodes, logs + np.cumsum(np.c_[np.zeros(len(nodes)), nodes**2 / 2], 1)
+    each = nodes**2 / 2
+    if points > _MANY:
+        each += np.log(np.cosh(nodes / _STRETCH))
+        nodes = _STRETCH * np.sinh(nodes / _STRETCH)
+    return nodes, logs + np.cumsum(np.c_[np.zeros(len(nodes)), each], 1)
 
 
 def _inverse_root(blocks: Array) -> Array:
