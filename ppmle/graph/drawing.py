@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from pymc.distributions.shape_utils import change_dist_size
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, graph_inputs
 
 from ppmle.algebra.node import constant, symbol
 from ppmle.algebra.program import Program
@@ -15,6 +15,8 @@ from ppmle.graph.sampling import STREAM, Sampler, Stream
 from ppmle.graph.spec import Observed, Spec, Variable
 
 Array = np.ndarray
+
+_LAGS = 8
 
 
 class Simulator:
@@ -121,3 +123,20 @@ def _stretched(observed: Observed, lengths: Mapping[int, int], replaced: Mapping
     if new == old or replaced.keys().isdisjoint(ancestors([observed.rv])):
         return observed.rv
     return change_dist_size(observed.rv, new)
+
+
+def lagged_covariate(spec: Spec) -> str | None:
+    """Name an observed series whose own past is among its covariates, which no draw changes."""
+    for observed in spec.observed:
+        y = observed.values
+        if y.ndim != 1 or len(y) < 2 * _LAGS or np.allclose(np.diff(y, 2), 0):
+            continue
+        for root in graph_inputs(observed.rv.owner.inputs):
+            x = root.data if hasattr(root, "data") else getattr(root, "get_value", tuple)()
+            if not isinstance(x, np.ndarray) or x.ndim not in (1, 2) or len(x) < len(y):
+                continue
+            x = x.reshape(len(x), -1)[: len(y)].T
+            x = x[(x != y).any(1)]  # the data themselves, in a container, may set the shape
+            if any((x[:, lag:] == y[:-lag]).all(1).any() for lag in range(1, _LAGS)):
+                return observed.name
+    return None

@@ -26,7 +26,7 @@ def shared_layout(estimators: Sequence[Estimator]) -> Layout:
         if all(e.layout.shapes.get(v.name) == v.shape for e in estimators)
     ]
     if not any(variable in first.spec.parameters for variable in kept):
-        raise InputError("The model needs a parameter that has the same shape at every n.")
+        raise InputError("A study needs a free parameter that has the same shape at every n.")
     return Layout.of(kept, first.spec.coords)
 
 

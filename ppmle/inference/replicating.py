@@ -94,7 +94,7 @@ class Job(Recipe):
             "loglik": solution.value,
             "moved": moved,
         }
-        columns.update(self._estimates(problem, solution, start))
+        columns.update(self._estimates(problem, solution))
         if self.scored:
             columns.update(self._scores(whole))
 
@@ -119,7 +119,7 @@ class Job(Recipe):
             u = self.estimator.locate(aligned[members])
             solution[members] = solve(problem[members], np.where(np.isnan(u), 0.0, u))
 
-    def _estimates(self, problem: Problem, solution: Solution, start: int) -> Columns:
+    def _estimates(self, problem: Problem, solution: Solution) -> Columns:
         estimator, quantities = self.estimator, self.estimator.quantities
         values = estimator.values(reported_point(problem, solution))
         if np.isnan(values).any():
@@ -129,7 +129,7 @@ class Job(Recipe):
         codes[:, own] = np.maximum(codes[:, own], solution.causes[:, estimator.direct[own]])
         columns = {"estimates": values, "codes": codes.astype(np.int8)}
         for kind in self.kinds:
-            seed = int(stream((*self.key, STARTS, start)).integers(2**62))
+            seed = int(stream(self.key).integers(2**62))
             roots = covariance_roots(
                 estimator.objective,
                 problem,

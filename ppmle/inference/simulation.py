@@ -10,6 +10,7 @@ import numpy as np
 import pymc as pm
 
 from ppmle.errors import InputError, PpmleWarning
+from ppmle.graph.drawing import lagged_covariate
 from ppmle.graph.guesses import first_guess
 from ppmle.graph.reading import read
 from ppmle.graph.resizing import drawable, resized, sample_size
@@ -145,6 +146,7 @@ def simulate(
         if checkpoint is None
         else open_checkpoint(checkpoint, jobs, {**settings, "n": list(specs)})
     )
+    settings.update(lagged=lagged_covariate(next(iter(makers.values()))) or "")
     results = run(jobs, replicates, resources, folder)
     study = Study(recording.record(jobs, results, layout, list(specs), settings), tuple(jobs))
     if study.problems:
@@ -217,7 +219,8 @@ def _aim(
     if limit is None and len(named) < len(spec.parameters):
         absent = ", ".join(v.name for v in spec.parameters if v.name not in named)
         raise InputError(
-            f"The estimates tend to no limit under this generator, so truth needs a value for {absent}."
+            f"truth needs a value for {absent}, since the estimates tend to no limit. Check that "
+            "the generator's data lie within the support of the model."
         )
     if limit is None:
         return source, locate(coordinates, named), np.full(coordinates.size, np.nan)

@@ -50,6 +50,11 @@ def _disagreement(record: StudyRecord) -> str | None:
 def problems(record: StudyRecord) -> tuple[str, ...]:
     """Return the reasons to doubt the study itself, as opposed to the estimator that it studies."""
     found = [_disagreement(record)]
+    if name := record.data.attrs["lagged"]:
+        found.append(
+            f"Past values of {name} are among its covariates, and were HELD FIXED while {name} was "
+            "drawn, which hides the bias of a time series. Write it with pm.AR or a scan."
+        )
     worst = max(record.cells(), key=lambda cell: (cell["status"] == FAILED).sum())
     if (share := (worst["status"] == FAILED).mean()) > _MOST_FAILED:
         found.append(

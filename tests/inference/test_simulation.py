@@ -204,6 +204,18 @@ def test_a_simulator_that_disagrees_is_flagged(shift, scale, fault):
     assert "DISAGREES" in repr(study)
 
 
+def test_a_series_is_biased_as_theory_says_and_a_fixed_lag_is_flagged():
+    y = np.random.default_rng(0).normal(size=61)
+    with pm.Model() as series:
+        pm.AR("y", [pm.Flat("rho")], sigma=1, init_dist=pm.Normal.dist(0, 1.25), observed=y)
+    row = simulate(series, {"rho": 0.6}, replicates=4000, profiled=0).summary().iloc[0]
+    assert near(row, "bias", -2 * 0.6 / 61)
+    with pm.Model() as regression:
+        pm.Normal("y", pm.Flat("rho") * y[:-1], 1, observed=y[1:])
+    with pytest.warns(PpmleWarning, match="HELD FIXED"):
+        simulate(regression, {"rho": 0.6}, replicates=10)
+
+
 def test_check_sees_a_wrong_batch(normal):
     assert normal.check(1).agrees
     data = normal.record.data.assign(loglik=normal.record.data["loglik"] - 1e-3)
