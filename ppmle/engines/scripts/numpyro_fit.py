@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 from jax.flatten_util import ravel_pytree
 from numpyro.infer.util import constrain_fn, log_density, unconstrain_fn
@@ -31,17 +32,22 @@ def maximise(model: Callable, data: dict, start: dict) -> dict:
         return -log_density(model, (), data, sites(x, deterministic=False))[0]
 
     gradient = jax.jit(jax.grad(loss))
-    exact = jax.jit(jax.hessian(loss))
 
-    def hessian(x: jax.Array) -> jax.Array:
-        try:
-            return exact(x)
-        except (NotImplementedError, ValueError):  # JAX lacks some second derivatives
-            steps = 1e-5 * jnp.eye(len(x))
-            return jnp.stack([gradient(x + h) - gradient(x - h) for h in steps]) / 2e-5
+    def hessian(at: jax.Array) -> np.ndarray:
+        # Differences of the gradient: jax.hessian lacks some second derivatives, and takes
+        # minutes to compile others, such as the beta function's.
+        x = np.asarray(at)
+        step = longest = 1e-4 * np.maximum(np.abs(x), 1)
+        for _ in range(3):  # each pass fits the steps to the curvature that the last one found
+            ends = [(x + h, x - h) for h in np.diag(step)]
+            rows = [np.subtract(gradient(a), gradient(b)) / np.sum(a - b) for a, b in ends]
+            with np.errstate(all="ignore"):
+                fitted = np.nan_to_num(1e-4 / np.sqrt(np.abs(np.diag(rows))), nan=0)
+            step = np.clip(fitted, np.maximum(step / 1e4, 100 * np.spacing(np.abs(x))), longest)
+        return (np.array(rows) + np.transpose(rows)) / 2
 
     @jax.jit
-    def search(x: jax.Array, curvature: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def search(x: jax.Array, curvature: np.ndarray) -> tuple[jax.Array, jax.Array]:
         # BFGS begins as if the Hessian were the identity, so it is given axes in which it is.
         size = jnp.sqrt(jnp.abs(jnp.diag(curvature)))
         size = jnp.where(size > 0, size, 1)
@@ -66,8 +72,10 @@ def maximise(model: Callable, data: dict, start: dict) -> dict:
             break
 
     @jax.jit
-    def errors(x: jax.Array, curvature: jax.Array) -> dict:
-        root = jnp.linalg.inv(jnp.linalg.cholesky(curvature))
+    def errors(x: jax.Array, curvature: np.ndarray) -> dict:
+        free = jnp.diag(curvature) != 0  # the others have reached a bound, and are held there
+        held = jnp.where(jnp.outer(free, free), curvature, jnp.eye(len(x)))
+        root = jnp.linalg.inv(jnp.linalg.cholesky(held)) * free
         estimates, restore = ravel_pytree(sites(x))
         slopes = jax.jacfwd(lambda x: ravel_pytree(sites(x))[0])(x)
         # At a bound the transform flattens out, and would give a tiny error with no meaning.
