@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pymc as pm
@@ -31,9 +31,8 @@ from ppmle.errors import InferenceError, ModelError
 from ppmle.graph.compat import no_compiler
 from ppmle.graph.densities import trace
 from ppmle.graph.evaluation import direction
-from ppmle.graph.objective import Objective
 from ppmle.graph.observations import event_axes, measure
-from ppmle.graph.spec import Observed
+from ppmle.graph.spec import Observed, Spec
 from ppmle.numerics.likelihood import Array
 from ppmle.numerics.quadrature import Densities, expectation, invert, located
 
@@ -42,11 +41,24 @@ _WITH_ATOMS = ("CensoredRV", "_HurdleRV", "DiracDeltaRV")
 _MOST_BREAKS = 40
 
 
-def known_with(objective: Objective, data: Mapping[str, Array]) -> dict[Any, Node]:
+class Scope(Protocol):
+    """A model's variables as expressions in some coordinates. An ``Objective`` is one."""
+
+    @property
+    def spec(self) -> Spec: ...
+
+    @property
+    def u(self) -> Node: ...
+
+    @property
+    def known(self) -> dict[Any, Node]: ...
+
+
+def known_with(scope: Scope, data: Mapping[str, Array]) -> dict[Any, Node]:
     """Return expressions for the model's variables, with other values in some ``pm.Data``."""
-    spec = objective.spec
+    spec = scope.spec
     observed = {variable.rv: constant(variable.values) for variable in spec.observed}
-    return objective.known | observed | {spec.data[name]: constant(x) for name, x in data.items()}
+    return scope.known | observed | {spec.data[name]: constant(x) for name, x in data.items()}
 
 
 class Marginal:
@@ -61,20 +73,20 @@ class Marginal:
     """
 
     def __init__(
-        self, objective: Objective, observed: Observed, data: Mapping[str, Array] | None = None
+        self, scope: Scope, observed: Observed, data: Mapping[str, Array] | None = None
     ) -> None:
-        self.observed, self.u = observed, objective.u
-        if objective.spec.latents:
+        self.observed, self.u = observed, scope.u
+        if any(variable.rv not in scope.known for variable in scope.spec.latents):
             raise InferenceError(
-                f"The rows of {observed.name} share latent variables, so no row has a distribution "
-                "of its own here. Use ppmle.simulate to draw from the fitted model."
+                f"The rows of {observed.name} share latent variables, and this needs independent "
+                "rows. predict() and residuals() work given the groups' effects."
             )
         if event_axes(observed.rv):
             raise InferenceError(
                 f"One draw of {observed.name} is a whole vector or series, and this needs rows "
                 "that are single numbers. Use ppmle.simulate to draw from the fitted model."
             )
-        self._known = known_with(objective, data or {})
+        self._known = known_with(scope, data or {})
         self.whole = measure([observed]) == "probability"
         self.shape, self.density = self._distinct_rows(data or {})
         self.size, self.y = int(np.prod(self.shape)), symbol(_VALUE, self.shape)

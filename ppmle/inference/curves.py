@@ -15,8 +15,9 @@ from ppmle.inference.profiler import Profiler
 from ppmle.inference.progress import showing_progress
 from ppmle.inference.selection import Names, Selection, check_count, check_level, read_numbers
 from ppmle.numerics.elements import standard_errors
-from ppmle.numerics.likelihood import Array
+from ppmle.numerics.likelihood import Array, Quantities
 from ppmle.numerics.profiles import End
+from ppmle.numerics.tethers import Gauge
 from ppmle.report.profile_record import Contour, Profile
 
 if TYPE_CHECKING:
@@ -145,7 +146,7 @@ def plot_profiles(
 
 
 def contour(
-    fit: "Fit", x: str, y: str, *, levels: Sequence[float] = (0.68, 0.95), points: int = 60
+    fit: "Fit", x: str, y: str, *, levels: Sequence[float] = (0.68, 0.95), points: int = 80
 ) -> Contour:
     """Return joint confidence regions for two elements, with all the others profiled out.
 
@@ -178,17 +179,10 @@ def contour(
     # Each edge that the pair can pin down, with no regular parameter to hide it, counts twice.
     regular = gauge.slopes(inner, fitted.solution.u)[0] @ (profiler.steps * fitted.free[:, None])
     df = 2 + min(support_edges(fitted).sum(), 2 - np.linalg.matrix_rank(regular, 1e-6))
-    cutoffs, angle = chdtri(df, 1 - chances), np.linspace(0, 2 * np.pi, points, endpoint=False)
-    direction = np.tile(np.c_[np.cos(angle), np.sin(angle)], (len(chances), 1))
-    every, drops = np.zeros(len(direction), int), np.repeat(cutoffs / 2, points)
+    cutoffs = chdtri(df, 1 - chances)
     with showing_progress("Profiling"):
-        problem, u = fitted.problem[every], fitted.solution.u[every]
-        limits = profiler.rays(problem, u, inner, gauge[every], direction, drops)
-    if (limits.end >= End.failed).any():
-        message = "Part of a contour could not be found, and is left as a gap."
-        warnings.warn(message, PpmleWarning, stacklevel=2)
-    limits.values[limits.end > End.bound] = np.nan
-    outline = np.stack([t.outer(v) for t, v in zip(targets, limits.values.T)], -1)
+        found = _outlines(profiler, inner, gauge, cutoffs, points)
+    outline = np.stack([each.outer(found[..., k]) for k, each in enumerate(targets)], -1)
     root = fit.covariance_root(fit.select(labels))
     return Contour(
         names=(labels[0], labels[1]),
@@ -196,5 +190,40 @@ def contour(
         cov=root @ root.T,
         levels=chances,
         cutoffs=cutoffs,
-        points=outline.reshape(len(chances), points, 2),
+        points=outline,
     )
+
+
+def _outlines(
+    profiler: Profiler, targets: Sequence[Quantities], gauge: Gauge, cutoffs: Array, points: int
+) -> Array:
+    """Return points (levels, points, 2) around the estimate; NaN where a region is open.
+
+    Half are on evenly spread rays, and the rest divide the longest gaps that those leave.
+    """
+    fitted, count, failed = profiler.fitted, len(cutoffs), False
+    angles, found = np.zeros((count, 0)), np.zeros((count, 0, 2))
+    new = np.tile(np.linspace(0, 2 * np.pi, points - 2 * (points // 4), endpoint=False), (count, 1))
+    for _ in range(3):
+        every, drops = np.zeros(new.size, int), np.repeat(cutoffs / 2, new.shape[1])
+        direction = np.c_[np.cos(new.ravel()), np.sin(new.ravel())]
+        problem, u = fitted.problem[every], fitted.solution.u[every]
+        limits = profiler.rays(problem, u, targets, gauge[every], direction, drops)
+        limits.values[limits.end > End.bound] = np.nan
+        failed |= bool((limits.end >= End.failed).any())
+        angles, found = (
+            np.hstack([angles, new]),
+            np.hstack([found, limits.values.reshape(count, -1, 2)]),
+        )
+        order = np.argsort(angles, 1)
+        angles, found = (
+            np.take_along_axis(angles, order, 1),
+            np.take_along_axis(found, order[..., None], 1),
+        )
+        gaps = np.linalg.norm((np.roll(found, -1, 1) - found) @ gauge.metric[0].T, axis=-1)
+        middles = angles + np.diff(angles, axis=1, append=2 * np.pi) / 2
+        new = np.take_along_axis(middles, np.argsort(-gaps, 1)[:, : points // 4], 1)
+    if failed:
+        message = "Part of a contour could not be found, and is left as a gap."
+        warnings.warn(message, PpmleWarning, stacklevel=3)
+    return found

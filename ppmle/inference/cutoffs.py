@@ -13,6 +13,8 @@ from ppmle.numerics.likelihood import Array, Quantities
 from ppmle.numerics.status import BOUNDARY
 from ppmle.numerics.tethers import Gauge, constrained
 
+# Below this share of a standard error, what an edge adds to the uncertainty can be ignored.
+MINOR = 0.5
 _REPLICATES = 999
 
 
@@ -49,7 +51,8 @@ def cutoffs(
     """Return the cut-off for each quantity; ``steps`` are as from ``numerics.profiles.spread``.
 
     It is χ²(1) as a rule. A quantity that only support edges move converges faster than any other:
-    for one edge the ratio tends to χ²(2), and otherwise it is simulated. For a change point the
+    for one edge the ratio tends to χ²(2). It is simulated for several edges, and where an edge
+    matters beside regular parameters. For a change point the
     ratio tends to the larger of two χ²(2) variables (Hansen, Econometrica 68, 2000).
     """
     found = np.full(len(targets), chdtri(1, 1 - level))
@@ -59,12 +62,12 @@ def cutoffs(
         return found
     for k, target in enumerate(targets):
         slopes = np.nan_to_num(target.slopes(solution.u, sets, np.eye(len(edges)))[0, 0])
-        regular = np.linalg.norm((slopes * fitted.free) @ steps)
-        moving = (slopes != 0) & (edges | walled)
-        scale = np.linalg.norm(slopes @ steps)
-        if regular > 1e-6 * scale:
+        moving, scale = (slopes != 0) & (edges | walled), np.linalg.norm(slopes @ steps)
+        # An edge's standard deviation is twice the step that costs a half.
+        regular, edge = (np.linalg.norm((slopes * x) @ steps) for x in (fitted.free, 2 * moving))
+        if regular > 0 and edge < MINOR * regular:
             continue
-        if moving.sum() == 1 and not walled.any():
+        if moving.sum() == 1 and not walled.any() and regular < 1e-6 * edge:
             found[k] = chdtri(2, 1 - level)
         elif moving.any():
             found[k] = max(found[k], _simulated(fitted, target, scale, level, seed))
@@ -77,7 +80,7 @@ def _simulated(fitted: Fitted, target: Quantities, scale: float, level: float, s
     """Return a quantile of the likelihood ratio for the true value, in data drawn from the fit."""
     count, ratios = max(_REPLICATES, int(20 / (1 - level))), []
     truth = target.value(fitted.solution.u, fitted.problem.sets)
-    what = "The cut-off for a quantity on several edges"
+    what = "The cut-off for a quantity that an edge moves"
     for batch in replicas(fitted, count, np.random.default_rng(seed), what):
         size = len(batch.problem)
         values = np.tile(truth, (size, 1))

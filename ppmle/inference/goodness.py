@@ -11,6 +11,7 @@ from scipy.special import ndtri
 from ppmle.errors import InferenceError, InputError
 from ppmle.graph.marginals import Marginal
 from ppmle.graph.spec import Observed, Spec, Variable
+from ppmle.inference.conditioning import scope_of
 from ppmle.inference.cutoffs import support_edges
 from ppmle.inference.fitted import Fitted
 from ppmle.inference.progress import showing_progress
@@ -58,7 +59,8 @@ def residuals(fit: "Fit", var_name: str | None = None, *, seed: int | None = Non
     """Return quantile residuals, Φ⁻¹(F(y)), which are standard normal if the model is right.
 
     For a count or a censored value, F is drawn uniformly across its jump (Dunn and Smyth, 1996).
-    A missing row gets NaN.
+    A missing row gets NaN. Random effects are taken at their modes, which leaves the residuals a
+    little too small.
 
     Parameters
     ----------
@@ -69,8 +71,8 @@ def residuals(fit: "Fit", var_name: str | None = None, *, seed: int | None = Non
     fitted, rng = fit.require_model(what), generator(seed, fit.record.seed)
     spec = fitted.objective.spec
     observed = observed_named(spec, var_name, what)
-    marginal, data = Marginal(fitted.objective, observed), observed.values[None]
-    p = probabilities(fitted, marginal, fitted.solution.u, data, rng)[0]
+    scope, at = scope_of(fitted)
+    p = probabilities(fitted, Marginal(scope, observed), at, observed.values[None], rng)[0]
     values, shape = np.where(present(observed), ndtri(p), np.nan), observed.values.shape
     if observed.kept is not None:
         shape, found, values = observed.kept.shape, values, np.full(observed.kept.size, np.nan)

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from ppmle.errors import InferenceError
 from ppmle.graph import moments
 from ppmle.graph.marginals import Marginal
+from ppmle.inference.conditioning import scope_of
 from ppmle.inference.fitted import Fitted
 from ppmle.inference.goodness import observed_named, probabilities
 from ppmle.numerics.elements import standard_errors
@@ -52,7 +53,8 @@ def plot_data(fit: "Fit", var_name: str | None = None) -> dict[str, Array]:
         fitted = fit.require_model("A plot of one variable")
         observed = observed_named(fitted.objective.spec, var_name, "A plot")
         fit.require_maximum("A plot of the fitted distribution")
-        return _against_data(fitted, Marginal(fitted.objective, observed), fit.record.seed)
+        scope, at = scope_of(fitted)
+        return _against_data(fitted, Marginal(scope, observed), at, fit.record.seed)
     for observed in fit.fitted.objective.spec.observed if fit.fitted else ():
         with suppress(InferenceError):
             return plot_data(fit, observed.name)
@@ -66,8 +68,8 @@ def plot_data(fit: "Fit", var_name: str | None = None) -> dict[str, Array]:
     }
 
 
-def _against_data(fitted: Fitted, marginal: Marginal, seed: int) -> dict[str, Array]:
-    observed, u, rng = marginal.observed, fitted.solution.u, np.random.default_rng(seed)
+def _against_data(fitted: Fitted, marginal: Marginal, u: Array, seed: int) -> dict[str, Array]:
+    observed, rng = marginal.observed, np.random.default_rng(seed)
     counts = np.ones(observed.values.shape) if observed.weights is None else observed.weights
     rows, y, counts = np.flatnonzero(counts), observed.values.ravel(), counts.ravel()
     smooth = not marginal.whole and not (marginal.atoms(u) == y.reshape(-1, marginal.size)).any()

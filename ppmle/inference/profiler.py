@@ -1,7 +1,7 @@
 """Profiles of one fit: ``numerics.profiles``, with enumeration and a watch for better maxima."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from ppmle.inference.fitted import Fitted
 from ppmle.numerics.enumeration import combinations, placed
 from ppmle.numerics.likelihood import Array, Problem, Quantities
 from ppmle.numerics.maximise import maximise
-from ppmle.numerics.profiles import HIGHER, End, Limits, follow, spread
+from ppmle.numerics.profiles import HIGHER, End, Limits, follow, retreat, spread
 from ppmle.numerics.status import FAILED
 from ppmle.numerics.tethers import Gauge, Linear, constrained
 from ppmle.numerics.verdict import solve
@@ -34,8 +34,15 @@ class Profiler:
     """Profiles scalar quantities of a fit that has a maximum, or a finite limit for one."""
 
     def __init__(self, fitted: Fitted) -> None:
-        self.fitted, self.top = fitted, float(fitted.solution.value[0])
-        self.steps = spread(fitted.problem, fitted.solution)
+        self.top, u = float(fitted.solution.value[0]), retreat(fitted.problem, fitted.solution)
+        self.fitted = replace(fitted, solution=replace(fitted.solution, u=u))
+        self.steps = spread(fitted.problem, self.fitted.solution)
+        self._onwards = (fitted.solution.u - u)[0]
+
+    def _runs_off(self, target: Quantities, scale: float) -> float:
+        """Return the side on which a quantity is known to have no limit, or else zero."""
+        change = float(target.vector @ self._onwards) if isinstance(target, Linear) else 0.0
+        return np.sign(change) if abs(change) > 4 * scale else 0.0
 
     def _finite_at(self, target: Quantities, u: Array) -> Array:
         """Return the points, each moved off its edges if the quantity is infinite there."""
@@ -109,6 +116,7 @@ class Profiler:
         gauge = Gauge(which[:, None], np.zeros((len(u), 1)), metric)
         gauge.centre = gauge.values(targets, u)
         endless = gauge.centre[:, 0] == sign * np.inf
+        endless |= np.array(list(map(self._runs_off, targets, scales)))[which] == sign
         for k in np.flatnonzero(np.isinf(gauge.centre[:, 0])):
             u[k] = self._finite_at(targets[which[k]], u[[k]])[0]
             gauge.centre[k] = gauge[[k]].values(targets, u[[k]])

@@ -12,12 +12,11 @@ from ppmle.errors import InputError
 from ppmle.graph.marginals import Marginal
 from ppmle.graph.targets import Target
 from ppmle.inference.intervals import check_method, profile_intervals
-from ppmle.inference.prediction import determined, marginal_at, row_index
+from ppmle.inference.new_rows import marginal_at, row_index, screen
 from ppmle.inference.profiler import Profiler
 from ppmle.inference.selection import check_level, read_numbers
 from ppmle.numerics.elements import standard_errors
 from ppmle.numerics.likelihood import Array, Problem
-from ppmle.numerics.status import UNIDENTIFIED
 
 if TYPE_CHECKING:
     from ppmle.inference.result import Fit
@@ -101,7 +100,9 @@ def quantile(
     chances = read_numbers(p, "p")[:, None]
     if not ((chances > 0) & (chances < 1)).all():
         raise InputError(f"p must lie between 0 and 1, but it is {p!r}.")
-    fitted, marginal = marginal_at(fit, var_name, data, "A quantile")
+    fit.require_maximum(what := "A quantile")
+    fitted = fit.require_model(what)
+    marginal = marginal_at(fitted.objective, var_name, data, what)
     u, problem, profiler = fitted.solution.u, fitted.problem, Profiler(fitted)
     root, z = fit.coordinate_root(kind, groups)[0][None], ndtri((1 + level) / 2)
     found, scale = marginal.quantile(u, chances), np.linalg.norm(profiler.steps, axis=1)
@@ -115,8 +116,9 @@ def quantile(
     values, errors = found.ravel(), np.full(found.size, np.nan)
     if not marginal.whole:
         errors = standard_errors(every.slopes(u, problem.sets, root)[0])
-    known = determined(fitted, lambda x: every.value(x[None], problem.sets)[0], values, errors)
-    errors[(errors == 0) | ~known] = np.nan
+    known, errors = screen(
+        fitted, u[0], lambda x: every.value(x[None], problem.sets)[0], values, errors
+    )
     if marginal.whole:
         limits = np.array([_count_limit(every, u, root, side * z) for side in (1, -1)])
     elif method == "wald":
@@ -138,8 +140,7 @@ def quantile(
         ].values.T
     columns = {"estimate": values, "se": errors, "lower": limits[0], "upper": limits[1]}
     table = pd.DataFrame(columns, index)
-    if (fitted.solution.causes == UNIDENTIFIED).any():
-        table.iloc[~known] = np.nan
+    table.iloc[~known] = np.nan
     return table
 
 

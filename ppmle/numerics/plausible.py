@@ -23,7 +23,6 @@ def plausible_points(
     ranges: tuple[Array, Array],
     count: int,
     rng: np.random.Generator,
-    *,
     reweigh: bool,
 ) -> tuple[Array, Array]:
     """Return about ``count`` points (N, p) around one fit, and weights that add up to one.

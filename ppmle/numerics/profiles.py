@@ -13,12 +13,14 @@ import numpy as np
 from ppmle.numerics.batches import Rows
 from ppmle.numerics.chart import Chart
 from ppmle.numerics.likelihood import Array, Problem, Quantities
+from ppmle.numerics.maximise import maximise
 from ppmle.numerics.spectrum import diagonal
-from ppmle.numerics.status import BOUNDARY, OK
+from ppmle.numerics.status import BOUNDARY, NO_MAXIMUM, OK
 from ppmle.numerics.tethers import SLACK, Gauge, settle
 from ppmle.numerics.verdict import Solution
 
 HIGHER = 1e-4  # a gain in log-likelihood that counts as a better maximum
+_LEVEL = 1e-3  # a drop that is lost within any interval
 _CLOSE, _ROUNDS = 1e-5, 150
 _FAR = 1e4  # in standard errors: how far a level profile is followed
 _MOST_ELEMENTS = 4_000_000  # in the Hessians of one batch
@@ -60,6 +62,29 @@ def spread(problem: Problem, solution: Solution) -> Array:
         own = np.where((own > 0) & np.isfinite(own), own, size)
         own = np.where(causes == BOUNDARY, own, np.minimum(own, size))
     return np.hstack([solution.root[0], np.diag(own * ((causes != OK) & ~problem.held[0]))])
+
+
+@np.errstate(all="ignore")
+def retreat(problem: Problem, solution: Solution) -> Array:
+    """Return one fit's point, brought back from far out on a level ridge to where it is as high.
+
+    A search that runs off may stop at 1e20, from where no step of any one size finds the limit.
+    """
+    u, side = solution.u, solution.direction
+    running = (solution.causes == NO_MAXIMUM) & (side != 0) & ~problem.held
+    ahead, behind = (np.where(way > 0, problem.upper, problem.lower) for way in (side, -side))
+    base = np.where(np.isfinite(ahead), ahead, np.where(np.isfinite(behind), behind, 0.0))
+    level = u
+    for _ in range(300 * running.any()):
+        back = np.where(running, base + (u - base) * np.where(np.isfinite(ahead), 10, 0.1), u)
+        if not ((problem.lower <= back) & (back <= problem.upper)).all() or (back == u).all():
+            break
+        found = maximise(problem.hold(running, back), back, 30)
+        u, drop = found.u, solution.value[0] - found.value[0]
+        if not drop < 0.1 + 10 * found.noise[0]:  # the way back may lead through rounding noise
+            break
+        level = u if drop < _LEVEL else level
+    return level
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter, MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from scipy.special import ndtri
 
 from ppmle.report.panels import ALARM, DATA, GUIDE, MODEL, label, panels
@@ -30,8 +30,11 @@ def _logarithmic(axes: Axes, *which: str) -> None:
     for side in which:
         axes.set(**{f"{side}scale": "log"})
         axis = getattr(axes, f"{side}axis")
+        low, high = axis.get_data_interval()
         axis.set_major_formatter("{x:g}")
-        axis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.4)))
+        axis.set_minor_formatter(NullFormatter())
+        if 0 < high < 300 * low:
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
 
 
 def _histogram(axes: Axes, data: Data) -> None:

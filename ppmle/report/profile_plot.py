@@ -81,5 +81,12 @@ def draw_contour(contour: Contour, axes: Any = None) -> Figure:
     panel.plot(*contour.estimate, "+", color=ALARM, markersize=9, label="estimate")
     panel.locator_params(nbins=6)
     label(panel, *contour.names, width=50)
-    panel.legend(frameon=False, fontsize=9)
+    panel.legend(
+        frameon=False,
+        fontsize=9,
+        ncols=4,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        columnspacing=1,
+    )
     return figure

@@ -67,6 +67,14 @@ def test_an_edges_uncertainty_reaches_the_prediction_interval():
     assert np.isnan(row.se)
 
 
+def test_a_quantile_near_an_edge_is_as_uncertain_as_the_edge():
+    fit = fitted("pareto_income")
+    near, far = fit.quantile([1e-4, 0.5]).itertuples()
+    assert np.isnan(near.se)
+    assert near.lower == pytest.approx(fit.confint("nu")["lower"]["nu"], abs=0.2)
+    assert far.se == pytest.approx(far.estimate * np.log(2) / fit.record.values[0] / 250**0.5)
+
+
 def test_a_mean_that_does_not_exist_is_nan():
     (row,) = quiet(models.cauchy(stats.cauchy.rvs(size=200, random_state=0))).predict().itertuples()
     assert np.isnan(row.mean)
@@ -80,6 +88,27 @@ def test_along_a_ridge_only_some_rows_are_predicted():
     table = quiet(model).predict({"X": [[5, 10], [5, 0]]})
     assert table["mean"][0] == pytest.approx(5 * (x[:, 0] @ y) / 28)
     assert table.iloc[1].isna().all()
+
+
+def test_a_hierarchy_is_predicted_for_its_groups():
+    """With known variances, Henderson's equations give the predictions and their covariance."""
+    group, y = np.repeat([0, 1, 2], [2, 3, 5]), np.random.default_rng(5).normal(size=10)
+    with pm.Model() as model:
+        effect = pm.Normal("effect", pm.Flat("mu"), pm.HalfFlat("tau"), shape=3)
+        level = pm.Deterministic("level", effect[pm.Data("group", group)])
+        pm.Normal("y", level, 1, observed=y)
+    fit = quiet(model, fixed={"tau": 2})
+    cov = np.linalg.inv(np.diag([2, 3, 5]) + (np.eye(3) - 1 / 3) / 4)
+    exact = np.c_[cov @ np.bincount(group, y), np.sqrt(np.diag(cov))][[2, 0]]
+    for var_name in ("level", "y"):
+        table = fit.predict({"group": [2, 0]}, var_name=var_name)
+        assert_allclose(table[["mean", "se"]], exact, 1e-6)
+    assert_allclose(table["upper"], exact[:, 0] + 1.96 * np.hypot(1, exact[:, 1]), atol=0.06)
+    assert_allclose(fit.residuals(), y - (cov @ np.bincount(group, y))[group], 1e-6)
+    with pytest.raises(ppmle.InputError, match="fit together"):
+        fit.predict({"group": [3]})
+    with pytest.raises(ppmle.InferenceError, match="share latent"):
+        fit.goodness_of_fit()
 
 
 def test_return_levels_are_profiled():
