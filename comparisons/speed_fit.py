@@ -81,9 +81,7 @@ def main() -> None:
     print("The same with the cross-check:")
     for rows in (ROWS // 100, ROWS // 10, ROWS):
         seconds, memory = measure("checked", rows)
-        print(
-            f"  {rows:9,} rows {seconds:6.1f} s {1e6 * seconds / rows:6.0f} µs a row {memory:5.2f} GB"
-        )
+        print(f"  {rows:9,} rows {seconds:6.1f} s {memory:5.2f} GB")
 
 
 if __name__ == "__main__" and len(sys.argv) == 3:

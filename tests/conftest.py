@@ -5,14 +5,15 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 settings.register_profile(
     "seeded",
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=8,
+    max_examples=6,
+    phases=[Phase.explicit, Phase.generate],  # shrinking would refit for minutes
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

@@ -11,7 +11,7 @@ Interval = tuple[float, float]
 
 _ANY = (-np.inf, np.inf)
 _SELECTING = frozenset({"reshape", "broadcast", "transpose", "take", "max", "frozen"})
-_INCREASING = frozenset({"exp", "expm1", "sigmoid", "softplus", "tanh", "erf", "arctan", "float"})
+_INCREASING = frozenset({"exp", "expm1", "sigmoid", "softplus", "tanh", "erf", "arctan", "sign"})
 _PROBABILITIES = frozenset({"gammainc", "gammaincc", "betainc"})
 
 
@@ -22,7 +22,7 @@ def _product(a: Interval, b: Interval) -> Interval:
 
 def _interval(node: Node, args: list[Interval]) -> Interval:
     op = node.op
-    if node.boolean:
+    if node.boolean or op == "float":
         return 0.0, 1.0
     if op == "constant":
         return (float(node.attr.min()), float(node.attr.max())) if node.attr.size else (0.0, 0.0)

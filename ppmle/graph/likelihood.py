@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import add
 
 import numpy as np
@@ -14,9 +14,10 @@ from ppmle.algebra.program import hoisted
 from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.rounding import rounding_error
 from ppmle.algebra.views import concat
-from ppmle.graph.bounds import sort_guards
+from ppmle.graph.bounds import never_negative, sort_guards
 from ppmle.graph.evaluation import Data, Routine, direction
 from ppmle.graph.guards import Guard, all_hold
+from ppmle.graph.logarithms import Positive
 from ppmle.graph.sums import weighted_sum
 from ppmle.graph.switches import kinked_coordinates
 from ppmle.graph.terms import Term
@@ -58,7 +59,10 @@ class Formula:
             terms = [*self.terms, *self.extras]
             bodies = substitute([_present(term) for term in terms], settled)
             terms = [replace(term, body=body) for term, body in zip(terms, bodies)]
-            self._routines[key] = Routines(self.u, terms, len(self.terms), all_hold(self.guards))
+            positive = partial(never_negative, u=self.u, lower=self.lower, upper=self.upper)
+            self._routines[key] = Routines(
+                self.u, terms, len(self.terms), all_hold(self.guards), positive
+            )
         return self._routines[key]
 
     @cached_property
@@ -85,10 +89,12 @@ def _conditions(bodies: Sequence[Node], u: Node) -> list[Node]:
 class Routines:
     """The value and its derivatives, each built when first asked for."""
 
-    def __init__(self, u: Node, terms: Sequence[Term], with_rows: int, feasible: Node) -> None:
+    def __init__(
+        self, u: Node, terms: Sequence[Term], with_rows: int, feasible: Node, positive: Positive
+    ) -> None:
         self.u, self.terms = u, terms[:with_rows]
         weights = [constant(1.0, t.body.shape) if t.weight is None else t.weight for t in terms]
-        sums = [weighted_sum(term.body, weight) for term, weight in zip(terms, weights)]
+        sums = [weighted_sum(term.body, weight, positive) for term, weight in zip(terms, weights)]
         self.total = reduce(add, sums, constant(0.0))
         self.weights = concat(weights[:with_rows])
         self.value = Routine(u, [self.total, feasible])

@@ -1,4 +1,4 @@
-"""Results as JSON and a list of arrays. Only the listed record types come back: no code is stored."""
+"""Results as JSON and a list of arrays. Only the listed types come back, and never code."""
 
 from dataclasses import fields, is_dataclass
 from typing import Any

@@ -7,6 +7,7 @@ import numpy as np
 from ppmle.graph.guesses import first_guess
 from ppmle.graph.objective import Objective
 from ppmle.graph.surrogate import find_map
+from ppmle.inference.staging import staged
 from ppmle.numerics.enumeration import combinations, enumerate_maximum, placed
 from ppmle.numerics.likelihood import Array, Problem
 from ppmle.numerics.search import Search, search
@@ -32,8 +33,11 @@ def estimate(objective: Objective, start: Mapping[str, Array], seed: int) -> Sea
         objective.refuse_infeasible(u)
     objective.screen_start(found, ~first.held[0])
 
-    def local(problem: Problem, u: Array) -> Search:
+    def thorough(problem: Problem, u: Array) -> Search:
         return search(problem, u, scales, rng, find_map)
+
+    def local(problem: Problem, u: Array) -> Search:
+        return staged(objective, problem, u, thorough)
 
     if grids:
         return enumerate_maximum(problem, columns, values, objective.whole[columns], found, local)

@@ -60,7 +60,11 @@ def element_status(problem: Problem, solution: Solution, quantities: Quantities)
     if others:
         owner, code, points = (np.array(column) for column in zip(*others))
         shift = np.abs(quantities.value(points, sets[owner]) - values[owner])
-        moved = ~(shift <= 1e-2 * errors[owner] + 1e-10 * np.abs(values[owner]))
+        moved = ~(
+            shift
+            <= np.where(code == NO_MAXIMUM, 1e-2, 2e-4)[:, None] * errors[owner]
+            + 1e-10 * np.abs(values[owner])
+        )
         if (far := np.flatnonzero(code == NO_MAXIMUM)).size:
             some = problem[owner[far]]
             hessian = some.likelihood.derivatives(points[far], some.sets)[1]

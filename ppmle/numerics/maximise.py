@@ -63,31 +63,34 @@ def _along_walls(problem: Problem, start: Array, stalled: Ascent) -> Ascent:
     for share in (1.0, 0.1, 1e-3):
         inside = stalled.u + share * (start - stalled.u)
         u = np.where(np.isfinite(behind_walls(problem).value(inside))[:, None], inside, u)
-    first = min(BARRIERS[0], 1 / problem.likelihood.rows)
+    first = min(2 * BARRIERS[0], 1 / walls.rows)
     going, stiffness = np.arange(len(u)), np.zeros((2, *u.shape))
-    weights, trend = [first, *BARRIERS[first > 2 * BARRIERS]], np.zeros_like(u)
+    weights, trend = [first, *BARRIERS[first > 3 * BARRIERS]], np.zeros_like(u)
+    steady, broken = np.zeros((2, len(u)), bool)
     for before, weight in zip([np.inf, *weights], weights):
+        if not going.size:
+            break
         # The maxima lie nearly on a line in the weight, which gives each a very good start.
         barrier, last = behind_walls(problem[going], weight), u[going]
         ahead = np.clip(
             last + np.nan_to_num(trend[going] * (weight - before)), barrier.lower, barrier.upper
         )
         guess = np.where((barrier.value(ahead) > barrier.value(last))[:, None], ahead, last)
-        path = newton(barrier, guess, 2 * _BEFORE_HELP)
+        path = newton(barrier, guess, 3 * _BEFORE_HELP, straight=True)
         u[going], trend[going] = path.u, (path.u - last) / (weight - before)
         curvature = weight * np.abs(diagonal(walls.derivatives(path.u, problem.sets[going])[1]))
         stiffness[:, going] = stiffness[1, going], curvature
-        # If the barrier cannot hold the search back, the likelihood is infinite at the wall.
-        going = going[path.converged & (path.noise < 1e-3 + 1e-12 * np.abs(path.value))]
-    # An active constraint stiffens as its barrier fades; any other fades with it.
-    walled = ~problem.held & ~(stiffness[1] <= 0.1 * stiffness[0])
-    held_back = np.isin(np.arange(len(u)), going)
-    walled &= (held_back | ~np.isfinite(behind_walls(problem).value(u + 1e-9 * (u - start))))[
-        :, None
-    ]
+        # Noise means that the slack is down to rounding error, and can be cut no further.
+        broken[going] = spent = path.noise > 1e-3 + 1e-12 * np.abs(path.value)
+        steady[going] = path.converged & ~spent
+        blurred = walls.noise(path.u, problem.sets[going]) > 1e-4
+        going = going[path.converged & ~spent & ~(blurred & (weight < first))]
+    # An active constraint stiffens as its barrier fades; any other fades with it. One that the
+    # barrier could not keep the search away from has an infinite likelihood.
+    walled = ~problem.held & (steady | broken)[:, None] & ~(stiffness[1] <= 0.1 * stiffness[0])
     ascent = newton(problem.hold(walled, u), u)
     ascent.walled, ascent.concave = walled, stalled.concave & ascent.concave
-    ascent.converged &= ~walled.any(-1) | held_back
+    ascent.converged &= ~walled.any(-1) | steady
     worse = ~(ascent.value > stalled.value - 1e-7) & ~ascent.converged & ~walled.any(-1)
     ascent[worse] = stalled[worse]
     return ascent

@@ -67,8 +67,13 @@ class Ascent(Rows):
 
 
 @np.errstate(all="ignore")
-def newton(problem: Problem, start: Array, iterations: int = 200) -> Ascent:
-    """Climb from ``start`` until the decrement reaches its floor, or nothing more can be gained."""
+def newton(
+    problem: Problem, start: Array, iterations: int = 200, *, straight: bool = False
+) -> Ascent:
+    """Climb from ``start`` until the decrement reaches its floor, or nothing more can be gained.
+
+    ``straight`` forgoes the log scales, on which a straight wall would be a curve.
+    """
     u = np.clip(start, problem.lower, problem.upper)
     result = Ascent.starting(u, problem.value(u))
     active = np.flatnonzero(np.isfinite(result.value))
@@ -77,7 +82,7 @@ def newton(problem: Problem, start: Array, iterations: int = 200) -> Ascent:
     for remaining in range(iterations, -1, -1):
         if not active.size:
             break
-        done = _iterate(problem, state, last=remaining == 0)
+        done = _iterate(problem, state, last=remaining == 0, straight=straight)
         if (watch := watcher.get()) is not None:
             watch(float(state.value.max()))
         if done.any():
@@ -101,6 +106,11 @@ def _measure_noise(problem: Problem, state: Ascent, wanted: Array) -> None:
         state.noise[members] = np.where(np.isfinite(parts), parts, 0.0).sum(0)
 
 
+def is_vast(u: Array, value: Array) -> Array:
+    """Mark the points beyond which there is no sense in following a rise."""
+    return (np.abs(u) > _VAST).any(-1) | (value > 1e18)
+
+
 def pinned(problem: Problem, u: Array, gradient: Array) -> Array:
     """Mark the coordinates on a bound that the gradient does not lead away from."""
     on_lower, on_upper = (
@@ -110,7 +120,7 @@ def pinned(problem: Problem, u: Array, gradient: Array) -> Array:
     return problem.held | on_lower | on_upper
 
 
-def _iterate(problem: Problem, state: Ascent, *, last: bool) -> Array:
+def _iterate(problem: Problem, state: Ascent, *, last: bool, straight: bool) -> Array:
     """Take one step, updating ``state``; return which members have finished."""
     u, value, previous = state.u, state.value, state.decrement
     state.gradient, state.hessian = gradient, hessian = problem.likelihood.derivatives(
@@ -123,7 +133,7 @@ def _iterate(problem: Problem, state: Ascent, *, last: bool) -> Array:
 
     chart = Chart.at(u, problem.lower, problem.upper)
     # Just off a bound and pushed away from it, the log scale would creep: step plainly instead.
-    chart.curved &= ~((own < 0) & (gradient * chart.bend > -own))
+    chart.curved &= ~((own < 0) & (gradient * chart.bend > -own) | straight)
     least = np.where(own == 0, gradient**2, 0.0)
     spectrum = information(problem, u, hessian, free, -gradient * chart.bend, least)
     state.step = step = steps.damped(spectrum, gradient, np.zeros(1))[:, 0]
@@ -137,29 +147,27 @@ def _iterate(problem: Problem, state: Ascent, *, last: bool) -> Array:
     floor = np.maximum(_LEVEL, 30 * noise)
     level = decrement < floor
     state.converged = level
-    vast = ((np.abs(u) > _VAST) | (chart.stretch < 1 / _VAST)).any(-1)
+    vast = is_vast(u, value) | (chart.stretch < 1 / _VAST).any(-1)
     if last:
         return np.ones(len(u), bool)
 
-    move = steps.attempt(problem, chart, step[:, None])
-    ratio = (move.value - value) / (decrement / 2)
+    move = steps.attempt(problem, chart, step[:, None], value)
+    ratio = move.gain / (decrement / 2)
     astray = (~level & ~(ratio > 0.4)) | saddle
-    steps.ladder(move, np.flatnonzero(astray), problem, chart, spectrum, gradient, free, value)
+    steps.ladder(move, np.flatnonzero(astray), problem, chart, spectrum, gradient, free)
     promising = (astray | (ratio > 1.15) | (chart.reach(step[:, None])[:, 0] > 5)) & (
-        move.value > value + 1e-4
+        move.gain > 1e-4
     )
     steps.lengthen(move, np.flatnonzero(promising), problem, chart)
-    gain = move.value - value
+    gain = move.gain
     slack = 10 * noise + 1e-13
     # At the floor a step is taken on the gradient's word, while convergence stays quadratic.
     polishing = level & ((decrement < previous / 20) | (previous > floor)) & (gain > -slack)
     taken = (polishing | (gain > np.where(level, floor, 0.0))) & ~vast
-    move[~taken] = steps.Move(u, value, step)[~taken]
+    move.u[~taken], move.value[~taken] = u[~taken], value[~taken]
     snapped = _snap(problem, chart, move, step, (decrement < 1) & ~vast, slack)
     state.u, state.value = move.u, move.value
-    state.noise[(np.abs(move.u - u) > 0.1 * np.minimum(np.abs(u), chart.stretch)).any(-1)] = np.nan
-    leapt = np.flatnonzero(taken & (chart.reach(move.step[:, None])[:, 0] > 2))
-    state.value[leapt] = problem[leapt].value(move.u[leapt])
+    state.noise[(np.abs(move.u - u) > 1e-3 * np.minimum(np.abs(u), chart.stretch)).any(-1)] = np.nan
     state.decrement = np.where(
         snapped | (gain > 10 * np.maximum(decrement, floor)), np.inf, decrement
     )

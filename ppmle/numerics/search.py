@@ -81,7 +81,9 @@ def search(
     for attempt in range(_ROUNDS if count > _FEWEST else 2):
         if attempt:
             own = diagonal(top.hessian)[0]
-            points = dispersed(problem, start, top.u[0], own, hints, count, rng)
+            # From a plateau, nearby starts only lead back to it.
+            kinds = (0, 1, 2) if _regular(problem, top) else (2, 1, 2)
+            points = dispersed(problem, start, top.u[0], own, hints, count, rng, kinds)
         around = dispersed(problem, centre, centre, curvature, hints, share, rng, kinds=(0,))
         plain = [start] if attempt == 0 and count > _FEWEST and first is not start else []
         points = np.vstack([*plain, around, points[: count - share]])
@@ -95,11 +97,10 @@ def search(
         settled = (
             attempt > 0 and abs(top.value[0] - before.value[0]) < _tolerance(top) and hits >= 3
         )
-        if (
-            hits > 0.7 * len(level)
-            or (settled and _regular(problem, top))
-            or (attempt > 0 and not level.any())
-        ):
+        agreed = hits > 0.7 * len(level)
+        if (agreed or settled) and _regular(problem, top):
+            break
+        if (attempt > 0 and not level.any()) or (attempt > 1 and agreed):
             break
     return _choose(problem, found, start)
 
@@ -119,15 +120,19 @@ def _distinct(found: Ascent, among: Array, start: Array) -> Iterator[Ascent]:
     among = among & np.isfinite(found.value)
     # Tied maxima differ by a sign or a relabelling, and the user's start says which is meant.
     distance = np.nan_to_num(np.abs(found.u - start) / (np.abs(found.u) + np.abs(start))).sum(-1)
+    margin = np.minimum(100 * found.noise, 1e-4)  # a search stops this far short of a limit
     while among.any():
         highest = found[[int(np.where(among, found.height, -np.inf).argmax())]]
-        tied = among & ~(np.abs(found.value - highest.value) > _tolerance(highest))
+        tied = among & ~(np.abs(found.value - highest.value) > _tolerance(highest) + margin)
         among = among & ~tied
         tied &= found.converged | ~found.converged[tied].any()
-        tied &= found.noise <= 1e-9 + 10 * found.noise[tied].min()
+        tied &= found.noise <= 1e-6 + 10 * found.noise[tied].min()
         sharp = tied & _sharp(found)
         if sharp[tied.argmax()]:
             tied = sharp & (distance < distance[sharp].min() + 1e-3)
+        elif found.noise[tied.argmax()] > 1e-9:  # near a limit, stay where the value is sound
+            drifting = np.where(tied & ~sharp & (found.noise > 1e-12), found.height, -np.inf)
+            tied = drifting == drifting.max()
         yield found[[int(tied.argmax())]]
 
 
@@ -151,7 +156,7 @@ def _choose(problem: Problem, found: Ascent, start: Array) -> Search:
     best, others, patience = None, [], 3
     for top in _distinct(found, ~spikes, start):
         if best is not None:
-            lower = top.value[0] < best.value[0] - _tolerance(best)
+            lower = top.value[0] < best.value[0] - 1e-3 - _tolerance(best)
             others += (
                 [top.u[0]] if lower and len(others) < _LISTED and _regular(problem, top) else []
             )

@@ -74,8 +74,13 @@ def even(problem: Problem, u: Array, hints: Array) -> Array:
 
 
 def _draws(problem: Problem, hints: Array, count: int, rng: np.random.Generator) -> Array:
-    size = problem.lower.shape[1]
-    return np.stack([rng.choice(candidates(problem, j, hints), count) for j in range(size)], 1)
+    """Draw each coordinate from its candidates, more often from the hints themselves."""
+    columns = []
+    for j in range(problem.lower.shape[1]):
+        pool = candidates(problem, j, hints)
+        odds = 1.0 + 5.0 * np.isin(pool, hints)
+        columns.append(rng.choice(pool, count, p=odds / odds.sum()))
+    return np.stack(columns, 1)
 
 
 @np.errstate(all="ignore")

@@ -20,11 +20,20 @@ _COSTLY = 10_000  # operations in one value, above which every other rung is lef
 
 @dataclass
 class Move(Rows):
-    """The best point tried so far, its value, and the step that leads to it."""
+    """The best point tried so far, and the step that leads to it from a point at ``level``.
+
+    ``height`` is its value less a margin for noise, where that is in doubt.
+    """
 
     u: Array
     value: Array
+    height: Array
     step: Array
+    level: Array
+
+    @property
+    def gain(self) -> Array:
+        return self.height - self.level
 
 
 def damped(spectrum: Spectrum, gradient: Array, damping: Array) -> Array:
@@ -40,27 +49,28 @@ def damped(spectrum: Spectrum, gradient: Array, damping: Array) -> Array:
     )
 
 
-def attempt(problem: Problem, chart: Chart, steps: Array, reach: float = _REACH) -> Move:
-    """Return the best of the steps (B, K, p), each shortened to ``reach``."""
-    steps = steps / np.maximum(chart.reach(steps) / reach, 1.0)[..., None]
+def attempt(
+    problem: Problem, chart: Chart, steps: Array, level: Array, reach: float = _REACH
+) -> Move:
+    """Return the best of the steps (B, K, p) from a point whose value is ``level``."""
+    lengths = chart.reach(steps)
+    steps = steps / np.maximum(lengths / reach, 1.0)[..., None]
     points = chart.move(steps)
     values = problem.value(points)
     values[~np.isfinite(values)] = -np.inf
-    # A density can be all rounding error far out, so a long leap must beat the noise there.
+    # A density can be all rounding error far out. So a leap must beat the noise where it lands,
+    # and so must a fair step that gains little.
     size = np.abs(chart.u[:, None])
-    leap = (chart.reach(steps) > 2) | ((np.abs(points) > 8 * size) & (size > 0)).any(-1)
-    members, trusted = np.arange(len(values)), values.copy()
-    for _ in range(values.shape[1]):
-        best = trusted.argmax(1)
-        doubtful = np.flatnonzero(leap[members, best] & (values[members, best] > -np.inf))
-        if not doubtful.size:
-            break
-        chosen = doubtful, best[doubtful]
-        noise = problem.likelihood.noise(points[chosen], problem.sets[doubtful])
-        trusted[chosen] -= 10 * np.nan_to_num(noise)
-        leap[chosen] = False
-    best = trusted.argmax(1)
-    return Move(points[members, best], trusted[members, best], steps[members, best])
+    change = np.where(size > 0, np.abs(points - chart.u[:, None]) / size, 0.0).max(-1, initial=0.0)
+    gain = values - level[:, None]
+    doubtful = (gain > 0) & ((lengths > 2) | (change > 8) | ((change > 1e-3) & (gain < 1e-3)))
+    members, heights = np.arange(len(values)), values.copy()
+    while (asked := np.flatnonzero(doubtful[members, best := heights.argmax(1)])).size:
+        chosen = asked, best[asked]
+        noise = problem.likelihood.noise(points[chosen], problem.sets[asked])
+        heights[chosen] -= 10 * np.nan_to_num(noise)
+        doubtful[chosen] = False
+    return Move(*(x[members, best] for x in (points, values, heights, steps)), level)
 
 
 def improve(
@@ -69,8 +79,8 @@ def improve(
     """Try steps for some members, keep what is better, and return the members that gained."""
     if not members.size:
         return members
-    tried = attempt(problem[members], chart[members], steps, reach)
-    better = tried.value > move.value[members]
+    tried = attempt(problem[members], chart[members], steps, move.level[members], reach)
+    better = tried.height > move.height[members]
     move[members[better]] = tried[better]
     return members[better]
 
@@ -78,6 +88,8 @@ def improve(
 def lengthen(move: Move, members: Array, problem: Problem, chart: Chart) -> None:
     """Double the step for as long as that gains."""
     for _ in range(4):
+        if not members.size:
+            break
         members = improve(move, members, problem, chart, 2 * move.step[members, None], _FURTHEST)
 
 
@@ -89,7 +101,6 @@ def ladder(
     spectrum: Spectrum,
     gradient: Array,
     free: Array,
-    value: Array,
 ) -> None:
     """Try damped steps, Gauss-Newton steps, and a way off a saddle."""
     if not members.size:
@@ -105,6 +116,6 @@ def ladder(
     if metric is not None:
         options.append(damped(decompose(metric, free[members]), slope, _DAMPING[thin]))
     improve(move, members, problem, chart, np.concatenate(options, 1))
-    stuck = ~(move.value[members] > value[members])
+    stuck = ~(move.gain[members] > 0)
     short = np.concatenate([steps[stuck, -1:] * _TINY[:, None], newton[stuck] * _TINY[:6, None]], 1)
     improve(move, members[stuck], problem, chart, short)

@@ -14,7 +14,7 @@ from ppmle.numerics.batches import Rows
 from ppmle.numerics.chart import Chart
 from ppmle.numerics.likelihood import EPS, Array, Problem
 from ppmle.numerics.maximise import behind_walls, maximise
-from ppmle.numerics.newton import Ascent
+from ppmle.numerics.newton import Ascent, is_vast
 from ppmle.numerics.spectrum import SINGULAR, Spectrum, decompose, diagonal, information
 from ppmle.numerics.status import BOUNDARY, FAILED, NO_MAXIMUM, OK, UNIDENTIFIED
 from ppmle.numerics.walks import walk
@@ -132,7 +132,12 @@ def collapsed(problem: Problem, ascent: Ascent) -> Array:
     noisy = ascent.noise > min(_COLLAPSED * np.sqrt(problem.likelihood.rows), 0.3)
     # Noise matters only at the top: a search that stalled on a cliff has not collapsed.
     noisy &= ascent.converged & (ascent.noise > 1e3 * EPS * np.abs(ascent.value))
-    stopped = noisy | spent.any(-1) | (ascent.walled.any(-1) & ~ascent.converged)
+    stopped = (
+        noisy
+        | spent.any(-1)
+        | (is_vast(ascent.u, ascent.value) & ~ascent.converged)
+        | (ascent.walled.any(-1) & ~ascent.converged)
+    )
     return np.isfinite(ascent.value) & stopped
 
 
@@ -242,7 +247,7 @@ def _examine(
             on_edge & (found.status == OK), solution.direction[pivot], found.direction
         )
         for member, code, ends in zip(members, found.status, found.ends):
-            if code != OK:
+            if code > BOUNDARY:
                 _witness(solution, member, code, *ends)
         better = found.gain > 1e-6
         steep = (found.status == NO_MAXIMUM) & ~(top.decrement < 1e-3)

@@ -253,6 +253,17 @@ def test_the_best_of_several_maxima_is_found_and_the_others_are_listed():
     assert sorted(fit.maxima()["mu"].round(-1)) == [-20, 0, 30]
 
 
+def test_a_broken_stick_is_not_left_on_the_plateau_outside_the_data():
+    year = np.arange(1950.0, 2020)
+    y = 0.3 * np.maximum(year - 1990, 0) + np.random.default_rng(0).normal(size=70)
+    with pm.Model() as model:
+        bend = pm.Flat("c") * pt.maximum(year - pm.Flat("knot"), 0)
+        pm.Normal("y", pm.Flat("a") + pm.Flat("b") * year + bend, pm.HalfFlat("s"), observed=y)
+    knots = np.arange(1952, 2018, 0.1)
+    rss = [np.linalg.lstsq(np.c_[year**0, year, np.maximum(year - k, 0)], y)[1][0] for k in knots]
+    assert_allclose(regular(model).estimates["knot"], knots[np.argmin(rss)], atol=0.06)
+
+
 def test_among_tied_maxima_the_start_decides():
     with pm.Model() as model:
         pm.Normal("y", pm.Flat("a") ** 2, 1, observed=[8.0, 10])

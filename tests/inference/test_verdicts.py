@@ -191,6 +191,45 @@ def test_a_curve_whose_limit_is_a_line():
     assert named(irregular(model, "no_maximum")) == {"top", "half"}
 
 
+@pytest.mark.parametrize(
+    ("size", "status"),
+    [(lambda: 1 / pm.HalfFlat("a"), "boundary"), (lambda: pt.exp(pm.Flat("a")), "no_maximum")],
+)
+def test_a_limit_is_an_edge_or_not_by_how_it_is_declared(size, status):
+    with pm.Model() as model:
+        pm.NegativeBinomial(
+            "y", mu=pm.HalfFlat("mu"), alpha=size(), observed=[2, 3, 3, 3, 4, 3, 2, 4]
+        )
+    fit = irregular(model, status)
+    assert named(fit) == {"a"}
+    assert_allclose([fit.se()["mu"], fit.loglik], [np.sqrt(3 / 8), -12.542745], 1e-6)
+
+
+def test_separation_ends_at_a_priors_bound():
+    with pm.Model() as model:
+        eta = pm.Flat("a") + pm.Uniform("b", -50, 50) * np.repeat([0, 1], 4)
+        pm.Bernoulli("y", logit_p=eta, observed=[0, 1, 0, 1, 1, 1, 1, 1])
+    fit = irregular(model, "boundary")
+    assert_allclose([fit.estimates["b"], fit.se()["a"]], [50, 1], 1e-7)
+
+
+def test_a_truncated_normal_whose_limit_is_an_exponential():
+    y = np.random.default_rng(0).lognormal(0, 1.3, 40)
+    with pm.Model() as model:
+        pm.TruncatedNormal("y", mu=pm.Flat("mu"), sigma=pm.HalfFlat("sigma"), lower=0, observed=y)
+    fit = irregular(model, "no_maximum", check=False)
+    assert_allclose(fit.loglik, stats.expon(0, y.mean()).logpdf(y).sum(), atol=1e-4)
+
+
+def test_a_centre_and_a_width_at_an_offset():
+    with pm.Model() as model:
+        centre, half = pm.Flat("centre"), pm.HalfFlat("half")
+        pm.Uniform("y", centre - half, centre + half, observed=1e6 + np.array([0.5, 2, 1, 3.5]))
+    assert_allclose(
+        flat(irregular(model, "boundary").estimates, "centre", "half"), [1e6 + 2, 1.5], 1e-6
+    )
+
+
 def test_a_weibull_with_a_free_location_is_unbounded():
     def shifted(shift, shape, scale, size):
         return shift + pm.Weibull.dist(shape, scale, size=size)
