@@ -10,6 +10,7 @@ from scipy import stats
 
 import ppmle
 from ppmle.inference import staging
+from ppmle.inference.mixed_information import mixed_information
 from tests import cases, hierarchies
 from tests.fits import flat, irregular, named, regular
 
@@ -57,6 +58,11 @@ def test_sleepstudy(form):
     assert fit.reference.independent
     modes = fit.conditional_modes("b")["mode"]
     np.testing.assert_allclose(modes, np.ravel(expected["conditional_modes"]["b"]), 1e-6)
+    if form == "cov":
+        u, basis = fit.fitted.solution.u, np.eye(6)[None]
+        errors = np.diag(np.linalg.inv(mixed_information(fit.fitted.objective, u, basis)[0])) ** 0.5
+        truth = flat(expected["se"]["expected"], "beta", "tau", "rho", "sigma")
+        np.testing.assert_allclose(errors, truth, 1e-7)
 
 
 @pytest.mark.parametrize("points", [None, 25, 1])
