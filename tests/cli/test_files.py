@@ -201,6 +201,11 @@ def test_a_table_works_as_a_data_frame(read):
     assert table.get("age") is None
 
 
+@pytest.mark.parametrize("name", ["größe", "año", "Preis €", "Fläche m²"])
+def test_one_accent_in_a_windows_file(name, read):
+    assert read(f"{name}\r\n1,5\r\n2\r\n".encode("cp1252"))[name].tolist() == [1.5, 2]
+
+
 def test_a_named_encoding(read):
     content = "długość;n\n1,5;1\n".encode("cp1250")
     assert read(content, encoding="cp1250")["Długość"].tolist() == [1.5]

@@ -11,29 +11,16 @@ from statsmodels.othermod.betareg import BetaModel
 import ppmle
 from ppmle import models
 from tests import cases
+from tests.fitted_cases import MODELS
 from tests.models.families import FAMILIES
 
 pytestmark = pytest.mark.filterwarnings("ignore:Status boundary")
 
-FROM_R = {
-    "gamma_groundbeef": lambda d: models.gamma(d["serving"]),
-    "pareto_income": lambda d: models.pareto(d["x"]),
-    "mixture_faithful": lambda d: models.normal_mixture(d["waiting"]),
-    "logistic_birthwt": lambda d: models.logistic_regression(d, "low ~ ."),
-    "negbin_quine": lambda d: models.negative_binomial_regression(d, "days ~ ."),
-    "poisson_offset_epil": lambda d: models.poisson_regression(
-        d, "seizures ~ post * treated + offset(log(weeks))"
-    ),
-    "weibull_censored_lung": lambda d: models.weibull_regression(d, "time ~ .", event="event"),
-    "betabinomial_lirat": lambda d: models.beta_binomial_regression(d, "dead ~ .", trials="size"),
-    "zip_biochemists": lambda d: models.zero_inflated_poisson_regression(d, "art ~ . | ment"),
-}
 
-
-@pytest.mark.parametrize("case", FROM_R)
+@pytest.mark.parametrize("case", MODELS)
 def test_fits_agree_with_r(case):
     expected = cases.expected(case)
-    fit = ppmle.fit(FROM_R[case](cases.data(case)))
+    fit = ppmle.fit(MODELS[case](cases.data(case)))
     assert fit.status == ("boundary" if case == "pareto_income" else "ok")
     assert fit.loglik == pytest.approx(expected["loglik"], rel=1e-9)
     assert fit.reference.agrees

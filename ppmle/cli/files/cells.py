@@ -20,11 +20,9 @@ from clevercsv import Detector
 from ppmle.cli.files.settings import MAX_BYTES, MAX_CELLS, MAX_COLUMNS, Settings
 from ppmle.errors import InputError
 
-# A few accents cannot tell the Latin code pages apart, so only the commonest is a candidate.
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp1251", "cp932", "cp949", "gb18030"),
-)
+# A table of numbers has too few letters to tell code pages apart: given the choice, chardet takes
+# most short Western headings for Cyrillic or Japanese. So the commonest is the only candidate.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _SAMPLE = 30_000
 _BATCH = 500
 
