@@ -62,7 +62,7 @@ DISCRETE = [
         "beta_binomial",
         "n:int a b",
         scipy="betabinom(n, a, b)",
-        numpyro="BetaBinomial(a, b, n)",
+        # NumPyro has one too, but XLA takes minutes to compile its gradient.
         stan="beta_binomial(n, a, b)",
         logpdf=_CHOOSE + " + lgamma(y + a) + lgamma(n - y + b) - lgamma(n + a + b)"
         " + lgamma(a + b) - lgamma(a) - lgamma(b)",
