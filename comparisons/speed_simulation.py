@@ -169,7 +169,8 @@ def find_map_loop(family, n, count):
 
 
 R_LOOP = """
-a <- commandArgs(TRUE); peer <- a[1]; family <- a[2]; n <- as.integer(a[3]); count <- as.integer(a[4])
+a <- commandArgs(TRUE); peer <- a[1]; family <- a[2]
+n <- as.integer(a[3]); count <- as.integer(a[4])
 truth <- as.numeric(a[-(1:4)]); X <- as.matrix(read.table("X.txt")); set.seed(1)
 draw <- switch(family,
   gamma = function() rgamma(n, truth[1], truth[2]),
@@ -246,9 +247,7 @@ def main():
     given = parser.parse_args()
     if unknown := set(given.works) - {*WORKS, "million"}:
         parser.error(f"unknown work: {', '.join(unknown)}")
-    print(
-        f"{platform.machine()}, {os.cpu_count()} cores, PyMC {pm.__version__}, NumPy {np.__version__}"
-    )
+    print(f"{platform.machine()}, {os.cpu_count()} cores, PyMC {pm.__version__}")
     with tempfile.TemporaryDirectory() as folder:
         peers = r_peers(Path(folder), tmb="TMB" not in given.skip)
         peers.update(scipy=(scipy_loop, 30), find_MAP=(find_map_loop, 2), limit=(limit, 4000))

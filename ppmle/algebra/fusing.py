@@ -87,7 +87,7 @@ class _SoftplusTotal:
 
 
 def _weighted_product(matrix: Array, a: Array, b: Array) -> Array:
-    """Return matrix @ (a b). Where a varies by point and b by direction, that is X'WX: one product."""
+    """Return matrix @ (a b). With a by point and b by direction, that is X'WX: one product."""
     points, directions = sorted((a, b), key=np.ndim)
     crossed = (points.ndim, directions.ndim) == (3, 4) and directions.shape[1] == 1
     if not crossed or len(points) < len(matrix):

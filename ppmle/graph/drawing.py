@@ -58,7 +58,8 @@ class Simulator:
         known.update({v.rv: self._inputs[v.name] for v in (*spec.parameters, *given)})
         replaced, lengths = _new_data(spec, data or {})
         sampler, nodes = Sampler({**known, **replaced}), {}
-        for variable in (*spec.observed, *also):
+        wanted: list[Observed | Variable] = [*spec.observed, *also]
+        for variable in wanted:
             try:
                 if isinstance(variable, Observed) and lengths:
                     sampler.known[variable.rv] = sampler(_stretched(variable, lengths, replaced))

@@ -1,6 +1,7 @@
 """Runs expressions for a batch of points and data sets, in pieces that fit the cache."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -124,7 +125,7 @@ class Routine:
         fixed = data[self.fixed]
         for first in range(0, count, down):
             rows = slice(first, first + down)
-            chosen = sets[rows]
+            chosen: Any = sets[rows]
             if chosen[-1] - chosen[0] == len(chosen) - 1 and (np.diff(chosen) == 1).all():
                 chosen = slice(chosen[0], chosen[-1] + 1)
             values = [x[chosen] if x.ndim > node.ndim else x for x, node in zip(fixed, self.fixed)]

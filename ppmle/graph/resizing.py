@@ -77,8 +77,8 @@ def drawable(spec: Spec) -> Spec:
     """Return a spec in which every observation has a row of its own, to be drawn into."""
     if spec.potentials:
         raise ModelError(
-            f"The Potential {spec.potentials[0].name} is part of the likelihood, and no data can be "
-            "drawn for it. Write it as an observed CustomDist with a random=."
+            f"The Potential {spec.potentials[0].name} is part of the likelihood, and no data can "
+            "be drawn for it. Write it as an observed CustomDist with a random=."
         )
     if not has_frequencies(spec):
         return spec

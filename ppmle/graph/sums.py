@@ -128,12 +128,14 @@ def _choice(x: Node, rows: _Rows, depth: int) -> Split | None:
         return done[0] + done[1], where(condition, *rest)
     if condition.size == 1:
         done, rest = zip(*(_split(arm, rows, depth) for arm in (a, b)))
-        return where(reshape(condition, ()), *done), where(condition, *rest)
+        # With rows left to visit there is little to gain, and large sums may cancel badly.
+        whole = all(left.number == 0 for left in rest)
+        return (where(reshape(condition, ()), *done), _ZERO) if whole else None
     if condition.op == "and":  # of a test of the parameters and a test of the data
         outer, inner = sorted(condition.args, key=lambda test: test.size)
         if outer.size == 1 and is_data(inner):
-            done, left = _split(where(outer, where(inner, a, b), b), rows, depth)
-            return (done, left) if left.number == 0 else None
+            nested = _split(where(outer, where(inner, a, b), b), rows, depth)
+            return nested if nested[1].number == 0 else None
     return None
 
 

@@ -1,6 +1,7 @@
 """The result of ``Fit.bootstrap``."""
 
 from dataclasses import dataclass
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -134,10 +135,10 @@ class Bootstrap:
         check_level(level)
         if method is not None and method not in METHODS:
             raise InputError(f"Unknown method {method!r}. Choose from {', '.join(METHODS)}.")
-        if (len(self.values) + 1) * (1 - level) / 2 < 1 - 1e-9:
+        if len(self.values) < (fewest := ceil(2 / (1 - level) - 1 - 1e-9)):
             raise InferenceError(
-                f"A {100 * level:g}% interval needs at least {np.ceil(2 / (1 - level) - 1 - 1e-9):.0f} "
-                f"replicates, and there are {len(self.values)}."
+                f"A {100 * level:g}% interval needs at least {fewest} replicates, "
+                f"and there are {len(self.values)}."
             )
         chosen = self.layout.select(read_names(var_names)).tolist()
         labels = [self.layout.labels[j] for j in chosen]

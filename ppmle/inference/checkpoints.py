@@ -53,7 +53,7 @@ class Checkpoint:
         if different or not same:
             raise InputError(
                 f"The checkpoint {self.folder} is from another study, which differs in its "
-                f"{', '.join(different) or 'model or data'}. Name another folder, or delete that one."
+                f"{', '.join(different) or 'model or data'}. Name another folder, or delete it."
             )
 
     def _write(self, name: str, content: bytes) -> None:

@@ -47,6 +47,8 @@ class Pilot:
     scale, varies
         A typical error of each element, and whether it is not a constant, such as the diagonal
         of a correlation matrix.
+    height
+        The first data set's log-likelihood at the start.
     probe
         Numbers that depend on the data, the likelihood and the elements: a study's fingerprint.
     """
@@ -66,6 +68,7 @@ class Pilot:
     terrain: Terrain
     group: tuple[Relabelling, ...]
     cost: float
+    height: float
     probe: Array
 
     @property
@@ -79,6 +82,12 @@ def _sample(estimator: Estimator, source: Source, key: Key, values: float) -> Li
     heavy = max(source.size, objective.likelihood.cost / 100, objective.u.size**2)
     count = int(np.clip(values / heavy, 2, values / 100)) if objective.replaceable else 1
     return estimator.likelihood(source.field, data_sets(source, (*key, PILOT), 0, count))
+
+
+def first_height(estimator: Estimator, source: Source, key: Key, u: Array) -> float:
+    """Return the log-likelihood of the trial's first data set."""
+    likelihood = estimator.likelihood(source.field, data_sets(source, (*key, PILOT), 0, 1))
+    return float(likelihood.value(u[None], np.zeros(1, int))[0])
 
 
 @np.errstate(all="ignore")
@@ -137,7 +146,8 @@ def pilot(
     errors = standard_errors(estimator.quantities.slopes(found.u, problem.sets, found.root))
     misses = np.abs(estimator.values(found.u) - estimator.values(centre[None]))
     scale = np.median(np.where(errors > 0, errors, np.nan_to_num(misses)), axis=0)
-    shifted = np.stack([first[0], first[0] * (1 - np.linspace(0.01, 0.02, size)) + 1e-3])
+    nudged = first[0] * (1 - np.linspace(0.01, 0.02, size)) + 1e-3
+    near, far = estimator.values(np.stack([first[0], nudged]))
     probe = [
         centre,
         heights[:_SURVEYED],
@@ -157,10 +167,11 @@ def pilot(
         edges=edges,
         regular=~(edges.any(0) | found.walled.any(0) | estimator.enumerated),
         scale=np.where(scale > 0, scale, 1.0),
-        varies=(estimator.direct >= 0) | ~np.isclose(*estimator.values(shifted), 1e-14, 0),
+        varies=(estimator.direct >= 0) | ~np.isclose(near, far, 1e-14, 0),
         terrain=terrain,
         group=() if terrain.concave else _group(estimator, problem[[0]], terrain),
         cost=likelihood.cost,
+        height=float(heights[0]),
         probe=np.concatenate([x.ravel() for x in (*probe, estimator.values(first * 1.01 + 1e-3))]),
     )
 

@@ -55,7 +55,7 @@ class Job(Recipe):
     def bytes_each(self) -> int:
         """Roughly, the memory that one replicate needs while it is fitted."""
         size, likelihood = len(self.pilot.centre), self.estimator.objective.likelihood
-        by_row = bool({*self.kinds} - {"hessian"}) or likelihood.kinked.any()
+        by_row = bool({*self.kinds} - {"hessian"}) or bool(likelihood.kinked.any())
         searches = (1 + self.pilot.terrain.starts) * (16 * size**2 + 150 * size)
         scores = 4 * likelihood.rows * size * by_row * (1 + self.pilot.terrain.starts)
         return 8 * (5 * self.source.size + searches + scores + 4 * len(self.truth) * size)

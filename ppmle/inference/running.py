@@ -8,20 +8,25 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from hashlib import sha256
 from itertools import islice
+from threading import Lock
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from ppmle.errors import InputError
+from ppmle.errors import InputError, PpmleError
+from ppmle.graph.shipping import pack, unpack
 from ppmle.inference.checkpoints import Checkpoint
+from ppmle.inference.piloting import first_height
 from ppmle.inference.progress_bar import counting
 from ppmle.inference.replicating import Columns, Job
 from ppmle.inference.selection import check_count
 
 MEMORY = 2**29  # bytes, for all the chunks in flight in this process
 MOST_RESULT_BYTES = 2**32
+
+_OPENING = Lock()  # PyTensor's graphs are built by one thread at a time
+_libraries = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True)
@@ -43,23 +48,38 @@ class Resources:
 
 
 class _Parcel:
-    """A job as a task. Threads share the job itself; a process is sent bytes, and opens them once."""
+    """A job as a task. Threads share the job; a process is sent bytes, and opens them once."""
 
     def __init__(self, job: Job | None, packed: bytes | None = None) -> None:
         self.job, self.packed = job, packed
 
+    def __repr__(self) -> str:
+        return "ppmle"  # Dask names a task after this
+
     def __reduce__(self) -> tuple[Any, ...]:
-        self.packed = self.packed or cloudpickle.dumps(self.job)
+        self.packed = self.packed or pack(self.job)
         return _Parcel, (None, self.packed)
 
     def __call__(self, start: int, stop: int) -> Columns:
         # Threaded BLAS would contend with the other chunks, and round differently on each machine.
         with _libraries().limit(limits=1, user_api="blas"):
-            return (self.job or _unpack(self.packed)).run(start, stop)
+            with _OPENING:
+                job = self.job or _open(self.packed)
+            return job.run(start, stop)
 
 
-_unpack = lru_cache(maxsize=4)(cloudpickle.loads)
-_libraries = cache(ThreadpoolController)
+@lru_cache(maxsize=4)
+def _open(packed: bytes) -> Job:
+    """Rebuild a job, and make sure that it is here what it was where it was sent from."""
+    job: Job = unpack(packed)
+    height = first_height(job.estimator, job.source, job.key, job.pilot.start)
+    if not np.isclose(height, job.pilot.height, rtol=1e-8, atol=1e-8):
+        raise PpmleError(
+            f"A worker gives a log-likelihood of {height:.9g} where this process gives "
+            f"{job.pilot.height:.9g}. Install the same versions of ppmle, PyMC, NumPy and SciPy on "
+            "both, and make sure that a random= function draws only from its rng."
+        )
+    return job
 
 
 def _cores() -> int:
@@ -101,7 +121,7 @@ def check_room(replicates: int, numbers_each: int) -> None:
     if (size := 8 * replicates * numbers_each) > MOST_RESULT_BYTES:
         raise InputError(
             f"The results of {replicates:,} replicates would take {size / 2**30:,.1f} GiB, and the "
-            f"limit is {MOST_RESULT_BYTES // 2**30} GiB. Run several smaller studies, with other seeds."
+            f"limit is {MOST_RESULT_BYTES // 2**30} GiB. Run smaller studies, with other seeds."
         )
 
 

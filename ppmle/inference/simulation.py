@@ -4,7 +4,7 @@ import json
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pymc as pm
@@ -27,7 +27,7 @@ from ppmle.inference.sources import Drawn, Key
 from ppmle.inference.study import Study
 from ppmle.inference.truths import as_list, locate, read_null, read_truth
 
-Design = pm.Model | Callable[[int], pm.Model]
+Design: TypeAlias = pm.Model | Callable[[int], pm.Model]
 
 MOST_VALUES = 50_000_000  # in one data set
 

@@ -121,7 +121,7 @@ class Study:
         return values, exact
 
     def power(self, null: Mapping[str, Any] | None = None, *, alpha: float = 0.05) -> pd.DataFrame:
-        """Return how often two-sided tests at level ``alpha`` reject ``null``, for each truth and n.
+        """Return how often two-sided tests at level ``alpha`` reject ``null``, by truth and n.
 
         Wald tests of any one element need no more fitting. The likelihood-ratio test is there for
         the ``null`` that was given to ``simulate``, which is the default.

@@ -6,6 +6,7 @@ likelihood has several. So a few data sets are first searched widely, to learn w
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from ppmle.numerics.starts import dispersed, feasible, inside
 from ppmle.numerics.status import BOUNDARY, FAILED
 from ppmle.numerics.verdict import Solution, collapsed, judge
 
-Streams = Callable[[int], np.random.Generator]  # a member's own random numbers
+Streams = Callable[[Any], np.random.Generator]  # a member's own random numbers
 
 FEW, MANY = 4, 16  # further starts, where lower maxima have been seen, and where higher ones have
 _SURVEYED, _ITERATIONS, _TRIES = 8, 100, 4
@@ -77,7 +78,7 @@ def _margin(noise: Array) -> Array:
 
 @np.errstate(all="ignore")
 def survey(problem: Problem, first: Array, top: Ascent, hints: Array, streams: Streams) -> Terrain:
-    """Search a few data sets from many starts; ``top`` is where each search from ``first`` ended."""
+    """Search a few data sets from many starts; ``top`` is what ``first`` led to."""
     members, size = np.flatnonzero(np.isfinite(top.value)), first.shape[1]
     nothing = np.zeros((0, 2, size))
     points, owners = _scattered(problem, first, top, members[:2], 2 * _SURVEYED, hints, streams)

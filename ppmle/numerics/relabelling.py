@@ -54,7 +54,7 @@ def exchanges(shapes: Sequence[tuple[int, ...]]) -> Iterator[Relabelling]:
 
 
 def matches(ties: Array) -> Iterator[Relabelling]:
-    """Suggest what turns the first of each pair of equally high maxima (T, 2, k) into the second."""
+    """Suggest what turns the first of each pair of tied maxima (T, 2, k) into the second."""
     for x, y in ties[:_MOST_TIES]:
         forms = np.stack([x, -x, 1 - x])
         close = np.isclose(y[:, None, None], forms, rtol=1e-5, atol=0).reshape(len(x), -1)

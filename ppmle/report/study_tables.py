@@ -32,7 +32,7 @@ def _moments(cell: Cell, chosen: Sequence[int]) -> dict[int, tuple[float, float]
     together: dict[bytes, list[int]] = {}
     for j in chosen:
         together.setdefault(np.isfinite(cell.finite(j)).tobytes(), []).append(j)
-    found = {}
+    found: dict[int, tuple[float, float]] = {}
     for mask, elements in together.items():
         draws = pd.DataFrame(cell["estimates"][:, elements][np.frombuffer(mask, bool)])
         if len(draws) > 3:  # ArviZ refuses fewer

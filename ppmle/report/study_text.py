@@ -110,8 +110,14 @@ def _share(x: float) -> str:
 
 def _other_kinds(record: StudyRecord, table: pd.DataFrame) -> Table:
     rows = [
-        [index[-1], *_cell_labels(index[:-1]), kind, plain(row["sd"], 3)]
-        + [plain(row[f"se_{kind}"], 3), _share(row[f"coverage_{kind}"])]
+        [
+            index[-1],
+            *_cell_labels(index[:-1]),
+            kind,
+            plain(row["sd"], 3),
+            plain(row[f"se_{kind}"], 3),
+            _share(row[f"coverage_{kind}"]),
+        ]
         for index, row in table.iterrows()
         for kind in record.kinds[1:]
     ]

@@ -1,6 +1,7 @@
 """A seed gives one study, wherever it runs and however often it is interrupted."""
 
 import os
+import pickle
 import signal
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
@@ -9,7 +10,7 @@ import pymc as pm
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ppmle import InputError, models, simulate
+from ppmle import InputError, PpmleError, models, simulate
 
 TRUTH = {"alpha": 2.0, "beta": 0.5}
 OPTIONS = {"n": 30, "replicates": 700, "seed": 5, "memory": 2**19, "profiled": 200}
@@ -81,6 +82,24 @@ def test_a_checkpoint_from_another_study_is_refused_and_left_alone(tmp_path):
     assert before == {file: file.read_bytes() for file in tmp_path.iterdir()}
 
 
+def test_a_worker_that_computes_something_else_is_refused():
+    class Sending(Breaking):
+        def submit(self, task, *span):
+            return super().submit(pickle.loads(pickle.dumps(task)), *span)
+
+    unseeded = np.random.default_rng(0)
+    with pm.Model() as model:
+        pm.CustomDist(
+            "y",
+            pm.Flat("mu"),
+            logp=lambda y, mu: -((y - mu) ** 2) / 2,
+            random=lambda mu, rng, size: unseeded.normal(mu, 1, size),
+            observed=[0.0],
+        )
+    with pytest.raises(PpmleError, match="A worker gives"):
+        study(model, {"mu": 1}, executor=Sending())
+
+
 def test_a_dask_cluster_whose_worker_dies(tmp_path):
     distributed = pytest.importorskip("distributed")
     parent, fuse = os.getpid(), tmp_path / "fuse"
@@ -97,7 +116,7 @@ def test_a_dask_cluster_whose_worker_dies(tmp_path):
             "y", mu, logp=lambda y, mu: -((y - mu) ** 2) / 2, random=random, observed=[0.0]
         )
     fuse.touch()
-    local = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
     with (
         distributed.LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster,
         distributed.Client(cluster) as client,
