@@ -169,7 +169,7 @@ class Objective:
         return next(v for v in self.spec.parameters if j < self.coordinates.spans[v.name].stop)
 
     def edge(self, j: int, side: int) -> Edge:
-        """Say what sets the bound on one side of coordinate j: the data, the family or the prior."""
+        """Say what sets the bound on one side of coordinate j: the data, family or prior."""
         likelihood, upper = self.likelihood, int(side > 0)
         limit = (likelihood.upper if upper else likelihood.lower)[0, j]
         own = {guard for term in self.formula.terms for guard in term.guards}
@@ -231,7 +231,7 @@ class Objective:
         if not places.size:
             raise ModelError(
                 f"The likelihood changes only in steps as {name} moves, and ppmle cannot find the "
-                "steps. Compare it directly with the data, make it an integer, or smooth the switch."
+                "steps. Compare it directly with the data, make it an integer, or smooth it."
             )
         spare = np.ptp(places) or 1.0
         ends = max(lower, places[0] - spare), min(upper, places[-1] + spare)

@@ -2,7 +2,7 @@
 
 The stand-in for quadrature is the Laplace approximation, and where even that is dear, the model
 with no random effects. A stand-in only proposes a point: the likelihood itself is then maximised
-and judged. Unless that gives a maximum with a sound integral, it gets the thorough search after all.
+and judged. Unless that gives a maximum with a sound integral, the thorough search follows.
 """
 
 from collections.abc import Callable
@@ -25,7 +25,7 @@ from ppmle.numerics.verdict import solve
 
 Searcher = Callable[[Problem, Array], Search]
 
-_DEAR = 4e6  # operations in one value: a thorough search then takes several seconds
+_DEAR = 8e6  # operations in one value: a thorough search then takes several seconds
 _GROWTH, _RUNGS = 4.0, 25
 
 

@@ -12,7 +12,7 @@ from ppmle.algebra.program import Program, hoisted
 from ppmle.algebra.reductions import scalar_total
 from ppmle.algebra.rounding import rounding_error
 from ppmle.algebra.views import concat
-from ppmle.graph.evaluation import Data, _cost
+from ppmle.graph.evaluation import Data, Routine
 from ppmle.graph.latent.hessians import sparse_hessian
 from ppmle.graph.latent.sparsity import Sparsity, independent_groups
 from ppmle.graph.latent.summing import group_totals
@@ -55,7 +55,7 @@ class JointFormula:
         self.quadratic = not self.z.symbols <= hessian.symbols and not tests
         # A switch that a latent takes part in is smoothed by the integral.
         self.kinked = kinked_coordinates(concat(hoisted(rows, self.z.symbols)), u)
-        self.cost = float(sum(map(_cost, self.values.run.nodes)))
+        self.cost = Routine(self.z, [self._values]).cost
         self.width = max(node.size for node in (self.z, *self.local.run.nodes))
 
     def _along(self, outputs: Sequence[Node]) -> list[Node]:

@@ -151,7 +151,8 @@ class MarginalObjective(Objective):
         if gap > max(_INACCURATE, 1000 * likelihood.tolerance):
             return (
                 f"at the estimate, the two finest quadrature rules differ by {gap:.2g} in "
-                "log-likelihood. Pass quadrature= a number of points to accept an approximation"
+                "log-likelihood. Its scale may have no finite estimate, as when each group is all "
+                "zeros or all ones. Otherwise pass quadrature= to accept an approximation"
             )
         return None
 

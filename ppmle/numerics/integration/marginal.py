@@ -15,6 +15,7 @@ from ppmle.numerics.likelihood import EPS, Array, Likelihood
 
 # Two rules agree when they differ by this much for each group. The finer is then closer by far.
 AGREEMENT = 1e-6
+_STEPS = 20  # in the search for a mode, on average over the far points that a search tries
 _REMEMBERED = 4_000_000  # numbers; derivatives are mostly asked for where a value has just been
 
 
@@ -44,8 +45,8 @@ class Marginal(Likelihood):
         structure = joint.structure
         self._dimensions = int(structure.dimensions.max())
         nodes = sum(points**self._dimensions for points in self.ladder[:2])
-        steps = 1 if joint.quadratic else 7
-        self.cost = rest.cost + joint.cost * (nodes + 3 * steps) + 5 * steps * structure.plan.cost
+        step = 3 * joint.cost + 5 * structure.plan.cost + 30 * structure.plan.entries
+        self.cost = rest.cost + joint.cost * nodes + step * (1 if joint.quadratic else _STEPS)
         self.tolerance = AGREEMENT * int((structure.dimensions > 0).sum())
         self._width = max(joint.width, structure.plan.width)
         self._memory: OrderedDict[tuple[bytes, int], tuple[Modes, Integral, int]] = OrderedDict()

@@ -16,8 +16,8 @@ from ppmle.numerics.integration.joint import Structure
 from ppmle.numerics.likelihood import Array
 
 _IMAGINARY = 1e-40  # a complex step: the derivative comes with no subtraction, so to full precision
-# An integrand that needs many points has a long tail, which the plain rule's nodes reach only as the
-# root of their number. So beyond this many, the rule is applied to t, where x = s sinh(t / s).
+# An integrand that needs many points has a long tail, which the plain rule's nodes reach only as
+# the root of their number. So beyond this many, the rule is applied to t, where x = s sinh(t / s).
 _MANY, _STRETCH = 40, 5.0
 
 

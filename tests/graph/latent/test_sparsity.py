@@ -1,4 +1,4 @@
-"""Patterns, stacked copies and sparse Hessians, against dense derivatives of the same expression."""
+"""Patterns, stacked copies and sparse Hessians, against an expression's dense derivatives."""
 
 import numpy as np
 import pytest
