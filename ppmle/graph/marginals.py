@@ -86,7 +86,7 @@ class Marginal:
                 f"One draw of {observed.name} is a whole vector or series, and this needs rows "
                 "that are single numbers. Use ppmle.simulate to draw from the fitted model."
             )
-        self._known = known_with(scope, data or {})
+        self.known = known_with(scope, data or {})
         self.whole = measure([observed]) == "probability"
         self.shape, self.density = self._distinct_rows(data or {})
         self.size, self.y = int(np.prod(self.shape)), symbol(_VALUE, self.shape)
@@ -115,7 +115,7 @@ class Marginal:
         raise InferenceError(f"The logp of {name} does not have a value for each row.")
 
     def _traced(self, function: Callable[[Any, Any], Any], shape: Shape) -> Node:
-        rv, known = self.observed.rv, self._known
+        rv, known = self.observed.rv, self.known
         blanks = {v: v.type() for v in ancestors(rv.owner.inputs, known) if v in known and v.owner}
         at = pt.tensor(dtype=rv.dtype, shape=[1 if n == 1 else None for n in shape])
         with warnings.catch_warnings(), no_compiler():
@@ -145,7 +145,7 @@ class Marginal:
     @cached_property
     def _landmarks(self) -> tuple[list[Node], list[Node]]:
         """The values that the density compares its argument with, and those that may be atoms."""
-        breaks, equal = {}, {}
+        breaks, equal = dict[Node, None](), dict[Node, None]()
         for node in walk([self.density]):
             if node.op in ("ge", "gt", "eq", "maximum", "minimum"):
                 room = node.args[0] - node.args[1]
@@ -163,7 +163,7 @@ class Marginal:
                     equal.update({root: None} if node.op == "eq" else {})
         kinds = {
             type(v.owner.op).__name__
-            for v in ancestors([self.observed.rv], self._known.keys() - {self.observed.rv})
+            for v in ancestors([self.observed.rv], self.known.keys() - {self.observed.rv})
             if v.owner
         }
         return list(breaks), list(equal) if kinds.intersection(_WITH_ATOMS) else []
@@ -182,15 +182,10 @@ class Marginal:
         return self._places([] if self.whole else self._landmarks[1], u)
 
     def densities(self, u: Array) -> Densities:
-        """Return the distributions, of shape (B, 1, R), made ready to integrate over."""
-        centre = np.tile(self._start, (len(u), 1, 1))
-        breaks = self._places(self._landmarks[0], u)
-        scale = np.full(centre.shape, self._width)
-        return located(
-            Densities(
-                lambda y: self.log_density(u, y), breaks, self.atoms(u), self.whole, centre, scale
-            )
-        )
+        """Return the distributions, of shape (B, 1, R), with a rough guess at where they lie."""
+        centre, breaks = np.tile(self._start, (len(u), 1, 1)), self._places(self._landmarks[0], u)
+        scale, atoms = np.full(centre.shape, self._width), self.atoms(u)
+        return Densities(lambda y: self.log_density(u, y), breaks, atoms, self.whole, centre, scale)
 
     @cached_property
     def _log_cdf(self) -> Callable[[Array, Array], Array] | None:
@@ -200,11 +195,16 @@ class Marginal:
                 return self._function(node)
         return None
 
+    @property
+    def has_cdf(self) -> bool:
+        """Whether PyMC has the distribution function. Integrating is hundreds of times dearer."""
+        return self._log_cdf is not None
+
     def log_cdf(self, u: Array, y: Array) -> Array:
         """Return log P(Y ≤ y): PyMC's, or where it has none, the integral of the density."""
         if self._log_cdf is not None:
             return np.minimum(self._log_cdf(u, y), 0.0)
-        each = self.densities(u)
+        each = located(self.densities(u))
         shape = np.broadcast_shapes(each.centre.shape, y.shape)
         if not self.whole:
             breaks = np.broadcast_to(each.breaks, (len(each.breaks), *shape))

@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from ppmle.algebra.views import broadcast
+from ppmle.graph import closed_forms
+from ppmle.graph.evaluation import Data, Expressions
 from ppmle.graph.marginals import Marginal
 from ppmle.numerics.likelihood import Array
-from ppmle.numerics.quadrature import Densities, expectation
+from ppmle.numerics.quadrature import Densities, expectation, located
 
 _MOST_ELEMENTS = 2_000_000
 
@@ -36,7 +39,9 @@ def _information(marginal: Marginal, u: Array, basis: Array) -> Array:
         flat = np.moveaxis(scores, 2, 0).reshape(len(u), len(scores), -1)
         return np.moveaxis(flat @ flat.mT, 0, -1)[..., None, None]
 
-    found, sound = expectation(marginal.densities(u), in_total if chain is None else by_row)
+    found, sound = expectation(
+        located(marginal.densities(u)), in_total if chain is None else by_row
+    )
     if chain is None:
         total = np.moveaxis(found[..., 0, 0], -1, 0)
     else:
@@ -49,7 +54,7 @@ def _information(marginal: Marginal, u: Array, basis: Array) -> Array:
             for x in (chain, np.einsum("ab...,bk...->ak...", found, chain))
         )
         total = left @ right.mT
-    return np.where((sound | (counts == 0)).all((1, 2))[:, None, None], total, np.nan)
+    return np.where((sound | (counts == 0)).all((1, 2), keepdims=True), total, np.nan)
 
 
 def mean(marginal: Marginal, u: Array, basis: Array) -> tuple[Array, Array, Array]:
@@ -58,6 +63,14 @@ def mean(marginal: Marginal, u: Array, basis: Array) -> tuple[Array, Array, Arra
     The mean is NaN where it does not exist, as for a Cauchy distribution.
     """
     each = marginal.densities(u[None])
+    if (formula := closed_forms.mean(marginal.observed, marginal.known)) is not None:
+        rows, first = (
+            Expressions([broadcast(formula, marginal.shape)], marginal.u, Data({})),
+            np.zeros(1, int),
+        )
+        value = rows.value(u[None], first)
+        return value[0], rows.slopes(u[None], first, basis)[0], _range(each, value)[:, 0, 0]
+    each = located(each)
 
     def moments(y: Array, weight: Array) -> Array:
         away = weight * (y - each.centre)

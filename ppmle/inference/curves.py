@@ -32,7 +32,7 @@ _MOST_PANELS = 40
 
 def _single(fit: "Fit", name: Any, what: str) -> Selection:
     fit.require_maximum(what)
-    chosen = fit.select([name] if name is None else name)
+    chosen = fit.select([name])
     if len(chosen.positions) != 1:
         example = f", such as {chosen.labels[0]}" if chosen.labels else ""
         raise InputError(f"{what} takes a single element{example}, and {name!r} is not one.")
@@ -111,8 +111,8 @@ def _curve(profiler: Profiler, each: Target, cutoff: float, points: int) -> tupl
         ):
             known, starts = np.r_[known, centre], np.vstack([starts, u])
         span = np.ptp(known) or 3 * scale
-        beyond = (marks.end[:2] > End.bound) * span * [-1, 1]
-        grid = np.union1d(np.linspace(*np.add(beyond, [known.min(), known.max()]), points), known)
+        low, high = (marks.end[:2] > End.bound) * span * [-1, 1] + np.r_[known.min(), known.max()]
+        grid = np.union1d(np.linspace(low, high, points), known)
         nearest = np.abs(grid[:, None] - known).argmin(1)
         heights = profiler.heights([inner], grid[:, None], starts[nearest])[1]
     values = each.outer(grid)

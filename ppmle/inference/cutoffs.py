@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from ppmle.errors import InferenceError
+from ppmle.graph.likelihood import TermLikelihood
 from ppmle.graph.switches import stepped_coordinates
 from ppmle.inference.fitted import Fitted
 from ppmle.inference.replicas import replicas
@@ -32,12 +33,10 @@ def support_edges(fitted: Fitted) -> Array:
 
 
 def _change_points(fitted: Fitted) -> Array:
-    held = fitted.problem.held[0]
-    if not held.any() or fitted.objective.spec.latents:
+    held, likelihood = fitted.problem.held[0], fitted.objective.likelihood
+    if not held.any() or not isinstance(likelihood, TermLikelihood):
         return np.zeros(len(held), bool)
-    return held & stepped_coordinates(
-        fitted.objective.likelihood.routines.total, fitted.objective.u
-    )
+    return held & stepped_coordinates(likelihood.routines.total, fitted.objective.u)
 
 
 def _moved_by(fitted: Fitted, target: Quantities, marked: Array) -> bool:
@@ -62,7 +61,7 @@ def cutoffs(
         return found
     for k, target in enumerate(targets):
         slopes = np.nan_to_num(target.slopes(solution.u, sets, np.eye(len(edges)))[0, 0])
-        moving, scale = (slopes != 0) & (edges | walled), np.linalg.norm(slopes @ steps)
+        moving, scale = (slopes != 0) & (edges | walled), float(np.linalg.norm(slopes @ steps))
         # An edge's standard deviation is twice the step that costs a half.
         regular, edge = (np.linalg.norm((slopes * x) @ steps) for x in (fitted.free, 2 * moving))
         if regular > 0 and edge < MINOR * regular:

@@ -188,7 +188,7 @@ def _score(
     problem, tested = Problem.of(objective.likelihood), slopes.any(0)
     moving_edges = [
         j
-        for j in np.flatnonzero(tested)
+        for j in np.flatnonzero(tested).tolist()
         for side, bound in ((-1, problem.lower), (1, problem.upper))
         if np.isfinite(bound[0, j]) and objective.edge(j, side) == "support"
     ]

@@ -3,11 +3,11 @@
 import numpy as np
 
 from ppmle.errors import InferenceError, ModelError
-from ppmle.graph import moments, vector_families
+from ppmle.graph import closed_forms, moments
 from ppmle.graph.drawing import Simulator
-from ppmle.graph.marginals import Marginal
+from ppmle.graph.marginals import Marginal, known_with
 from ppmle.graph.objective import Objective
-from ppmle.graph.observations import event_axes
+from ppmle.graph.spec import Observed
 from ppmle.graph.terms import data_symbol
 from ppmle.numerics.covariances import score_information
 from ppmle.numerics.likelihood import Array, Problem
@@ -50,14 +50,18 @@ def _exact(objective: Objective, u: Array, basis: Array) -> Array:
     elif usable.any():
         u, basis = u[usable], basis[usable]
         for observed in objective.spec.observed:
-            if event_axes(observed.rv):
-                total[usable] += vector_families.information(objective, observed, u, basis)
-            else:
-                try:
-                    total[usable] += moments.information(Marginal(objective, observed), u, basis)
-                except InferenceError:  # its logp is not one for each row
-                    total[usable] = np.nan
+            total[usable] += _of_one(objective, observed, u, basis)
     return total
+
+
+def _of_one(objective: Objective, observed: Observed, u: Array, basis: Array) -> Array | float:
+    found = closed_forms.information(observed, known_with(objective, {}), objective.u, u, basis)
+    try:
+        return (
+            moments.information(Marginal(objective, observed), u, basis) if found is None else found
+        )
+    except InferenceError:  # its rows are not single numbers
+        return np.nan
 
 
 def _simulated(

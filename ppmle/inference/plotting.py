@@ -98,13 +98,13 @@ def _against_data(fitted: Fitted, marginal: Marginal, u: Array, seed: int) -> di
     result["residual"] = np.array(not on_data_scale)
 
     if marginal.size > 1:
-        if marginal.whole:
+        if mean := marginal.whole or not marginal.has_cdf:
             centre = moments.mean(marginal, u[0], np.zeros((u.shape[1], 0)))[0]
         else:
             centre = marginal.quantile(u, np.array([[0.5]]))[0, 0]
         if np.unique(centre[rows].astype(np.float32), return_counts=True)[1].max() <= len(rows) / 2:
             some = np.sort(rng.permutation(rows)[:_MOST_POINTS])
-            return result | {"fitted": centre[some], "observed": y[some]}
+            return result | {"fitted": centre[some], "observed": y[some], "mean": np.array(mean)}
     return result | _histogram(marginal, u, y, counts, smooth)
 
 

@@ -93,7 +93,8 @@ def predict(
     errors[spent] = np.nan
     with np.errstate(all="ignore"):
         band = Chart.at(mean[None], low[None], high[None]).move((sides * errors)[None])[0]
-    points, weights = _draws(fitted, at, root, marginal.size, rng, kind in ("hessian", "expected"))
+    work = marginal.size * (1 if marginal.has_cdf else 1000)
+    points, weights = _draws(fitted, at, root, work, rng, kind in ("hessian", "expected"))
     limits = np.where(
         spent, np.nan, _averaged_quantiles(marginal, at, points, weights, ndtr(sides))
     )
@@ -105,11 +106,11 @@ def predict(
 
 
 def _draws(
-    fitted: Fitted, at: Array, root: Array, rows: int, rng: np.random.Generator, reweigh: bool
+    fitted: Fitted, at: Array, root: Array, work: int, rng: np.random.Generator, reweigh: bool
 ) -> tuple[Array, Array]:
-    """Return plausible points around ``at``, and their weights."""
+    """Return plausible points around ``at`` with their weights: fewer, the more work each is."""
     problem, own = fitted.problem, fitted.objective.coordinates
-    count = int(np.clip(_WORK / max(rows, problem.likelihood.cost / 1000), _FEWEST, _MOST))
+    count = int(np.clip(_WORK / max(work, problem.likelihood.cost / 1000), _FEWEST, _MOST))
     if not fitted.objective.spec.latents:
         edges, ranges = support_edges(fitted), (own.lower, own.upper)
         return plausible_points(problem, fitted.solution, root, edges, ranges, count, rng, reweigh)

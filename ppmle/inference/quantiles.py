@@ -44,6 +44,8 @@ class _Quantiles:
     @np.errstate(all="ignore")
     def score_slopes(self, u: Array, y: Array, basis: Array) -> Array:
         """Return the slopes (B, k, m, R) of Φ⁻¹(F(y)), by differences, as F may be an integral."""
+        if not basis.size:
+            return np.zeros((len(u), 1, *y.shape[1:]))
         along = np.broadcast_to(basis, (len(u), *basis.shape[-2:])).mT
         size = np.where(along == 0, 0.0, np.abs(along) / self.scale).max(-1, keepdims=True)
         room = np.minimum(u - self.problem.lower, self.problem.upper - u)[:, None]

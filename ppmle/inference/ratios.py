@@ -71,7 +71,9 @@ def _cone_weights(fitted: Fitted, u: Array, sides: Array) -> Array | None:
 
 
 def _names(fitted: Fitted, sides: Array) -> str:
-    return ", ".join(dict.fromkeys(fitted.objective.name_of(j).name for j in np.flatnonzero(sides)))
+    return ", ".join(
+        dict.fromkeys(fitted.objective.name_of(j).name for j in np.flatnonzero(sides).tolist())
+    )
 
 
 def _require_identified(fitted: Fitted, u: Array, sides: Array) -> None:
@@ -117,7 +119,9 @@ def at_point(fitted: Fitted, df: int, u: Array, tested: Array) -> Mixture:
     hair = 1e-6 * np.linalg.norm(Profiler(fitted).steps, axis=1)
     sides = tested * (1 * (problem.upper[0] - u <= hair) - (u - problem.lower[0] <= hair))
     edges = tested & support_edges(fitted)
-    sides[[j for j in np.flatnonzero(sides) if objective.edge(j, sides[j]) == "support"]] = 0
+    sides[
+        [j for j in np.flatnonzero(sides).tolist() if objective.edge(j, sides[j]) == "support"]
+    ] = 0
     u = np.where(sides > 0, problem.upper[0], np.where(sides < 0, problem.lower[0], u))
     return reference(fitted, df, u, sides, min(int(edges.sum()), df))
 

@@ -22,10 +22,10 @@ from ppmle.inference import (
     prediction,
     quantiles,
     saving,
+    uncertainty,
 )
-from ppmle.inference.covariances import KINDS, check_kind, covariance_root, small_sample_factor
+from ppmle.inference.covariances import check_kind, covariance_root
 from ppmle.inference.fitted import Elements, Fitted
-from ppmle.inference.information import EXACT
 from ppmle.inference.reference import Reference
 from ppmle.inference.selection import Names, Selection, check_count, generator, read_names
 from ppmle.numerics.elements import standard_errors
@@ -141,7 +141,8 @@ class Fit:
         return fitted.elements(objective.tabled, objective.declared)
 
     @cached_property
-    def _per_row(self) -> tuple[Layout, Elements] | None:
+    def per_row(self) -> tuple[Layout, Elements] | None:
+        """The Deterministics that are too long for the tables, if there are any."""
         if self.fitted is None or not (variables := self.fitted.objective.per_row):
             return None
         return Layout.of(variables, self.fitted.objective.spec.coords), self.fitted.elements(
@@ -152,8 +153,8 @@ class Fit:
     def estimates(self) -> xr.Dataset:
         """The parameters and the Deterministics, on the declared scale."""
         rows = self.stored.get("row estimates", {})
-        if self._per_row is not None:
-            rows = self._per_row[0].dataset(self._per_row[1].values)
+        if self.per_row is not None:
+            rows = self.per_row[0].dataset(self.per_row[1].values)
         return self.record.layout.dataset(self.record.values).assign(rows)
 
     def select(self, var_names: Names = None) -> Selection:
@@ -166,7 +167,7 @@ class Fit:
             record.roles == "fixed",
         )
         tabled = {*layout.dims, *layout.labels}
-        per_row = any(name not in tabled for name in map(str, names or ())) and self._per_row
+        per_row = any(name not in tabled for name in map(str, names or ())) and self.per_row
         if per_row:
             rows, elements = per_row
             layout = Layout(
@@ -191,11 +192,12 @@ class Fit:
             self._kept_roots[kind] = covariance_root(fitted, kind, groups, self.record.seed)
         return self._kept_roots[kind] if groups is None else self._kept_roots.pop(kind)
 
-    def _carried(self, kind: str, groups: Any, *, per_row: bool = False) -> np.ndarray:
+    def carried_root(self, kind: str, groups: Any, *, per_row: bool = False) -> np.ndarray:
+        """Return a root of the covariance of all the tabled elements, or of all the others."""
         check_kind(kind, groups)
         if kind == "hessian" and not per_row:
             return self.record.root
-        elements = self._per_row[1] if per_row and self._per_row else None
+        elements = self.per_row[1] if per_row and self.per_row else None
         root = self.coordinate_root(kind, groups)[0]
         return self.require_model("This").carry(elements or self._tabled, root)
 
@@ -204,93 +206,14 @@ class Fit:
     ) -> np.ndarray:
         """Return R with RR' the covariance of some elements; a row is NaN where there is none."""
         parts = [
-            self._carried(kind, groups, per_row=rows)
+            self.carried_root(kind, groups, per_row=rows)
             for rows in (False, True)[: 1 + chosen.per_row]
         ]
         return np.vstack(parts)[chosen.positions]
 
-    def _inflation(self, kind: str, groups: Any, correction: bool) -> float:
-        if not correction:
-            return 1.0
-        return small_sample_factor(self.require_model("correction=True"), self.df, kind, groups)
-
-    def _remark(self, kind: str) -> str | None:
-        how = self.coordinate_root(kind)[1] if kind == "expected" else EXACT
-        return None if how == EXACT else f"expected information {how}"
-
-    def se(
-        self, kind: str = "hessian", groups: Any = None, *, correction: bool = False
-    ) -> xr.Dataset:
-        """Return standard errors, shaped like ``estimates``; NaN where one has no meaning.
-
-        Parameters
-        ----------
-        kind, groups, correction
-            As for ``cov``.
-        """
-        errors = self.record.layout.dataset(standard_errors(self._carried(kind, groups)))
-        rows = self.stored.get("row errors", {}) if kind == "hessian" else {}
-        if self._per_row is not None:
-            rows = self._per_row[0].dataset(
-                standard_errors(self._carried(kind, groups, per_row=True))
-            )
-        errors = errors.assign(rows) * np.sqrt(self._inflation(kind, groups, correction))
-        return errors.assign_attrs({"note": remark} if (remark := self._remark(kind)) else {})
-
-    def cov(
-        self,
-        kind: str = "hessian",
-        groups: Any = None,
-        *,
-        var_names: Names = None,
-        correction: bool = False,
-    ) -> pd.DataFrame:
-        """Return the covariance of the free parameters' elements, or of those in ``var_names``.
-
-        Parameters
-        ----------
-        kind
-            With H the observed information and B the sum of the scores' outer products:
-            "hessian" is H⁻¹; "expected" the inverse of the Fisher information; "opg" B⁻¹ (BHHH);
-            "sandwich" H⁻¹BH⁻¹; and "cluster" the same, with the scores first summed by group.
-            Where the Fisher information has to be simulated, the result says so.
-        groups
-            For "cluster": a label for each row, or a dict of such arrays by observed variable.
-        correction
-            Multiply by n / (n - df), or for G clusters by G (n - 1) / ((G - 1) (n - df)).
-        """
-        record = self.record
-        free = dict.fromkeys(
-            name
-            for name, span in record.layout.spans.items()
-            if np.isin(record.roles[span], ["parameter", "integer"]).any()
-        )
-        chosen = self.select(free if var_names is None else var_names)
-        root = self.covariance_root(chosen, kind, groups)
-        cov = root @ root.T * self._inflation(kind, groups, correction)
-        return pd.DataFrame(cov, chosen.labels, chosen.labels).rename_axis(
-            columns=self._remark(kind)
-        )
-
-    def se_table(self, var_names: Names = None, *, groups: Any = None) -> pd.DataFrame:
-        """Return the estimates beside each kind of standard error; "cluster" needs ``groups``.
-
-        A kind that this model does not have is NaN, and ``attrs["unavailable"]`` says why.
-        ``information_test`` tells whether the kinds differ by more than chance.
-        """
-        chosen, unavailable = self.select(var_names), {}
-        table = pd.DataFrame({"estimate": chosen.values}, chosen.labels)
-        for kind in KINDS[: -1 if groups is None else None]:
-            try:
-                root = self.covariance_root(chosen, kind, groups if kind == "cluster" else None)
-                table[kind] = standard_errors(root)
-            except InferenceError as error:
-                table[kind], unavailable[kind] = np.nan, str(error)
-        table.attrs["unavailable"] = unavailable
-        return table.rename_axis(
-            columns=None if "expected" in unavailable else self._remark("expected")
-        )
-
+    se = uncertainty.se
+    cov = uncertainty.cov
+    se_table = uncertainty.se_table
     confint = intervals.confint
     bootstrap = bootstrapping.bootstrap
     profile = curves.profile
@@ -374,7 +297,9 @@ class Fit:
 
     def _blocks(self) -> list[page.Block]:
         check = self.reference
-        return fit_blocks(self.record, check and check.message, check is None or check.agrees)
+        return fit_blocks(
+            self.record, None if check is None else check.message, check is None or check.agrees
+        )
 
     def __repr__(self) -> str:
         return page.to_text(self._blocks())

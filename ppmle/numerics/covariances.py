@@ -34,7 +34,7 @@ def score_information(
         part = slice(first, first + step)
         scores = likelihood.scores(u[part], problem.sets[part])
         weights = np.broadcast_to(likelihood.weights(problem.sets[part]), scores.shape[:2])
-        used = basis[part].any(-1)[:, None] & (weights > 0)[..., None]
+        used = basis[part].any(-1, keepdims=True).mT & (weights > 0)[..., None]
         white = np.where(used, scores, 0.0) @ basis[part]
         if groups is not None:
             order = np.argsort(groups, kind="stable")

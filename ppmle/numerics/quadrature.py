@@ -111,7 +111,7 @@ def _integral(densities: Densities, summand: Summand) -> tuple[Array, Array]:
     repeated = np.array([(atoms[:k] == atom).any(0) for k, atom in enumerate(atoms)])
     real = np.isfinite(atoms) & ~repeated
     lumps = _add(densities, summand, points, np.where(real, densities.log_density(points), -np.inf))
-    sums, result = [0.0 * x for x in lumps], np.nan
+    sums, result = [0.0 * x for x in lumps], np.nan * lumps[0]
     for step in _STEPS:
         t = np.arange(_NEAREST, _FURTHEST + step / 2, step)
         for y, log_weight in _nodes(densities, t if step == _STEPS[0] else t[1::2]):

@@ -77,7 +77,7 @@ def _scatter(axes: Axes, data: Data) -> None:
         bins = np.array_split(np.argsort(fitted), min(len(fitted) // 10, 10))
         means = np.array([(fitted[rows].mean(), observed[rows].mean()) for rows in bins])
         axes.plot(*means.T, "D", color=ALARM, markersize=4, label="binned means")
-    label(axes, "fitted mean" if data["whole"] else "fitted median", data["name"])
+    label(axes, "fitted mean" if data["mean"] else "fitted median", data["name"])
     axes.legend(frameon=False)
 
 
