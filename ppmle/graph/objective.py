@@ -154,9 +154,7 @@ class Objective:
     def nobs(self) -> float:
         """The number of observations. A variable that is one series or vector counts its length."""
         if not self.spec.observed:
-            return float(
-                sum(term.body.size for term in self.direct.formula.terms if term.body.size > 1)
-            )
+            return float(sum(rows.size for rows in self.units.values() if rows.size > 1))
         counts = []
         for observed in self.spec.observed:
             rows = int(np.prod(term_shape(observed)))

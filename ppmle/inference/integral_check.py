@@ -129,8 +129,7 @@ class ScipyIntegral:
             return value - float(ours[0])
         if objective.ladder != (1,):
             self.remark = " (checked up to the Laplace approximation)"
-        rest = objective.likelihood.rest.value(u[None], _FIRST)[0]  # type: ignore[attr-defined]
-        return _laplace(given, groups, centre) - float(rest + given.modes.laplace.sum())
+        return _laplace(given, groups, centre) - given.laplace
 
     def _trapezoid(
         self, given: Conditionals, groups: Callable[[Array], Array], centre: Array

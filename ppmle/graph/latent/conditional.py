@@ -33,6 +33,10 @@ class Conditionals:
         if isinstance(likelihood := objective.likelihood, Marginal):
             self.joint, self.modes = likelihood.joint, likelihood.integrate(u[None], _FIRST)[0]
             self.z = np.where(np.isfinite(self.modes.laplace).all(), self.modes.z[0], np.nan)
+            # The objective, by the Laplace approximation about these modes.
+            self.laplace = float(
+                likelihood.rest.value(u[None], _FIRST)[0] + self.modes.laplace.sum()
+            )
 
     def values(self, z: Array | None = None) -> dict[Node, Array]:
         """Return the value of every symbol but ``k``."""

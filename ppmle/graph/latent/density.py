@@ -59,7 +59,14 @@ class JointFormula:
         self.width = max(node.size for node in (self.z, *self.local.run.nodes))
 
     def _along(self, outputs: Sequence[Node]) -> list[Node]:
-        return forward(outputs, {self.u: self._du, self.z: self._dz})
+        # What is free of z is differentiated step by step, so that effects which cancel there, as
+        # they do in a kernel's distances, have done so before anything magnifies them.
+        varying = frozenset(x.attr for x in (self.z, self._weights, self._w, self._v))
+        held = [
+            x for x in hoisted(outputs, varying) if self.u.symbols <= x.symbols and not x.boolean
+        ]
+        moved = forward(held, {self.u: self._du}, fuse=False)
+        return forward(outputs, {**dict(zip(held, moved)), self.z: self._dz})
 
     def _stage(self, inputs: Sequence[Node], outputs: Sequence[Node]) -> Stage:
         return Stage(self.u, [self.z, *inputs], outputs)

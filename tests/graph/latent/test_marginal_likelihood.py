@@ -81,9 +81,12 @@ def autoregression(a, t):
     observe(pm.AR("b", pt.stack([t, a, 0.5]), t, constant=True, init_dist=first, shape=N))
 
 
-@model(lambda: gaussian(A * np.exp(-np.abs(TIME[:, None] - TIME) / T), 0))
+APART = np.sqrt(3) * np.abs(TIME[:, None] - TIME) / T
+
+
+@model(lambda: gaussian(A * (1 + APART) * np.exp(-APART), 0))
 def process(a, t):
-    observe(pm.MvNormal("b", np.zeros(N), a * pt.exp(-np.abs(TIME[:, None] - TIME) / t)))
+    observe(pm.MvNormal("b", np.zeros(N), a * pm.gp.cov.Matern32(1, t)(1.0 * TIME[:, None])))
 
 
 @model(lambda: by_groups(logistic, stats.norm(0, T)))
