@@ -22,6 +22,8 @@ from ppmle.numerics.verdict import judge, solve
 DATA, STARTS, PILOT, PILOT_STARTS = range(4)
 
 _SURVEYED = 16
+# In the trial's data; more for a wrong model, whose limit and score variance come from them alone.
+_VALUES, _MORE_VALUES = 2e5, 2e6
 _CURVES, _CURVE_POINTS, _CURVE_REACH, _CURVED = 20, 21, 3.0, 12
 
 
@@ -43,7 +45,7 @@ class Pilot:
     edges
         The coordinates that the data set a lower or an upper bound on (2, p).
     regular
-        The coordinates (p,) whose score has mean zero: not integers, nor edges of the support.
+        The coordinates (p,) whose score has mean zero: not integers, and on no edge.
     scale, varies
         A typical error of each element, and whether it is not a constant, such as the diagonal
         of a correlation matrix.
@@ -93,9 +95,9 @@ def first_height(estimator: Estimator, source: Source, key: Key, u: Array) -> fl
 @np.errstate(all="ignore")
 def find_limit(estimator: Estimator, source: Source, key: Key, guess: Array) -> Array | None:
     """Return the coordinates that the estimates tend to, if there is such a point."""
-    problem = Problem.of(Pooled(_sample(estimator, source, key, 2e6)))
     if estimator.enumerated.any():
         return None
+    problem = Problem.of(Pooled(_sample(estimator, source, key, _MORE_VALUES)))
     rng = stream((*key, PILOT_STARTS))
     found = solve(problem, first_points(problem, guess, estimator.hints, lambda _: rng))
     return found.u[0] if found.status[0] <= BOUNDARY else None
@@ -114,7 +116,7 @@ def pilot(
     if starts is not None:
         check_count(starts, "starts", 1)
     limit, size = centre if limit is None else limit, len(centre)
-    likelihood = _sample(estimator, source, key, 2e5 if limit is centre else 2e6)
+    likelihood = _sample(estimator, source, key, _VALUES if limit is centre else _MORE_VALUES)
     start = np.where(np.isnan(limit), centre, limit)
     everything, count = Problem.of(likelihood), estimator.parameters.size
     at = np.tile(start, (len(everything), 1))
@@ -142,19 +144,16 @@ def pilot(
     both = np.stack([centre, limit])
     slopes, limit_slopes = estimator.quantities.slopes(both, np.zeros(2, int), np.eye(size))
     edges = np.array([(x != x[0]).any(0) for x in (likelihood.lower, likelihood.upper)])
+    # A single data set cannot show which bounds vary, so any that stops the fit is taken to.
     edges |= np.array([found.direction == side for side in (-1, 1)]).any(1) & (len(at) == 1)
+    coordinates = estimator.objective.coordinates
+    inside = (coordinates.lower < start) & (start < coordinates.upper)
     errors = standard_errors(estimator.quantities.slopes(found.u, problem.sets, found.root))
     misses = np.abs(estimator.values(found.u) - estimator.values(centre[None]))
     scale = np.median(np.where(errors > 0, errors, np.nan_to_num(misses)), axis=0)
-    nudged = first[0] * (1 - np.linspace(0.01, 0.02, size)) + 1e-3
-    near, far = estimator.values(np.stack([first[0], nudged]))
-    probe = [
-        centre,
-        heights[:_SURVEYED],
-        problem.lower,
-        problem.upper,
-        problem.value(first * 1.01 + 1e-3),
-    ]
+    nudged = first * (1 - np.linspace(0.01, 0.02, size)) + 1e-3
+    near, far = estimator.values(np.stack([first[0], nudged[0]]))
+    probe = [centre, far, heights[:_SURVEYED], problem.value(nudged), problem.lower, problem.upper]
     return Pilot(
         centre=centre,
         limit=limit,
@@ -165,14 +164,14 @@ def pilot(
         outer=scores[usable].T @ scores[usable] / usable.sum(),
         sets=int(usable.sum()),
         edges=edges,
-        regular=~(edges.any(0) | found.walled.any(0) | estimator.enumerated),
+        regular=inside & ~(edges.any(0) | found.walled.any(0) | estimator.enumerated),
         scale=np.where(scale > 0, scale, 1.0),
         varies=(estimator.direct >= 0) | ~np.isclose(near, far, 1e-14, 0),
         terrain=terrain,
         group=() if terrain.concave else _group(estimator, problem[[0]], terrain),
         cost=likelihood.cost,
         height=float(heights[0]),
-        probe=np.concatenate([x.ravel() for x in (*probe, estimator.values(first * 1.01 + 1e-3))]),
+        probe=np.concatenate([x.ravel() for x in probe]),
     )
 
 

@@ -38,11 +38,7 @@ def _limit_sd(job: Job, columns: Columns, misspecified: bool) -> Array:
     no such limit for an element on an edge, or where A is singular.
     """
     pilot, estimator = job.pilot, job.estimator
-    coordinates, kinked = (
-        estimator.objective.coordinates,
-        estimator.objective.likelihood.kinked.any(),
-    )
-    free = pilot.regular & (coordinates.lower < pilot.limit) & (pilot.limit < coordinates.upper)
+    free, kinked = pilot.regular, estimator.objective.likelihood.kinked.any()
     nothing = np.full(len(pilot.slopes), np.nan)
     if not job.scored or (kinked and misspecified):
         return nothing

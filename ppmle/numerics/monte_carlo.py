@@ -12,6 +12,8 @@ Measure = tuple[float, float]
 
 NOTHING: Measure = (np.nan, np.nan)
 
+_FEWEST, _CAP = 20, 25
+
 
 @np.errstate(all="ignore")
 def mean(x: Array) -> Measure:
@@ -58,15 +60,20 @@ def bartlett_scores(scores: Array, information: Array) -> tuple[float, float]:
     """Return z statistics for E[s] = 0 and E[s²] = E[-H], which hold if data and density agree.
 
     A skewed sample understates its own spread just when its mean is off, so neither error is let
-    fall below what the information predicts for a normal score.
+    fall below what the information predicts for a normal score. Where a few replicates make up the
+    whole variance, as with rare events or heavy tails, only an excess of variance can be told.
     """
     usable = np.isfinite(scores) & np.isfinite(information)
     scores, information, count = scores[usable], information[usable], usable.sum()
-    if count < 30:
+    if count < _FEWEST or np.allclose(scores, scores[0], 1e-9, 0):
         return NOTHING
-    level, first = abs(information.mean()), mean(scores)
-    second = mean(scores**2 - information)
-    return (
-        float(first[0] / np.fmax(first[1], np.sqrt(level / count))),
-        float(second[0] / np.fmax(second[1], level * np.sqrt(2 / count))),
-    )
+    level, squares = abs(information.mean()), (scores - scores.mean()) ** 2
+
+    def z(x: Array, least: float) -> float:
+        centre, error = mean(x)
+        return float(centre / np.fmax(error, least / np.sqrt(count)))
+
+    if squares.sum() ** 2 < _FEWEST * (squares**2).sum():
+        capped = np.minimum(scores**2, _CAP * level)  # which can only lower the mean
+        return np.nan, max(z(capped - information, level * np.sqrt(2)), 0.0)
+    return z(scores, np.sqrt(level)), z(scores**2 - information, level * np.sqrt(2))

@@ -103,6 +103,18 @@ def test_the_bootstrap_likelihood_ratio_test_is_the_t_test():
     assert_allclose(found.pvalue, exact.pvalue, atol=4 * np.sqrt(exact.pvalue / 19_999))
 
 
+def test_a_variance_component_is_tested_as_the_analysis_of_variance_would():
+    y = X[:12].reshape(4, 3) + np.array([[0], [2], [0], [2]])
+    with pm.Model() as model:
+        u = pm.Normal("u", pm.Flat("mu"), pm.HalfFlat("tau"), shape=4)
+        pm.Normal("y", u.repeat(3), pm.HalfFlat("sigma"), observed=y.ravel())
+    full, exact = fit(model), stats.f_oneway(*y).pvalue
+    found = ppmle.bootstrap_lr_test(fit(models.normal(y.ravel())), full, replicates=399)
+    assert_allclose(found.pvalue, exact, atol=3 * np.sqrt(exact / 399))
+    with pytest.raises(InferenceError, match="share a latent"):
+        full.bootstrap("case")
+
+
 def test_what_has_no_bootstrap_is_refused():
     made = mean_of(X)
     with pytest.raises(InputError, match="Unknown kind"):

@@ -204,6 +204,21 @@ def test_a_simulator_that_disagrees_is_flagged(shift, scale, fault):
     assert "DISAGREES" in repr(study)
 
 
+def test_heavy_tails_are_flagged_and_rare_events_are_not():
+    with pm.Model() as model:
+        pm.CustomDist(
+            "y",
+            pm.Flat("mu"),
+            logp=lambda y, mu: -((y - mu) ** 2) / 2,
+            random=lambda mu, rng, size: mu + rng.standard_cauchy(size),
+            observed=SOME,
+        )
+    with pytest.warns(PpmleWarning, match="the variance is off"):
+        simulate(model, {"mu": 0}, replicates=200)
+    truths = [{"p": p} for p in (0, 1e-6, 1e-3, 1e-2, 0.5)]
+    assert not simulate(models.bernoulli([0, 1, 0, 1]), truths, replicates=300).problems
+
+
 def test_a_series_is_biased_as_theory_says_and_a_fixed_lag_is_flagged():
     y = np.random.default_rng(0).normal(size=61)
     with pm.Model() as series:
