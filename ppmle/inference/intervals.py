@@ -50,17 +50,17 @@ def confint(
         those of the printed fit that were not fixed.
     method
         "profile" inverts the likelihood-ratio test. "wald" is the estimate ± z standard errors.
-        "bootstrap" is ``fit.bootstrap(**options).confint()``, by cluster if there are ``groups``.
+        "bootstrap" is ``fit.bootstrap(kind, groups=groups, **options).confint()``.
     kind, groups
-        The covariance for Wald intervals, as for ``cov``.
+        The covariance for Wald intervals, as for ``cov``; or the kind of bootstrap.
     details
         Add the ``estimate``; ``lower_end`` and ``upper_end``, each "found", "bound", "infinite" or
         "failed"; and the ``cutoff`` for twice the drop in the log-likelihood.
     """
     check_level(level)
-    check_method(method, METHODS, kind, groups if method == "profile" else None)
+    check_method(method, METHODS, kind, groups)
     if options and method != "bootstrap":
-        raise InputError(f'{next(iter(options))}= is an option of method="bootstrap" at most.')
+        raise InputError(f"{next(iter(options))}= is not an option of method={method!r}.")
     fit.require_maximum("A confidence interval")
     chosen = fit.select(var_names)
     if method == "profile":
@@ -71,8 +71,10 @@ def confint(
         half = ndtri((1 + level) / 2) * errors
         table = _plain(chosen.values - half, chosen.values + half)
     else:
-        scheme = {} if groups is None else {"kind": "cluster", "groups": groups}
-        found = fit.bootstrap(**scheme, **options).confint(chosen.labels, level=level)
+        scheme = {} if kind == "hessian" else {"kind": kind}
+        found = fit.bootstrap(**scheme, groups=groups, **options).confint(
+            chosen.labels, level=level
+        )
         table = _plain(found["lower"].to_numpy(), found["upper"].to_numpy())
     table = table.set_axis(chosen.labels).assign(estimate=chosen.values)
     return table[_DETAILS if details else ["lower", "upper"]]
@@ -81,7 +83,7 @@ def confint(
 def check_method(method: Any, methods: Sequence[str], kind: Any, groups: Any) -> None:
     if not isinstance(method, str) or method not in methods:
         raise InputError(f"Unknown method {method!r}. Choose from {', '.join(methods)}.")
-    if method != "wald" and (kind != "hessian" or groups is not None):
+    if method == "profile" and (kind != "hessian" or groups is not None):
         raise InputError(
             'Another kind of covariance changes Wald intervals only: add method="wald".'
         )
@@ -120,9 +122,10 @@ def profile_intervals(
         limits = profiler.limits(inner, cutoff / 2)
     values, ends = limits.values.reshape(-1, 2), limits.end.reshape(-1, 2)
     for k, each in enumerate(targets):
+        centre = each.inner.value(profiler.fitted.solution.u, np.zeros(1, int))[0]
         values[k] = each.outer(values[k])
-        centre = each.outer(each.inner.value(profiler.fitted.solution.u, np.zeros(1, int)))[0, 0]
-        if values[k, 0] > values[k, 1] or values[k, 0] > centre or values[k, 1] < centre:
+        low, high = np.where(np.isnan(values[k]), each.outer(centre), values[k])
+        if low > high:  # the outer function is decreasing
             values[k], ends[k] = values[k, ::-1].copy(), ends[k, ::-1].copy()
     # The exponential of an endless range ends at zero, and the logarithm of a bounded one does not.
     ends[(ends == End.infinite) & np.isfinite(values)] = End.bound

@@ -110,6 +110,21 @@ def test_a_variance_of_zero():
     )
 
 
+def test_a_random_slope_has_stram_and_lees_mixture():
+    data = cases.data("lmm_sleepstudy")
+    with pm.Model() as intercepts:
+        beta, group = pm.Flat("beta", shape=2), np.unique(data["subject"], return_inverse=True)[1]
+        own = pm.Normal("b", beta[0], pm.HalfFlat("spread"), shape=18)[group]
+        pm.Normal(
+            "y",
+            own + beta[1] * data["days"].values,
+            pm.HalfFlat("sigma"),
+            observed=data["reaction"],
+        )
+    result = ppmle.lr_test(quiet(intercepts), quiet(hierarchies.sleepstudy()))
+    assert_allclose(result.pvalue, stats.chi2.sf(result.statistic, [1, 2]).mean())
+
+
 def test_two_bounds_give_a_quarter_a_half_and_a_quarter():
     with pm.Model() as model:
         mu = pm.HalfFlat("mu", shape=2)

@@ -147,6 +147,7 @@ def test_support_edges_set_the_cut_off():
         pm.Deterministic("width", b - a)
     table = quiet(model).confint(["b", "width"], details=True)
     assert_allclose(table["upper"]["b"], x.min() + np.ptp(x) * 20 ** (1 / 200))
+    assert_allclose(table["lower"], [x.max(), np.ptp(x)])
     # The width's ratio is -2n log of a Beta(n - 1, 2) variable.
     covered = stats.beta.sf(np.ptp(x) / table["upper"]["width"], 199, 2)
     assert covered == pytest.approx(0.95, abs=0.025)
