@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from pymc.distributions.custom import CustomSymbolicDistRV
 from pymc.distributions.shape_utils import change_dist_size
-from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 
 from ppmle.algebra.node import constant, symbol
 from ppmle.algebra.program import Program
@@ -123,7 +125,25 @@ def _stretched(observed: Observed, lengths: Mapping[int, int], replaced: Mapping
     new = tuple(lengths.get(length, length) for length in old)
     if new == old or replaced.keys().isdisjoint(ancestors([observed.rv])):
         return observed.rv
-    return change_dist_size(observed.rv, new)
+    return with_size(observed.rv, new)
+
+
+def with_size(rv: Any, size: tuple[int, ...]) -> Any:
+    """Return a random variable with another size, and the same parents.
+
+    PyMC resizes a symbolic ``CustomDist`` with the parameters that it was declared with. Those
+    belong to the user's model and not to our copy of it, so they are put back.
+    """
+    before = {type(n.op): n for n in toposort([rv]) if isinstance(n.op, CustomSymbolicDistRV)}
+    sized = change_dist_size(rv, size)
+    strangers = {
+        new: old
+        for node in toposort([sized])
+        if type(node.op) in before
+        for new, old in zip(node.inputs[1:], before[type(node.op)].inputs[1:])
+        if new is not old and hasattr(new.type, "dtype")
+    }
+    return graph_replace(sized, strangers, strict=False) if strangers else sized
 
 
 def lagged_covariate(spec: Spec) -> str | None:

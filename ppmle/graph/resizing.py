@@ -4,11 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.traversal import ancestors
 
 from ppmle.errors import InputError, ModelError
-from ppmle.graph.drawing import Simulator
+from ppmle.graph.drawing import Simulator, with_size
 from ppmle.graph.observations import event_axes, term_shape
 from ppmle.graph.spec import Observed, Spec
 
@@ -69,7 +68,7 @@ def _resized(observed: Observed, n: int) -> Observed:
     elif observed.weights is not None:
         present = observed.weights.reshape(len(values), -1).all(1)
         values = values[present] if present.any() else values
-    rv = change_dist_size(observed.rv, (n, *term_shape(observed)[1:]))
+    rv = with_size(observed.rv, (n, *term_shape(observed)[1:]))
     return Observed(observed.name, rv, values[np.arange(n) % len(values)], dims)
 
 

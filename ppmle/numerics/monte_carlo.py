@@ -63,6 +63,8 @@ def bartlett_scores(scores: Array, information: Array) -> tuple[float, float]:
     fall below what the information predicts for a normal score. Where a few replicates make up the
     whole variance, as with rare events or heavy tails, only an excess of variance can be told.
     """
+    if np.isnan(information).all():  # at a kink, where only the mean can be tested
+        information = np.full(len(scores), mean(scores**2)[0])
     usable = np.isfinite(scores) & np.isfinite(information)
     scores, information, count = scores[usable], information[usable], usable.sum()
     if count < _FEWEST or np.allclose(scores, scores[0], 1e-9, 0):

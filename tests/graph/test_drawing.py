@@ -112,6 +112,21 @@ def test_new_covariates_and_a_point_for_each_data_set():
         resized(read(model), 4)
 
 
+@pytest.mark.parametrize("censored", [False, True])
+def test_a_resized_custom_distribution_keeps_its_parameters(censored):
+    def narrow(centre, size):
+        return pm.Normal.dist(centre, 1e-9, size=size)
+
+    with pm.Model() as model:
+        b, y = pm.Normal("b"), np.zeros(5)
+        if censored:
+            pm.Censored("y", pm.CustomDist.dist(b, dist=narrow), None, 99, observed=y)
+        else:
+            pm.CustomDist("y", b, dist=narrow, observed=y)
+    drawn = Simulator(resized(read(model), 8)).draw({"b": 7.0}, 2, np.random.default_rng(0))
+    assert_allclose(drawn["y"], np.full((2, 8), 7.0))
+
+
 def test_a_seed_repeats():
     assert_array_equal(draw(LAWS["mixture"][0], 2.0), draw(LAWS["mixture"][0], 2.0))
 
