@@ -89,8 +89,10 @@ def ours(family, sizes, replicates):
     simulate, before = ppmle.simulate, peak_megabytes()
     began, spent = time.perf_counter(), time.process_time()
     study = simulate(model, TRUTH[family], n=sizes, replicates=replicates, progress=False)
-    assert study.se.notnull().to_array().mean() > 0.99
-    return time.perf_counter() - began, time.process_time() - spent, peak_megabytes() - before
+    errors = study.se
+    measured = time.perf_counter() - began, time.process_time() - spent, peak_megabytes() - before
+    assert all(np.isfinite(error.values).mean() > 0.99 for error in errors.values())
+    return measured
 
 
 def in_fresh_process(*arguments):
