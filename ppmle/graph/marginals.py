@@ -17,7 +17,6 @@ from typing import Any, Protocol
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
 from scipy.special import ndtri, ndtri_exp
@@ -30,6 +29,7 @@ from ppmle.algebra.views import broadcast, reshape
 from ppmle.errors import InferenceError, ModelError
 from ppmle.graph.compat import no_compiler
 from ppmle.graph.densities import trace
+from ppmle.graph.drawing import with_size
 from ppmle.graph.evaluation import direction
 from ppmle.graph.observations import event_axes, measure
 from ppmle.graph.spec import Observed, Spec
@@ -121,7 +121,7 @@ class Marginal:
         with warnings.catch_warnings(), no_compiler():
             warnings.simplefilter("ignore", UserWarning)
             alone = clone_replace(rv, blanks) if blanks else rv
-            graph = function(change_dist_size(alone, shape) if shape else alone, at)
+            graph = function(with_size(alone, shape) if shape else alone, at)
         given = {blank: known[v] for v, blank in blanks.items()} | {at: symbol(_VALUE, shape)}
         return trace(self.observed.name, graph, known | given)[0]
 

@@ -47,7 +47,7 @@ def _information(marginal: Marginal, u: Array, basis: Array) -> Array:
     else:
         chain = np.where(counts > 0, chain, 0.0)
         # A parameter that no direction moves, such as one on an edge, may have no finite score.
-        moves = chain.any(1)
+        moves = np.count_nonzero(chain, axis=1) > 0
         found = np.where(moves[:, None] & moves, found * counts, 0.0)
         left, right = (
             np.moveaxis(x, (2, 1), (0, 1)).reshape(len(u), basis.shape[-1], -1)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ppmle.inference.result import Fit
 
 # The drops that set a curve's range, as shares of the cut-off's: its ends, and its shoulders.
-_SHARES = np.array([1.7, 0.5, 0.05])
+_SHARES = np.array([1.7, 1.0, 0.5, 0.2, 0.05])
 _MOST_PANELS = 40
 
 

@@ -9,6 +9,7 @@ from ppmle.graph.marginals import Marginal, known_with
 from ppmle.graph.objective import Objective
 from ppmle.graph.spec import Observed
 from ppmle.graph.terms import data_symbol
+from ppmle.inference.mixed_information import mixed_information
 from ppmle.numerics.covariances import score_information
 from ppmle.numerics.likelihood import Array, Problem
 from ppmle.numerics.spectrum import diagonal
@@ -45,12 +46,12 @@ def expected_information(
 def _exact(objective: Objective, u: Array, basis: Array) -> Array:
     """Add up the observed variables' informations; NaN where some variable's is not known."""
     total, usable = np.zeros(basis.shape), basis.any((1, 2))
-    if objective.spec.latents:
-        total[usable] = np.nan
-    elif usable.any():
-        u, basis = u[usable], basis[usable]
-        for observed in objective.spec.observed:
-            total[usable] += _of_one(objective, observed, u, basis)
+    if usable.any():
+        u, basis, observed = u[usable], basis[usable], objective.spec.observed
+        if objective.spec.latents:
+            total[usable] = mixed_information(objective, u, basis)
+        else:
+            total[usable] = sum(_of_one(objective, each, u, basis) for each in observed)
     return total
 
 

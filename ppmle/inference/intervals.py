@@ -71,10 +71,8 @@ def confint(
         half = ndtri((1 + level) / 2) * errors
         table = _plain(chosen.values - half, chosen.values + half)
     else:
-        scheme = {} if kind == "hessian" else {"kind": kind}
-        found = fit.bootstrap(**scheme, groups=groups, **options).confint(
-            chosen.labels, level=level
-        )
+        resampled = fit.bootstrap(None if kind == "hessian" else kind, groups=groups, **options)
+        found = resampled.confint(chosen.labels, level=level)
         table = _plain(found["lower"].to_numpy(), found["upper"].to_numpy())
     table = table.set_axis(chosen.labels).assign(estimate=chosen.values)
     return table[_DETAILS if details else ["lower", "upper"]]

@@ -23,6 +23,10 @@ _IRREGULAR = (
     "The hypothesis is about an integer, or about an edge that involves several parameters, so "
     f"the ratio is not chi-squared. {SIMULATE}"
 )
+_DROPPING = (
+    "With {} at the end of its range other parameters drop out, as when a mixture loses a "
+    f"component, and the ratio is nothing like chi-squared. {SIMULATE}"
+)
 _SAME_HEIGHT = 2e-3  # a limit at infinity is only followed so far
 _CONE_DRAWS = 20_000
 
@@ -85,10 +89,31 @@ def _require_identified(fitted: Fitted, u: Array, sides: Array) -> None:
         return
     there, here = solve(fitted.problem.hold(sides != 0, u), u[None]), fitted.solution
     if (there.causes == UNIDENTIFIED).sum() > (here.causes == UNIDENTIFIED).sum():
-        raise InferenceError(
-            f"With {_names(fitted, sides)} on its boundary other parameters drop out, as when a "
-            f"mixture loses a component, and the ratio is nothing like chi-squared. {SIMULATE}"
+        raise InferenceError(_DROPPING.format(_names(fitted, sides)))
+
+
+def _far_ends(fitted: Fitted, candidates: Array, least: float) -> tuple[Array, Array]:
+    """Follow each candidate both ways; return the points (2C, p) and heights at the range's ends.
+
+    The height is -inf where the profile falls well below ``least`` on the way.
+    """
+    profiler, axes = Profiler(fitted), np.eye(fitted.solution.u.size)[candidates]
+    drops = np.full(len(candidates), profiler.top - least + 0.5)
+    limits = profiler.limits([Linear(axis) for axis in axes], drops)
+    return limits.u, np.where(
+        np.isin(limits.end, [End.bound, End.infinite]), limits.height, -np.inf
+    )
+
+
+def _require_no_limit(fitted: Fitted, unbounded: Array, loglik: float) -> None:
+    """Refuse a null that one coefficient reaches at infinity, where the others cease to matter."""
+    if (candidates := np.flatnonzero(unbounded)).size > 1:
+        reached = (
+            _far_ends(fitted, candidates, loglik)[1].reshape(-1, 2).max(1) > loglik - _SAME_HEIGHT
         )
+        if reached.any():
+            marked = np.isin(np.arange(len(unbounded)), candidates[reached])
+            raise InferenceError(_DROPPING.format(_names(fitted, marked)))
 
 
 def reference(fitted: Fitted, df: int, u: Array, sides: Array, edges: int) -> Mixture:
@@ -169,6 +194,8 @@ def by_search(null: Fit, full: Fit) -> Mixture:
     edges = max(int(support_edges(large).sum() - support_edges(small).sum()), 0)
     most = 1 if df == 1 else int(_bounded(large).sum() - _bounded(small).sum())
     most, sides = min(most, df) - edges, np.zeros(len(u), int)
+    if df > 1 and own.sum() == df:
+        _require_no_limit(large, own & large.free & ~_bounded(large), null.loglik)
     own &= ~support_edges(large) & ~large.problem.held[0] & (_bounded(large) | (df == 1))
 
     def take(candidates: Array, points: Array, heights: Array) -> None:
@@ -185,8 +212,5 @@ def by_search(null: Fit, full: Fit) -> Mixture:
     if np.count_nonzero(sides) < most and (rest := np.flatnonzero(own & (sides == 0))).size:
         _require_identified(large, u, sides)
         # The end may be at infinity, or where the density cannot be evaluated.
-        drops = np.full(len(rest), full.loglik - null.loglik + 0.5)
-        limits = Profiler(large).limits([Linear(x) for x in np.eye(len(u))[rest]], drops)
-        ended = np.isin(limits.end, [End.bound, End.infinite])
-        take(rest, limits.u, np.where(ended, limits.height, -np.inf))
+        take(rest, *_far_ends(large, rest, null.loglik))
     return reference(large, df, u, sides, edges)

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from pymc.distributions.shape_utils import change_dist_size
 
 from ppmle.errors import InferenceError, ModelError
 from ppmle.graph.building import build_objective
-from ppmle.graph.drawing import Simulator
+from ppmle.graph.drawing import Simulator, with_size
 from ppmle.graph.marginals import Marginal
 from ppmle.graph.spec import Observed
 from ppmle.graph.terms import data_symbol
@@ -41,7 +40,7 @@ def _repeated(fitted: Fitted, observed: Observed, what: str) -> Observed:
     values = np.repeat(observed.values.ravel(), weights.ravel().astype(int))
     values = values.reshape(-1, *[1] * (weights.ndim - 1))
     dims = tuple(f"{observed.name}_dim_{axis}" for axis in range(values.ndim))
-    return Observed(observed.name, change_dist_size(observed.rv, values.shape), values, dims)
+    return Observed(observed.name, with_size(observed.rv, values.shape), values, dims)
 
 
 def unweighted(fitted: Fitted, what: str) -> Fitted:

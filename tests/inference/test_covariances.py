@@ -128,6 +128,12 @@ def test_a_series_has_simulated_information_and_no_sandwich():
         fit.se("sandwich")
 
 
+def test_a_linear_mixed_model_has_exact_information():
+    found = quiet(hierarchies.sleepstudy("cov")).se("expected")
+    for name, value in cases.expected("lmm_sleepstudy")["se"]["expected"].items():
+        assert_allclose(found[name], value, 1e-6)
+
+
 def test_a_hierarchy_is_clustered_by_whole_groups():
     fit, data = quiet(hierarchies.cbpp()), cases.data("glmm_cbpp")
     for name, value in cases.expected("glmm_cbpp")["se"]["cluster"].items():

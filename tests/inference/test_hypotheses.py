@@ -152,6 +152,15 @@ def test_the_number_of_components_is_left_to_the_bootstrap():
         ppmle.lr_test(single, fitted("mixture_faithful"))
 
 
+def test_so_is_zero_inflation_that_has_covariates():
+    data = {"y": COUNTS, "x": np.arange(len(COUNTS)) % 3}
+    plain = quiet(models.poisson_regression(data, "y ~ 1"))
+    result = ppmle.lr_test(plain, quiet(models.zero_inflated_poisson_regression(data, "y ~ 1")))
+    assert_allclose(result.pvalue, stats.chi2.sf(result.statistic, 1) / 2)
+    with pytest.raises(ppmle.InferenceError, match="drop out"):
+        ppmle.lr_test(plain, quiet(models.zero_inflated_poisson_regression(data, "y ~ 1 | x")))
+
+
 def test_fits_that_cannot_be_compared_are_refused(nested, poisson):
     for compare in (ppmle.lr_test, ppmle.ic_table):
         with pytest.raises(ppmle.InferenceError, match="same data"):

@@ -75,6 +75,23 @@ def test_a_quantile_near_an_edge_is_as_uncertain_as_the_edge():
     assert far.se == pytest.approx(far.estimate * np.log(2) / fit.record.values[0] / 250**0.5)
 
 
+def test_a_transformed_distribution_is_predicted_for_new_rows():
+    rng = np.random.default_rng(6)
+    x = rng.normal(size=30)
+    with pm.Model() as model:
+        pm.CustomDist(
+            "y",
+            pm.Flat("b") * pm.Data("x", x),
+            pm.HalfFlat("s"),
+            dist=lambda m, s, size: pm.math.exp(pm.Normal.dist(m, s, size=size)),
+            observed=rng.lognormal(x, 0.5),
+        )
+    fit = quiet(model)
+    b, s = fit.record.values
+    assert_allclose(fit.predict({"x": [0, 2]})["mean"], np.exp(b * np.array([0, 2]) + s**2 / 2))
+    assert_allclose(fit.cov("expected"), np.diag([s**2 / (x @ x), s**2 / 60]), 1e-6, 1e-9)
+
+
 def test_a_mean_that_does_not_exist_is_nan():
     (row,) = quiet(models.cauchy(stats.cauchy.rvs(size=200, random_state=0))).predict().itertuples()
     assert np.isnan(row.mean)
