@@ -86,7 +86,9 @@ class Routine:
         self._directed_width = (
             max((n.size for n in stored if DIRECTION in n.symbols), default=1) or 1
         )
-        self._quick = Program(fused(outputs, set(self.program.inputs)), self.program.inputs)
+        inputs = self.program.inputs
+        quicker = fused(outputs, set(inputs))
+        self._quick = self.program if quicker == outputs else Program(quicker, inputs)
         # What depends on a direction alone is shared by the points, if they share their basis.
         crossed = [n.size for n in self._quick.nodes if u.symbols | {DIRECTION} <= n.symbols]
         self._crossed_width = max(crossed, default=1) or 1
