@@ -18,8 +18,7 @@ _PAGE = """<!doctype html>
 body {{ font: 15px/1.45 system-ui, sans-serif; max-width: 72em; margin: 2em auto; padding: 0 1em }}
 h1 {{ font-size: 1.4em }}
 .ppmle {{ max-width: none !important; overflow-x: auto }}
-table {{ margin: 1.2em 0 !important; white-space: nowrap }}
-td:first-child {{ white-space: normal }}
+table {{ margin: 1.2em 0 !important }}
 tr {{ border-bottom: 1px solid #ddd }}
 img {{ max-width: 100% }}
 </style>
