@@ -148,7 +148,7 @@ class Objective:
             d in rows or (n in lengths and n > 3 and d not in others)
             for d, n in zip(variable.dims, variable.shape)
         )
-        return along or np.prod(variable.shape) > max(_LARGEST_TABLED, 2 * self.u.size)
+        return along or int(np.prod(variable.shape)) > max(_LARGEST_TABLED, 2 * self.u.size)
 
     @property
     def nobs(self) -> float:
@@ -249,7 +249,7 @@ class Objective:
     def check_bounds(self) -> None:
         """Raise if the data and the prior leave some coordinate no value at all."""
         lower, upper = self.likelihood.lower[0], self.likelihood.upper[0]
-        for j in np.flatnonzero(~(lower <= upper)):
+        for j in np.flatnonzero(~(lower <= upper)).tolist():
             raise InputError(
                 f"The data are outside the support whatever {self.name_of(j).name} is: it would "
                 f"have to be at least {lower[j]:g} and at most {upper[j]:g}. Check the data and "

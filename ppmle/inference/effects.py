@@ -45,13 +45,13 @@ def conditional_modes(fit: "Fit", var_names: Names = None) -> pd.DataFrame:
         lme4's ``condsd`` does. ``se`` adds their uncertainty by the delta method, as TMB's
         ``sdreport`` does. A discrete variable has no ``se``, but the ``probability`` of its mode.
     """
-    wanted = [var_names] if isinstance(var_names, str) else var_names and list(var_names)
+    wanted = [var_names] if isinstance(var_names, str) else list(var_names or ())
     if fit.fitted is None and STORED in fit.stored:
         table = pd.DataFrame(fit.stored[STORED])
     else:
         fitted = fit.require_model("conditional_modes")
         given = _conditionals(fitted)
-        expressions = _expressions(given, wanted or [])
+        expressions = _expressions(given, wanted)
         layout = Layout.of(expressions, fitted.objective.spec.coords)
         parts = [_describe(fitted, given, *item) for item in expressions.items()]
         table = pd.concat(parts).set_axis(layout.labels)

@@ -81,7 +81,7 @@ class ScipyIntegral:
     def _rows(self, point: Point, given: Conditionals, z: Array, choice: int) -> dict[str, Array]:
         names = list(self.hierarchy.standards)
         found = self._latents(self._choices[choice], *given.values(z).values())
-        point = point | dict(zip(names, found))
+        point = {**point, **dict(zip(names, found))}
         rows = {name: x for term in self._terms[choice] for name, x in term(point).items()}
         return rows | {name: rows[name] + x for name, x in zip(names, found[len(names) :])}
 
@@ -103,7 +103,7 @@ class ScipyIntegral:
         return np.r_[_totals(rows, units, self.objective.likelihood.rows), priors]
 
     def __call__(self, point: Point) -> float:
-        likelihood, u = self.objective.likelihood, self.objective.coordinates.locate(point)
+        likelihood, u = self.objective.likelihood, self.objective.coordinates.locate({**point})
         inside, side = u, 1.0 * (u <= likelihood.lower[0]) - (u >= likelihood.upper[0])
         if side.any():
             # A scale of zero has no density in scipy, so the comparison is made just inside.

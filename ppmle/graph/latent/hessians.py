@@ -109,7 +109,8 @@ def _by_rows(pieces: Sequence[Node], group: Array, sparsity: Sparsity) -> tuple[
     parts = [scatter(x, np.searchsorted(every, key), every.shape) for x, key in zip(seconds, keys)]
     count = int((every < z.size * (z.size + 1)).sum())
     entries = take(reduce(add, parts, constant(0.0, every.shape)), np.arange(count))
-    return *np.divmod(every[z.size : count] - z.size, z.size), entries
+    below, beside = np.divmod(every[z.size : count] - z.size, z.size)
+    return below, beside, entries
 
 
 def _by_columns(slope: Node, sparsity: Sparsity) -> tuple[Array, Array, Node]:

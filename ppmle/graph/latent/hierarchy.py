@@ -170,7 +170,8 @@ class Hierarchy:
             for guard in term.guards:
                 smoothness.check_guard(guard, data)
         continuous = [v.rv for v in self.continuous]
-        for name, rv in ((v.name, v.rv) for v in (*self.spec.observed, *self.spec.latents)):
+        rvs = {o.name: o.rv for o in self.spec.observed} | {v.name: v.rv for v in self.spec.latents}
+        for name, rv in rvs.items():
             graphs = [x for x in _arguments(rv, self.known) if reached([x], continuous)]
             smoothness.check_switches(name, [trace(name, x, self.known)[0] for x in graphs])
         for potential in self.spec.potentials:

@@ -100,8 +100,8 @@ class MarginalObjective(Objective):
 
     @cached_property
     def units(self) -> dict[str, Array]:
-        named = (*self.spec.observed, *self.spec.potentials)
-        return {term.name: self.all_units[term.name] for term in named}
+        own = [o.name for o in self.spec.observed] + [p.name for p in self.spec.potentials]
+        return {name: self.all_units[name] for name in own}
 
     @cached_property
     def all_units(self) -> dict[str, Array]:

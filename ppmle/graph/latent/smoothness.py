@@ -85,7 +85,7 @@ class Smoothness:
         levels = np.broadcast_to(evaluate([level], values)[0], test.shape)
         for threshold in rng.choice(levels.ravel(), 3):
             met = {**values, moving: np.full(moving.shape, threshold)}
-            close = np.isclose(*evaluate(node.args[1:], met), equal_nan=True)
-            if not (close | (levels != threshold)).all():
+            a, b = evaluate(node.args[1:], met)
+            if not (np.isclose(a, b, equal_nan=True) | (levels != threshold)).all():
                 return False
         return True

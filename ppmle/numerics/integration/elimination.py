@@ -173,7 +173,9 @@ class Elimination:
             return False
         if work > _MOST_UPDATES or (wide < updates and len(met) > LARGEST_CORE):
             return False
-        if self.cost > 3 * _MOST_UPDATES:
+        # Later rounds are no cheaper, so this one shows whether a small enough core is in reach.
+        ahead = (work + len(self._keys)) * (left_over - LARGEST_CORE) / len(pivots)
+        if max(ahead, self.cost / 3) > max(_MOST_UPDATES, 40 * self.entries):
             return False
         self._keys, self._places = self._keys[~cut], self._places[~cut]
         head = pivots, owner, other, links[order]

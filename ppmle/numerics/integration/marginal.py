@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,8 @@ class Marginal(Likelihood):
         self.kinked, self.rows = rest.kinked | joint.kinked, rest.rows + joint.structure.groups
         structure = joint.structure
         self._dimensions = int(structure.dimensions.max())
-        nodes = sum(points**self._dimensions for points in self.ladder[:2])
+        # The cost decides how widely to search, and a far point climbs the whole ladder.
+        nodes = sum(points**self._dimensions for points in self.ladder)
         step = 3 * joint.cost + 5 * structure.plan.cost + 30 * structure.plan.entries
         self.cost = rest.cost + joint.cost * nodes + step * (1 if joint.quadratic else _STEPS)
         self.tolerance = AGREEMENT * int((structure.dimensions > 0).sum())
@@ -171,7 +173,7 @@ class Marginal(Likelihood):
         return total
 
 
-def _gathered(entries: Sequence, position: int) -> Rows:
+def _gathered(entries: Sequence[Any], position: int) -> Any:
     """Make one record from the remembered rows of others."""
     first = entries[0][position]
     columns = {

@@ -81,12 +81,14 @@ def autoregression(a, t):
     observe(pm.AR("b", pt.stack([t, a, 0.5]), t, constant=True, init_dist=first, shape=N))
 
 
-APART = np.sqrt(3) * np.abs(TIME[:, None] - TIME) / T
+# Near zero, since the rounding in PyMC's distances grows as the square of their inputs.
+PLACES = (TIME[:, None] - 12) / 10
+APART = np.sqrt(3) * np.abs(PLACES - PLACES.T) / T
 
 
 @model(lambda: gaussian(A * (1 + APART) * np.exp(-APART), 0))
 def process(a, t):
-    observe(pm.MvNormal("b", np.zeros(N), a * pm.gp.cov.Matern32(1, t)(1.0 * TIME[:, None])))
+    observe(pm.MvNormal("b", np.zeros(N), a * pm.gp.cov.Matern32(1, t)(PLACES)))
 
 
 @model(lambda: by_groups(logistic, stats.norm(0, T)))

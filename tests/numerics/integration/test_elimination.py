@@ -65,6 +65,12 @@ def test_the_work_for_a_series_grows_linearly():
     assert len(long.rounds) < 30
 
 
+def test_a_hopeless_crossing_is_refused_before_it_fills_in():
+    first, second = np.unique(np.random.default_rng(0).integers(15_000, size=(2, 150_000)), axis=1)
+    with pytest.raises(TooDense, match="the limit is 5,000"):
+        Elimination(30_000, 15_000 + first, second)
+
+
 def test_a_core_too_large_is_refused(monkeypatch):
     monkeypatch.setattr("ppmle.numerics.integration.elimination.LARGEST_CORE", 30)
     with pytest.raises(TooDense, match="it has 40 values"):
