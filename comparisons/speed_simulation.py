@@ -96,7 +96,8 @@ def ours(family, sizes, replicates):
 
 
 def in_fresh_process(*arguments):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    # A spawned process would inherit this one's peak memory, and so hide its own.
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
         return pool.submit(ours, *arguments).result()
 
 

@@ -5,6 +5,7 @@ The result is for evaluation only. It cannot be differentiated, and zero does no
 
 from collections import Counter
 from collections.abc import Container, Sequence
+from math import prod
 
 import numpy as np
 
@@ -75,7 +76,7 @@ class _SoftplusTotal:
 
     def __call__(self, x: Array) -> Array:
         batch = x.shape[: x.ndim - self.ndim]
-        x = x.reshape(-1, np.prod(x.shape[len(batch) :]))
+        x = x.reshape(-1, prod(x.shape[len(batch) :]))
         factors = np.exp(x)
         factors += 1.0
         total = np.log(np.multiply.reduceat(factors, range(0, x.shape[1], _FACTORS), 1)).sum(1)

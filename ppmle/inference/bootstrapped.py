@@ -43,6 +43,8 @@ class Bootstrap:
         Marks the elements that an edge of the data's support decides.
     ranges
         The least and the greatest value that each element can have (2, m).
+    omitted
+        The labels of the fit's other elements: those that are constant or computed from the data.
     """
 
     kind: str
@@ -56,6 +58,7 @@ class Bootstrap:
     on_support: Array
     acceleration: Array
     ranges: Array
+    omitted: tuple[str, ...] = ()
 
     @property
     def estimates(self) -> xr.Dataset:
@@ -140,14 +143,23 @@ class Bootstrap:
                 f"A {100 * level:g}% interval needs at least {fewest} replicates, "
                 f"and there are {len(self.values)}."
             )
-        chosen = self.layout.select(read_names(var_names)).tolist()
+        names = read_names(var_names)
+        kept = None if names is None else [name for name in names if name not in self.omitted]
+        chosen = self.layout.select(kept).tolist()
         labels = [self.layout.labels[j] for j in chosen]
         if chosen and all(map(self._refusal, chosen)):
             raise InferenceError(
                 f"{labels[0]} has no bootstrap interval: {self._refusal(chosen[0])}."
             )
         found = [self._limits(j, level, method) for j in chosen]
-        return pd.DataFrame(found, labels, ["lower", "upper"])
+        table = pd.DataFrame(found, labels, ["lower", "upper"], float)
+        if names is None:
+            return table
+        order = [
+            [x] if x in self.omitted else [self.layout.labels[j] for j in self.layout.select(x)]
+            for x in names
+        ]
+        return table.reindex(list(dict.fromkeys(label for part in order for label in part)))
 
     def summary(self) -> pd.DataFrame:
         """Return each estimate's bias and standard error, with their Monte Carlo errors.

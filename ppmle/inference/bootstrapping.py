@@ -153,6 +153,7 @@ def _result(
         verdicts=columns["status"],
         estimate=record.values[own],
         own_codes=codes,
+        omitted=tuple(np.delete(record.layout.labels, own).tolist()),
         on_support=(_on_support(fitted) @ (job.pilot.slopes != 0).T) & (codes == BOUNDARY),
         acceleration=_acceleration(fitted, job, columns),
         ranges=np.where(direct >= 0, ranges, [[-np.inf], [np.inf]]),

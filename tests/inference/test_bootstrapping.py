@@ -69,6 +69,16 @@ def test_a_case_keeps_its_covariates():
     assert_allclose(made.bootstrap("case").se["b"], made.se("sandwich")["b"], 0.06)
 
 
+def test_a_quantity_computed_from_the_data_has_no_interval_and_spoils_no_other():
+    with pm.Model() as model:
+        x = pm.Normal("x", mu := pm.Flat("mu"), 1, observed=X)
+        pm.Deterministic("squares", ((x - mu) ** 2).sum())
+        pm.Deterministic("twice", 2 * mu)
+    table = fit(model).confint(method="bootstrap", replicates=199)
+    assert table.loc["squares"].isna().all()
+    assert_allclose(table.loc["twice"], 2 * table.loc["mu"])
+
+
 def test_a_support_edge_never_gets_a_percentile_interval():
     with pm.Model() as model:
         pm.Uniform("x", 0, pm.HalfFlat("top"), observed=X)
