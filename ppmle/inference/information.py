@@ -75,7 +75,8 @@ def _simulated(
     simulator, point = Simulator(spec), objective.coordinates.to_point(u)
     size = sum(observed.values.size for observed in spec.observed)
     most = int(np.clip(_MOST_ELEMENTS // max(size, len(u) ** 2), 1, 5000))
-    total, count, probes, squares, sums, probed = np.zeros(basis.shape), 0, None, 0.0, 0.0, 0
+    total, count, probes = np.zeros(basis.shape), 0, None
+    sums = squares = np.zeros(1)
     while count < _MOST:
         batch = min(most, max(_FEWEST // 2, count // 2))
         drawn = simulator.draw(point, batch, rng)
@@ -94,8 +95,8 @@ def _simulated(
             probes = np.linalg.pinv(total, hermitian=True) @ basis[basis.any(1)].T
             probes = np.hstack([probes, np.eye(len(u))[:, used]])
         along = diagonal(probes.T @ each @ probes)
-        sums, squares, probed = sums + along.sum(0), squares + (along**2).sum(0), probed + batch
-        variance = np.maximum(squares / sums**2 - 1 / probed, 0.0).max()
+        sums, squares = sums + along.sum(0), squares + (along**2).sum(0)
+        variance = np.maximum(squares / sums**2 - 1 / count, 0.0).max()
         if count >= _FEWEST and np.sqrt(variance) / 2 < _RELATIVE_ERROR:
             return (total + total.T) / (2 * count), count
     raise InferenceError(

@@ -107,7 +107,7 @@ def _far_ends(fitted: Fitted, candidates: Array, least: float) -> tuple[Array, A
 
 def _require_no_limit(fitted: Fitted, unbounded: Array, loglik: float) -> None:
     """Refuse a null that one coefficient reaches at infinity, where the others cease to matter."""
-    if (candidates := np.flatnonzero(unbounded)).size > 1:
+    if unbounded.sum() > 1 and (candidates := np.flatnonzero(unbounded & fitted.free)).size:
         reached = (
             _far_ends(fitted, candidates, loglik)[1].reshape(-1, 2).max(1) > loglik - _SAME_HEIGHT
         )
@@ -195,7 +195,7 @@ def by_search(null: Fit, full: Fit) -> Mixture:
     most = 1 if df == 1 else int(_bounded(large).sum() - _bounded(small).sum())
     most, sides = min(most, df) - edges, np.zeros(len(u), int)
     if df > 1 and own.sum() == df:
-        _require_no_limit(large, own & large.free & ~_bounded(large), null.loglik)
+        _require_no_limit(large, own & ~_bounded(large), null.loglik)
     own &= ~support_edges(large) & ~large.problem.held[0] & (_bounded(large) | (df == 1))
 
     def take(candidates: Array, points: Array, heights: Array) -> None:
