@@ -101,7 +101,12 @@ class Routines:
         self.kinked = kinked_coordinates(self.total, u)
 
     def _along(self, node: Node, *, fuse: bool = True) -> list[Node]:
-        return forward([node], {self.u: direction(self.u)}, fuse=fuse)
+        # Large effects may cancel on the way to the data, as in a kernel's squared distances.
+        seed = {self.u: direction(self.u)}
+        inner = hoisted([node], node.symbols - self.u.symbols) if fuse else []
+        return forward(
+            [node], {**dict(zip(inner, forward(inner, seed, fuse=False))), **seed}, fuse=fuse
+        )
 
     @cached_property
     def slope(self) -> Node:

@@ -42,6 +42,11 @@ def screen_data(spec: Spec, likelihood: TermLikelihood) -> None:
         if guard.condition.symbols & formula.u.symbols:
             continue
         if (bad := likelihood.data[[_broken(guard)]][0]).any():
+            if not guard.condition.symbols:
+                raise InputError(
+                    f"A parameter of {guard.name} is outside the range that its distribution "
+                    "allows. Check fixed=, and the constants in the model."
+                )
             rows = _rows(spec, guard.name, bad)
             raise InputError(f"{rows} is outside the support of its distribution.")
 

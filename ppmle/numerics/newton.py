@@ -87,6 +87,7 @@ def newton(
             watch(float(state.value.max()))
         if done.any():
             _measure_noise(problem, state, done)
+            state.converged |= done & (state.decrement < 30 * state.noise)
             result[active[done]] = state[done]
             active, state, problem = active[~done], state[~done], problem[~done]
     return result
@@ -141,8 +142,14 @@ def _iterate(problem: Problem, state: Ascent, *, last: bool, straight: bool) -> 
     saddle = spectrum.values.min(-1, initial=1.0) < -1e-7
     state.concave &= ~saddle
 
-    # Far from the maximum the noise does not matter, so it is not worth a pass over the data.
-    _measure_noise(problem, state, (decrement < 1e-3) | (decrement > previous / 2) | last)
+    # While convergence is quick the noise does not matter, and is not worth a pass over the data.
+    _measure_noise(
+        problem,
+        state,
+        (decrement < _LEVEL)
+        | (decrement > previous / 5) & (decrement < 1e-3)
+        | (decrement > previous / 2),
+    )
     noise = np.nan_to_num(state.noise)
     floor = np.maximum(_LEVEL, 30 * noise)
     level = decrement < floor
@@ -151,7 +158,7 @@ def _iterate(problem: Problem, state: Ascent, *, last: bool, straight: bool) -> 
     if last:
         return np.ones(len(u), bool)
 
-    move = steps.attempt(problem, chart, step[:, None], value)
+    move = steps.attempt(problem, chart, step[:, None], value, expected=decrement / 2)
     ratio = move.gain / (decrement / 2)
     astray = (~level & ~(ratio > 0.4)) | saddle
     steps.ladder(move, np.flatnonzero(astray), problem, chart, spectrum, gradient, free)

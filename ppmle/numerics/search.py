@@ -128,12 +128,19 @@ def _distinct(found: Ascent, among: Array, start: Array) -> Iterator[Ascent]:
         tied &= found.converged | ~found.converged[tied].any()
         tied &= found.noise <= 1e-6 + 10 * found.noise[tied].min()
         sharp = tied & _sharp(found)
-        if sharp[tied.argmax()]:
+        drifting = tied & ~sharp & (found.noise > 1e-9) & (found.decrement > 1e-9)
+        if drifting[tied.argmax()] or (drifting.any() and _spent(found, tied)):
+            # Near a limit, stay where the value is sound, not where a formula has switched to it.
+            tied = drifting & (found.height == found.height[drifting].max())
+        elif sharp[tied.argmax()]:
             tied = sharp & (distance < distance[sharp].min() + 1e-3)
-        elif found.noise[tied.argmax()] > 1e-9:  # near a limit, stay where the value is sound
-            drifting = np.where(tied & ~sharp & (found.noise > 1e-12), found.height, -np.inf)
-            tied = drifting == drifting.max()
         yield found[[int(tied.argmax())]]
+
+
+def _spent(found: Ascent, tied: Array) -> bool:
+    """Whether the first of the tied points has lost a curvature that another still has."""
+    curvature = np.abs(diagonal(found.hessian[tied]))
+    return bool((curvature[0] < 1e-8 * curvature.max(0)).any())
 
 
 def _sharp(found: Ascent) -> Array:

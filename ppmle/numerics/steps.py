@@ -50,9 +50,17 @@ def damped(spectrum: Spectrum, gradient: Array, damping: Array) -> Array:
 
 
 def attempt(
-    problem: Problem, chart: Chart, steps: Array, level: Array, reach: float = _REACH
+    problem: Problem,
+    chart: Chart,
+    steps: Array,
+    level: Array,
+    reach: float = _REACH,
+    expected: Array | None = None,
 ) -> Move:
-    """Return the best of the steps (B, K, p) from a point whose value is ``level``."""
+    """Return the best of the steps (B, K, p) from a point whose value is ``level``.
+
+    A gain that is just as ``expected`` is beyond doubt.
+    """
     lengths = chart.reach(steps)
     steps = steps / np.maximum(lengths / reach, 1.0)[..., None]
     points = chart.move(steps)
@@ -64,6 +72,8 @@ def attempt(
     change = np.where(size > 0, np.abs(points - chart.u[:, None]) / size, 0.0).max(-1, initial=0.0)
     gain = values - level[:, None]
     doubtful = (gain > 0) & ((lengths > 2) | (change > 8) | ((change > 1e-3) & (gain < 1e-3)))
+    if expected is not None:
+        doubtful &= ~(np.abs(gain / expected[:, None] - 1) < 0.1)
     members, heights = np.arange(len(values)), values.copy()
     while (asked := np.flatnonzero(doubtful[members, best := heights.argmax(1)])).size:
         chosen = asked, best[asked]

@@ -115,11 +115,27 @@ def _edges(problem: Problem, ascent: Ascent) -> tuple[Array, Array]:
         & (gap * np.abs(slope) < level)
         & (gap**2 * curvature < level)
     )
+    closing &= ~_falls_towards(problem, ascent, closing & (gap > 0), side)
     # A parameter that fades away while another runs off is no edge; its curvature shows it.
     edge = ((gap <= 0) | (closing & ascent.converged[:, None])) & ~problem.held
     scale = np.minimum(1 / np.sqrt(curvature), np.where(u == 0, np.inf, np.abs(u)))
     pressed = side * slope > np.where(curvature > 0, 1e-4 * scale * curvature, 0.0)
     return side * edge, edge & (pressed | (side * slope == np.inf))
+
+
+def _falls_towards(problem: Problem, ascent: Ascent, marked: Array, side: Array) -> Array:
+    """Mark the coordinates for which the likelihood is clearly lower on the way to the bound.
+
+    Far out towards infinity the step is noise, and may point at a bound that is nowhere near.
+    """
+    members, columns = np.nonzero(marked)
+    bound = np.where(side > 0, problem.upper, problem.lower)[marked]
+    points, shares = np.repeat(ascent.u[members, None], 5, 1), 1e-4 ** np.arange(1, 6)
+    nearer = bound[:, None] + np.outer(ascent.u[marked] - bound, shares)
+    points[np.arange(len(members)), :, columns] = nearer
+    values, falls = problem[members].value(points), np.zeros_like(marked)
+    falls[marked] = (np.isfinite(values) & (values < ascent.value[members, None] - 0.1)).any(1)
+    return falls
 
 
 def collapsed(problem: Problem, ascent: Ascent) -> Array:
@@ -201,7 +217,9 @@ def _examine(
     )
     pace = np.where(np.abs(ascent.step) > 1e-12 * np.sqrt(diagonal(covariance)), pace, 0.0)
     lowest = spectrum.values.min(-1, keepdims=True)
-    quadratic = (np.abs(np.log(ratio)) < 1).all((1, 2))[:, None]
+    # Where the bounds left no room for a probe, its ratio is exactly one and shows nothing.
+    untested = ((ratio == 1).all(1) & free).any(-1) & (lowest[:, 0] < 1e-6)
+    quadratic = ((np.abs(np.log(ratio)) < 1).all((1, 2)) & ~untested)[:, None]
     doubtful = (lowest <= SINGULAR) | ((lowest < 1e-6) & ~quadratic)
     weakest = np.abs(spectrum.vectors[:, :, 0]) * np.sqrt(np.where(own > 0, own, 1.0))
     reasons = [

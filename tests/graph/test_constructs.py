@@ -146,6 +146,22 @@ def test_a_likelihood_with_a_scan():
     assert_allclose(flat(regular(model).estimates, "omega", "alpha"), peer.x, 1e-6)
 
 
+def test_a_gaussian_process_whose_distances_cancel_on_the_diagonal():
+    x = np.linspace(0, 10, 25)
+    y = np.sin(x) + 0.3 * X[:25]
+    with pm.Model() as model:
+        kernel = pm.gp.cov.Matern32(1, pm.HalfNormal("length"))
+        pm.gp.Marginal(cov_func=kernel).marginal_likelihood("y", x[:, None], y, 0.3, jitter=0)
+
+    def loglik(length):
+        d = np.sqrt(3) * np.abs(x[:, None] - x) / length
+        return stats.multivariate_normal(cov=(1 + d) * np.exp(-d) + 0.09 * np.eye(25)).logpdf(y)
+
+    fit = regular(model, check=False)
+    around = [loglik(float(fit.estimates["length"]) + h) for h in (-1e-3, 0, 1e-3)]
+    assert_allclose(fit.se()["length"] ** -2, -np.diff(around, 2)[0] / 1e-6, 1e-4)
+
+
 def test_an_op_with_no_gradient():
     class Line(Op):
         def make_node(self, theta):

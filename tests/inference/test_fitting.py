@@ -13,7 +13,7 @@ from scipy import stats
 
 import ppmle
 from ppmle.graph import compat
-from ppmle.inference import progress
+from ppmle.inference.fits import progress
 from ppmle.numerics import steps
 from tests.fits import flat, irregular, regular
 
@@ -185,6 +185,7 @@ def simulated():
         (normal, {"fixed": {"nu": 1}}, "fixed names 'nu'"),
         (normal, {"fixed": {"mu": np.nan}}, "must be finite"),
         (normal, {"fixed": {"sigma": -1}}, "sigma > 0"),
+        (lambda: ppmle.models.gamma(Y), {"fixed": {"alpha": -1}}, "Check fixed="),
         (normal, {"weights": [1, 2]}, "one value for each observation of y"),
         (normal, {"weights": -Y}, "not negative"),
         (normal, {"weights": 0 * Y}, "Every weight is zero"),

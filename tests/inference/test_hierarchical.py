@@ -9,8 +9,8 @@ import pytest
 from scipy import stats
 
 import ppmle
-from ppmle.inference import staging
-from ppmle.inference.mixed_information import mixed_information
+from ppmle.inference.analysis.mixed_information import mixed_information
+from ppmle.inference.fits import staging
 from tests import cases, hierarchies
 from tests.fits import flat, irregular, named, regular
 

@@ -9,7 +9,7 @@ import ppmle
 from ppmle.graph.building import build_objective
 from ppmle.graph.latent import objective, standard
 from ppmle.graph.reading import read
-from ppmle.inference.integral_check import ScipyIntegral
+from ppmle.inference.fits.integral_check import ScipyIntegral
 from tests import hierarchies
 
 ROWS = np.arange(60)

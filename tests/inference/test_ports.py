@@ -11,8 +11,8 @@ import ppmle
 from ppmle import Port
 from ppmle.graph.description.describing import describe
 from ppmle.graph.reading import read
-from ppmle.inference.comparing import fit_baseline
-from ppmle.inference.diagnosing import Diagnosis
+from ppmle.inference.frameworks.comparing import fit_baseline
+from ppmle.inference.frameworks.diagnosing import Diagnosis
 from tests.engines import models
 from tests.engines.installed import require
 

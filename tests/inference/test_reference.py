@@ -6,7 +6,7 @@ import pytest
 from scipy import special
 
 from ppmle.graph.reading import read
-from ppmle.inference.reference import cross_check
+from ppmle.inference.fits.reference import cross_check
 from tests import cases
 
 SERVING = cases.data("gamma_groundbeef")["serving"].to_numpy(float)

@@ -1,5 +1,6 @@
 """Saved results open whole: those of this version, and those that earlier versions left."""
 
+import io
 from pathlib import Path
 
 import arviz as az
@@ -45,10 +46,10 @@ def table(result):
 
 
 def picture(result):
-    figure = result.plot()
-    figure.canvas.draw()
+    figure, image = result.plot(), io.BytesIO()
+    figure.savefig(image, format="raw", dpi=50)
     plt.close(figure)
-    return np.array(figure.canvas.buffer_rgba())
+    return np.frombuffer(image.getvalue(), np.uint8)
 
 
 @pytest.mark.parametrize("kind", MAKERS)

@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib import pyplot as plt
 
 from ppmle import Comparison, InputError
-from ppmle.inference.comparison import EngineResult
+from ppmle.inference.frameworks.comparison import EngineResult
 
 NAME = "<script>alert(1)</script> $x^$"
 

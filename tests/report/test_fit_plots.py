@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import ppmle
-from ppmle.inference.plotting import plot_data
+from ppmle.inference.predictions.plotting import plot_data
 from tests import cases
 from tests.fitted_cases import fitted, quiet
 

@@ -1,0 +1,1 @@
+"""A fit: its search, its cross-check and its result."""

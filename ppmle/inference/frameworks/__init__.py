@@ -1,0 +1,1 @@
+"""A model in other frameworks: comparing, exporting and checking ports."""

@@ -1,0 +1,1 @@
+"""What a fit says of data: predictions, quantiles and goodness of fit."""
