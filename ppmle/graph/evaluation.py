@@ -14,8 +14,8 @@ from ppmle.algebra.views import concat
 Array = np.ndarray
 
 # The elements in one intermediate array: the aim for a batch of points, and the cap for directions.
-_PIECE, _LARGEST = 120_000, 4_000_000
-_MANY = 32
+_PIECE, _LARGEST = 120_000, 24_000_000
+_MANY, _REMEMBERED = 32, 4_000_000
 DIRECTION = "direction"
 _DEARER = {
     **dict.fromkeys(["gammaln", "erfc", "erfcx", "log_erfc", "pow", "softplus", "log1mexp"], 10),
@@ -108,7 +108,7 @@ class Routine:
         known, results = data.remembered.get(self, ([], []))
         if not (known and all(map(np.array_equal, known, asked))):
             results = self._in_pieces(data, u[:1], sets, basis)
-            if sum(result.size for result in results) > _LARGEST:
+            if sum(result.size for result in results) > _REMEMBERED:
                 return results
             data.remembered[self] = asked, results
         return [result.copy() for result in results]

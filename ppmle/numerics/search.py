@@ -88,6 +88,9 @@ def search(
         plain = [start] if attempt == 0 and count > _FEWEST and first is not start else []
         points = np.vstack([*plain, around, points[: count - share]])
         found = _join(found, maximise(problem[np.zeros(len(points), int)], points, _ITERATIONS))
+        if plain and not (found.converged | collapsed(problem, found))[1]:
+            # The user's own start decides among tied maxima, so it is given more time.
+            found[[1]] = maximise(problem, found.u[[1]], 3 * _ITERATIONS)
         level = found.converged & ~collapsed(problem, found)
         before, top = (
             top,
@@ -119,7 +122,8 @@ def _distinct(found: Ascent, among: Array, start: Array) -> Iterator[Ascent]:
     """Yield one point for each height, from the highest down."""
     among = among & np.isfinite(found.value)
     # Tied maxima differ by a sign or a relabelling, and the user's start says which is meant.
-    distance = np.nan_to_num(np.abs(found.u - start) / (np.abs(found.u) + np.abs(start))).sum(-1)
+    # Squared distances favour the labelling that keeps the start's order.
+    distance = (np.nan_to_num((found.u - start) / (np.abs(found.u) + np.abs(start))) ** 2).sum(-1)
     margin = np.minimum(100 * found.noise, 1e-4)  # a search stops this far short of a limit
     while among.any():
         highest = found[[int(np.where(among, found.height, -np.inf).argmax())]]
