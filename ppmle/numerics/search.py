@@ -164,7 +164,8 @@ def _choose(problem: Problem, found: Ascent, start: Array) -> Search:
     """Return the highest point that is not a spike, or else a spike."""
     spikes = collapsed(problem, found)
     judged = [_judged(problem, top) for top in islice(_distinct(found, spikes, start), 1)]
-    best, others, patience = None, [], 3
+    others: list[Array] = []
+    best, patience = None, 3
     for top in _distinct(found, ~spikes, start):
         if best is not None:
             lower = top.value[0] < best.value[0] - 1e-3 - _tolerance(best)

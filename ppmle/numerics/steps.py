@@ -80,7 +80,8 @@ def attempt(
         noise = problem.likelihood.noise(points[chosen], problem.sets[asked])
         heights[chosen] -= 10 * np.nan_to_num(noise)
         doubtful[chosen] = False
-    return Move(*(x[members, best] for x in (points, values, heights, steps)), level)
+    chosen = members, best
+    return Move(points[chosen], values[chosen], heights[chosen], steps[chosen], level)
 
 
 def improve(
