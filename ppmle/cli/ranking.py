@@ -64,7 +64,8 @@ def plot(fits: dict[str, Any]) -> Any:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 3.4 * len(fits)), layout="constrained")
-    for row, (name, fit) in zip(figure.subfigures(len(fits)), fits.items()):
+    rows = figure.subfigures(len(fits), squeeze=False)[:, 0]
+    for row, (name, fit) in zip(rows, fits.items()):
         fit.plot(axes=row.subplots(1, 2))
         row.suptitle(name, fontweight="bold", parse_math=False)
     return figure
