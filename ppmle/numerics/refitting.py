@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ppmle.numerics.edges import collapsed
 from ppmle.numerics.likelihood import Array, Problem
 from ppmle.numerics.maximise import maximise
 from ppmle.numerics.newton import Ascent
@@ -17,7 +18,7 @@ from ppmle.numerics.search import search
 from ppmle.numerics.spectrum import decompose, diagonal
 from ppmle.numerics.starts import dispersed, feasible, inside
 from ppmle.numerics.status import BOUNDARY, FAILED
-from ppmle.numerics.verdict import Solution, collapsed, judge
+from ppmle.numerics.verdict import Solution, judge
 
 Streams = Callable[[Any], np.random.Generator]  # a member's own random numbers
 

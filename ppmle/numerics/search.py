@@ -6,13 +6,14 @@ from itertools import islice
 
 import numpy as np
 
+from ppmle.numerics.edges import collapsed
 from ppmle.numerics.likelihood import Array, Problem
 from ppmle.numerics.maximise import maximise
 from ppmle.numerics.newton import Ascent, pinned
 from ppmle.numerics.spectrum import decompose, diagonal
 from ppmle.numerics.starts import dispersed, even
 from ppmle.numerics.status import BOUNDARY, FAILED, NO_MAXIMUM
-from ppmle.numerics.verdict import Solution, collapsed, judge
+from ppmle.numerics.verdict import Solution, judge
 
 # What a round of starts may cost, in elementary operations; and the fewest and most in a round.
 _BUDGET, _FEWEST, _MOST = 1e9, 3, 24

@@ -136,7 +136,7 @@ def test_a_failed_save_leaves_the_earlier_file(saved, tmp_path, monkeypatch):
 def test_files_of_every_format_still_open(path):
     """Beside each file is the table that it gave when it was saved. Neither is ever replaced."""
     result, then = ppmle.load(path), pd.read_csv(path.with_suffix(".csv"))
-    numbers = then.select_dtypes("number").columns.intersection(table(result).columns)
+    numbers = table(result).select_dtypes("number").columns
     assert len(numbers) >= 4
     assert_allclose(table(result)[numbers].astype(float), then[numbers], 1e-9)
     assert str(result)

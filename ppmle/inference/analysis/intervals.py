@@ -12,13 +12,13 @@ from ppmle.errors import InputError, PpmleWarning
 from ppmle.graph.targets import Target, target
 from ppmle.inference.analysis.cutoffs import cutoffs
 from ppmle.inference.analysis.profiler import Profiler
-from ppmle.inference.fits.findings import listed
 from ppmle.inference.fits.progress import showing_progress
 from ppmle.inference.fits.selection import Names, Selection, check_level
 from ppmle.numerics.elements import standard_errors
 from ppmle.numerics.likelihood import Array
 from ppmle.numerics.profiles import End
 from ppmle.numerics.status import UNIDENTIFIED
+from ppmle.report.page import listed
 
 if TYPE_CHECKING:
     from ppmle.inference.fits.result import Fit

@@ -1,7 +1,5 @@
 """Puts a verdict into words: which parameters, why, and what to do."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ppmle.graph.roles import scaled_vectors
@@ -10,15 +8,9 @@ from ppmle.numerics.search import Search
 from ppmle.numerics.status import BOUNDARY, FAILED, NO_MAXIMUM, UNIDENTIFIED, Status
 from ppmle.report.fit_record import Finding
 from ppmle.report.layout import Layout
+from ppmle.report.page import listed
 
-_MOST_NAMED = 8
 _ONE_SIDED = "Use confint() for a one-sided profile interval."
-
-
-def listed(names: Sequence[str]) -> str:
-    if len(names) > _MOST_NAMED:
-        names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 class _Namer:

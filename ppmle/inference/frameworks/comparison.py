@@ -127,16 +127,15 @@ class Comparison:
         return [headline, *comparison_blocks(*self._frames(), self.absent, wide)]
 
     def _headline(self) -> str:
-        def listed(names: list[str]) -> str:
-            return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
         unable = [name for name, r in self.results.items() if r.verdict == UNTRANSLATABLE]
         able = [name for name in self.results if name not in unable]
         if not able:
             return "NOTHING WAS COMPARED: no engine can express this model."
         if not self.agrees:
-            return f"NO AGREEMENT with {listed([n for n in able if not self.results[n].agrees])}."
-        return f"ppmle agrees with {listed(able)}."
+            return (
+                f"NO AGREEMENT with {page.listed([n for n in able if not self.results[n].agrees])}."
+            )
+        return f"ppmle agrees with {page.listed(able)}."
 
     def _layout(self) -> Layout:
         estimates = self.baseline.estimates
