@@ -18,8 +18,7 @@ from ppmle.algebra.reductions import cumsum, total
 from ppmle.errors import InputError
 from ppmle.graph.densities import trace
 from ppmle.graph.spec import Variable
-
-Known = dict[Any, Node]
+from ppmle.graph.terms import Known
 
 _FORMS = {"simplex": "sum to one", "zero_sum": "sum to zero"}
 

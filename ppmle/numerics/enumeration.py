@@ -82,9 +82,7 @@ def enumerate_maximum(
         if problem.held[0].sum() + len(columns) == len(start):
             break
     assert found is not None
-    return replace(
-        found, best=_verdict(problem, found, columns, values, whole, height), concave=False
-    )
+    return replace(found, best=_verdict(problem, found, columns, values, whole, height))
 
 
 def _gap(values: Array, height: Array) -> Array:

@@ -26,8 +26,8 @@ class Search:
     """The best maximum, as a batch of one, and what else was found.
 
     ``problem`` is the one that it solves, with any enumerated coordinates held. ``others`` are
-    the lower maxima, and ``higher`` is the
-    value at a higher point that was passed over because it is no maximum: a spike, say.
+    the lower maxima, and ``higher`` is the value at a higher point that was passed over because it
+    is no maximum: a spike, say.
     """
 
     problem: Problem
@@ -36,7 +36,6 @@ class Search:
     reached: int = 1
     others: tuple[Array, ...] = ()
     higher: float | None = None
-    concave: bool = False
 
 
 def _tolerance(top: Ascent | Solution) -> float:
@@ -45,6 +44,10 @@ def _tolerance(top: Ascent | Solution) -> float:
 
 def _join(a: Ascent, b: Ascent) -> Ascent:
     return Ascent(**{name: np.concatenate([x, getattr(b, name)]) for name, x in vars(a).items()})
+
+
+def _highest(found: Ascent, among: Array) -> Ascent:
+    return found[[int(np.where(among, found.height, -np.inf).argmax())]]
 
 
 def _looks_concave(problem: Problem, top: Ascent, points: Array) -> bool:
@@ -66,7 +69,7 @@ def search(
 ) -> Search:
     """Search from a feasible ``start`` (p,), which ``head_start`` may first improve."""
     if problem.held.all():
-        return Search(problem, judge(problem, maximise(problem, start[None])), concave=True)
+        return Search(problem, judge(problem, maximise(problem, start[None])))
     first = start if head_start is None else head_start(problem, start)
     found, size = maximise(problem, first[None], _ITERATIONS), len(start)
     each = problem.likelihood.cost * (700 + 30 * size) + 100 * size**3
@@ -76,7 +79,7 @@ def search(
     if top.converged[0] and top.concave[0] and _looks_concave(problem, top, points):
         only = _judged(problem, top)
         if only.status[0] != FAILED and not only.unbounded[0]:
-            return Search(problem, only, concave=True)
+            return Search(problem, only)
     centre = even(problem, start, hints)
     curvature = diagonal(problem.likelihood.derivatives(centre[None], problem.sets)[1])[0]
     for attempt in range(_ROUNDS if count > _FEWEST else 2):
@@ -93,10 +96,7 @@ def search(
             # The user's own start decides among tied maxima, so it is given more time.
             found[[1]] = maximise(problem, found.u[[1]], 3 * _ITERATIONS)
         level = found.converged & ~collapsed(problem, found)
-        before, top = (
-            top,
-            found[[int(np.where(level | ~level.any(), found.height, -np.inf).argmax())]],
-        )
+        before, top = top, _highest(found, level | ~level.any())
         hits = (level & (np.abs(found.value - top.value) < _tolerance(top))).sum()
         settled = (
             attempt > 0 and abs(top.value[0] - before.value[0]) < _tolerance(top) and hits >= 3
@@ -127,7 +127,7 @@ def _distinct(found: Ascent, among: Array, start: Array) -> Iterator[Ascent]:
     distance = (np.nan_to_num((found.u - start) / (np.abs(found.u) + np.abs(start))) ** 2).sum(-1)
     margin = np.minimum(100 * found.noise, 1e-4)  # a search stops this far short of a limit
     while among.any():
-        highest = found[[int(np.where(among, found.height, -np.inf).argmax())]]
+        highest = _highest(found, among)
         tied = among & ~(np.abs(found.value - highest.value) > _tolerance(highest) + margin)
         among = among & ~tied
         tied &= found.converged | ~found.converged[tied].any()
@@ -170,9 +170,8 @@ def _choose(problem: Problem, found: Ascent, start: Array) -> Search:
     for top in _distinct(found, ~spikes, start):
         if best is not None:
             lower = top.value[0] < best.value[0] - 1e-3 - _tolerance(best)
-            others += (
-                [top.u[0]] if lower and len(others) < _LISTED and _regular(problem, top) else []
-            )
+            if lower and len(others) < _LISTED and _regular(problem, top):
+                others.append(top.u[0])
         elif _regular(problem, top) or (patience := patience - 1) >= 0:
             judged.append(solution := _judged(problem, top))
             # Beside a spike, a point that is irregular too is only on its way to another.

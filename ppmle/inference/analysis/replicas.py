@@ -63,9 +63,11 @@ def replicas(fitted: Fitted, count: int, rng: np.random.Generator, what: str) ->
         raise InferenceError(f"{what} is simulated, but this model's data decide its shapes.")
     size = max(sum(observed.values.size for observed in spec.observed), len(u) ** 2, 1)
     step = max(1, _MOST_ELEMENTS // size)
+    simulator = None
     for first in range(0, count, step):
         try:
-            drawn = Simulator(spec).draw(point, min(step, count - first), rng)
+            simulator = simulator or Simulator(spec)
+            drawn = simulator.draw(point, min(step, count - first), rng)
         except ModelError as error:
             raise InferenceError(f"{what} is simulated. {error}") from None
         problem = Problem.of(objective.bind({data_symbol(o): drawn[o.name] for o in spec.observed}))

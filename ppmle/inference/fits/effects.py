@@ -18,7 +18,6 @@ from ppmle.graph.spec import Variable
 from ppmle.inference.fits.fitted import Fitted
 from ppmle.inference.fits.selection import Names
 from ppmle.numerics.elements import reported_point
-from ppmle.numerics.likelihood import Array
 from ppmle.numerics.status import NO_MAXIMUM
 from ppmle.report.layout import Layout
 
@@ -62,13 +61,6 @@ def conditional_modes(fit: "Fit", var_names: Names = None) -> pd.DataFrame:
         known = dict.fromkeys(label.split("[")[0] for label in table.index)
         raise InputError(f"{name!r} depends on no latent variable. Choose from {', '.join(known)}.")
     return table.iloc[np.concatenate([np.flatnonzero(rows) for rows in chosen])]
-
-
-def modes_at(fitted: Fitted) -> dict[str, Array]:
-    """Return the conditional mode of each latent variable, by name."""
-    given = _conditionals(fitted)
-    known = given.hierarchy.known
-    return {v.name: np.array(given.at_modes(known[v.rv])) for v in fitted.objective.spec.latents}
 
 
 def _conditionals(fitted: Fitted) -> Conditionals:

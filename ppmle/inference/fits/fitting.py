@@ -24,7 +24,7 @@ from ppmle.inference.fits.progress import showing_progress
 from ppmle.inference.fits.reference import Reference, cross_check
 from ppmle.inference.fits.result import Fit
 from ppmle.numerics.search import Search
-from ppmle.numerics.status import OK, UNIDENTIFIED, Status
+from ppmle.numerics.status import BOUNDARY, OK, UNIDENTIFIED, Status
 from ppmle.report.fit_record import FitRecord
 from ppmle.report.layout import Layout
 
@@ -121,9 +121,8 @@ def fit_objective(
     reference = _cross_check(objective, found, seed) if check else None
     if reference is not None and reference.better is not None:
         again = estimate(objective, objective.coordinates.to_point(reference.better), seed)
-        if again.best.value[0] > found.best.value[0] and again.best.status[0] <= max(
-            found.best.status[0], OK + 1
-        ):
+        worst = max(found.best.status[0], BOUNDARY)
+        if again.best.value[0] > found.best.value[0] and again.best.status[0] <= worst:
             found = replace(again, starts=found.starts + again.starts)
             reference = _cross_check(objective, found, seed)
     fitted = Fitted(objective, found.problem, found.best)
