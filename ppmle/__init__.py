@@ -7,7 +7,7 @@ from ppmle.errors import InferenceError, InputError, ModelError, PpmleError, Ppm
 
 # Imported on first use: PyMC takes seconds to load, and `ppmle --help` should not wait for it.
 _HOMES = {
-    "Status": "numerics.status",
+    "Status": "core.status",
     "Fit": "inference.fits.result",
     "fit": "inference.fits.fitting",
     "lr_test": "inference.analysis.hypotheses",

@@ -8,13 +8,13 @@ import pytest
 import ppmle
 
 ROOT = Path(ppmle.__file__).parent
-LAYERS = ["errors", "algebra", "numerics", "graph", "engines", "report", "inference"]
+LAYERS = ["errors", "numerics", "algebra", "reader", "engines", "report", "inference"]
 BARRED = {
     "algebra": {"pymc", "pytensor", "arviz", "xarray", "pandas", "matplotlib"},
     "numerics": {"pymc", "pytensor", "arviz", "xarray", "pandas", "matplotlib", "ppmle.algebra"},
-    "graph": {"arviz", "matplotlib"},
+    "reader": {"arviz", "matplotlib"},
     "engines": {"pymc", "pytensor", "ppmle.algebra"},
-    "report": {"pymc", "pytensor", "ppmle.algebra", "ppmle.graph", "ppmle.engines"},
+    "report": {"pymc", "pytensor", "ppmle.algebra", "ppmle.reader", "ppmle.engines"},
 }
 
 

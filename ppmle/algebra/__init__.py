@@ -5,4 +5,4 @@ this small language instead. Shapes are concrete and every number is a float64. 
 given with leading batch axes, which broadcast through the whole expression.
 """
 
-from ppmle.algebra import stabilise as _stabilise  # noqa: F401  (registers its rules)
+from ppmle.algebra.passes import stabilise as _stabilise  # noqa: F401  (registers its rules)

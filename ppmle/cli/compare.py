@@ -9,7 +9,7 @@ import ppmle
 from ppmle.cli.options import assignments, problem_options
 from ppmle.cli.outcome import exit_code
 from ppmle.cli.outputs import check_outputs, echo_json, force_option, output_option, write
-from ppmle.cli.problem import Problem
+from ppmle.cli.problem import Task
 from ppmle.errors import InputError
 
 
@@ -33,7 +33,7 @@ from ppmle.errors import InputError
 @force_option
 @problem_options()
 def compare(
-    problem: Problem,
+    problem: Task,
     engines: str | None,
     ports: tuple[Path, ...],
     mapping: dict[str, Any],

@@ -8,7 +8,7 @@ import ppmle
 from ppmle.cli.options import problem_options
 from ppmle.cli.outcome import say
 from ppmle.cli.outputs import check_outputs, force_option, output_option
-from ppmle.cli.problem import Problem
+from ppmle.cli.problem import Task
 
 
 @click.command()
@@ -22,7 +22,7 @@ from ppmle.cli.problem import Problem
 @output_option("--output", "Write the program here, and its data to the same name plus .json.")
 @force_option
 @problem_options()
-def export(problem: Problem, engine: str, output: Path | None, force: bool) -> None:
+def export(problem: Task, engine: str, output: Path | None, force: bool) -> None:
     """Print MODEL, as fitted to FILE, as a program in another framework."""
     data = None if output is None else Path(f"{output}.json")
     check_outputs([output, data], problem.inputs, force)

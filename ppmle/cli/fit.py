@@ -11,7 +11,7 @@ from ppmle.cli import ranking
 from ppmle.cli.options import assignments, problem_options, seed_option, uncertainty_options
 from ppmle.cli.outcome import Exit, exit_code, said, say
 from ppmle.cli.outputs import Outputs, output_options
-from ppmle.cli.problem import Problem
+from ppmle.cli.problem import Task
 from ppmle.cli.uncertainty import Uncertainty, by_name
 from ppmle.errors import InferenceError, InputError
 
@@ -36,7 +36,7 @@ from ppmle.errors import InferenceError, InputError
 @output_options
 @problem_options(several=True)
 def fit(
-    problem: Problem,
+    problem: Task,
     outputs: Outputs,
     interval: str | None,
     level: float,
@@ -97,7 +97,7 @@ def fit(
     click.get_current_context().exit(code)
 
 
-def fit_model(problem: Problem, model: Any, **options: Any) -> Any:
+def fit_model(problem: Task, model: Any, **options: Any) -> Any:
     """Fit without the warning about the status, which the commands report in their own output."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Status ", ppmle.PpmleWarning)

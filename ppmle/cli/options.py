@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from ppmle.cli.files.settings import Settings
-from ppmle.cli.problem import Problem
+from ppmle.cli.problem import Task
 
 # Options that go to the model's function as the argument of the same name.
 _ARGUMENTS = {
@@ -120,7 +120,7 @@ def problem_options(several: bool = False) -> Callable[[Callable], Callable]:
             names = ("column", "fixed", "weights", "latent", "potentials")
             chosen = {name: options.pop(name) for name in names}
             models = tuple(model) if several else (model,)
-            return command(Problem(models, file, settings, arguments, **chosen), **options)
+            return command(Task(models, file, settings, arguments, **chosen), **options)
 
         model = click.argument("model", nargs=-1 if several else 1, required=True)
         for add in reversed([model, click.argument("file"), *_MODEL_OPTIONS, *_FILE_OPTIONS]):

@@ -13,7 +13,7 @@ from ppmle.errors import InputError
 
 
 @dataclass(frozen=True)
-class Problem:
+class Task:
     """MODEL, FILE and the options that define the likelihood, read when first needed."""
 
     names: tuple[str, ...]

@@ -10,7 +10,7 @@ from ppmle.cli.fit import fit_model
 from ppmle.cli.options import assignments, problem_options, seed_option, uncertainty_options
 from ppmle.cli.outcome import Exit, exit_code, said, say
 from ppmle.cli.outputs import Outputs, output_options
-from ppmle.cli.problem import Problem
+from ppmle.cli.problem import Task
 from ppmle.cli.uncertainty import Uncertainty, by_name
 from ppmle.errors import InferenceError
 
@@ -45,7 +45,7 @@ def _sizes(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> lis
 @output_options
 @problem_options()
 def simulate(
-    problem: Problem,
+    problem: Task,
     outputs: Outputs,
     truth: dict[str, Any],
     sizes: list[int] | None,
@@ -104,7 +104,7 @@ def simulate(
     click.get_current_context().exit(Exit.BAD_FIT if study.problems else Exit.DONE)
 
 
-def _complete(truth: dict[str, Any], problem: Problem, model: Any, seed: int) -> dict[str, Any]:
+def _complete(truth: dict[str, Any], problem: Task, model: Any, seed: int) -> dict[str, Any]:
     """Return the true values, with estimates from the file for those not given."""
     if all(variable.name in truth or variable.name in problem.fixed for variable in model.free_RVs):
         return truth

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from ppmle.cli.problem import Problem
+from ppmle.cli.problem import Task
 from ppmle.errors import InputError
 
 
@@ -36,7 +36,7 @@ class Uncertainty:
             raise InputError(f"A {method} interval ignores {kind} errors. Use --interval wald.")
         return cls(kind, cluster, method, level, replicates)
 
-    def groups(self, problem: Problem, model: Any) -> Any:
+    def groups(self, problem: Task, model: Any) -> Any:
         """Return each row's cluster, or None."""
         return None if self.cluster is None else problem.beside(model, self.cluster)
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+from ppmle.description.expressions import Expr
 from ppmle.engines.coordinates import Coordinate
 from ppmle.engines.printing import Code, Printer
-from ppmle.graph.description.expressions import Expr
 
 
 class ArrayPrinter(Printer):

@@ -10,11 +10,11 @@ from math import isqrt, prod
 
 import numpy as np
 
+from ppmle.description import expressions as ex
+from ppmle.description.expressions import Expr, Untranslatable
+from ppmle.description.parsing import parse
+from ppmle.description.records import Description, Parameter
 from ppmle.engines.densities import edges
-from ppmle.graph.description import expressions as ex
-from ppmle.graph.description.expressions import Expr, Untranslatable
-from ppmle.graph.description.parsing import parse
-from ppmle.graph.description.records import Description, Parameter
 
 Values = Mapping[Expr, np.ndarray]
 

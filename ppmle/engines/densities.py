@@ -7,12 +7,12 @@ from functools import reduce
 
 import numpy as np
 
+from ppmle.description import expressions as ex
+from ppmle.description import records as d
+from ppmle.description.expressions import Expr, Untranslatable
+from ppmle.description.parsing import parse
 from ppmle.engines.families import family
 from ppmle.engines.naming import identifier
-from ppmle.graph.description import expressions as ex
-from ppmle.graph.description import records as d
-from ppmle.graph.description.expressions import Expr, Untranslatable
-from ppmle.graph.description.parsing import parse
 
 _OTHER_TAIL = {"logcdf": "logsf", "logsf": "logcdf"}
 # For y = op(x, a): x, and the log of |dx/dy|.
@@ -35,7 +35,7 @@ def where(test: Expr, yes: Expr, no: Expr) -> Expr:
     return ex.apply("where", test, yes, no)
 
 
-def contribution(term: d.Term) -> Expr:
+def contribution(term: d.Addend) -> Expr:
     """Return the array whose sum is a term of the objective."""
     result = term.value if term.distribution is None else density(term.distribution, term.value)
     if term.weights is None:
@@ -73,7 +73,7 @@ def density(dist: d.Distribution, y: Expr) -> Expr:
                 earlier = ex.last(y, slice(order - 1 - lag, steps - 1 - lag))
                 mean = _formula("m + r * x", m=mean, r=ex.column(ex.last(rho, lag)), x=earlier)
             return _series(initial, d.Named("normal", (mean, ex.column(sigma))), y, order, y)
-        case d.Walk(initial, step):
+        case d.RandomWalk(initial, step):
             if _is_vector(step):
                 raise Untranslatable("a multivariate random walk")
             change = ex.apply("sub", ex.last(y, slice(1, None)), ex.last(y, slice(-1)))
@@ -210,7 +210,7 @@ def _core(dist: d.Distribution) -> d.Named:
             return dist
         case d.Mixture():
             return _core(dist.components[-1])
-        case d.Autoregression() | d.Walk():
+        case d.Autoregression() | d.RandomWalk():
             raise Untranslatable("a time series inside another distribution")
     return _core(dist.base)
 

@@ -10,16 +10,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ppmle.description.records import Description
 from ppmle.engines.coordinates import Box, Coordinate, extracted
 from ppmle.engines.naming import Names
 from ppmle.engines.processes import EngineError, run
-from ppmle.graph.description.records import Description
 
 Point = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Program:
+class ExportedProgram:
     """A model in one framework's language, with the data that it reads."""
 
     source: str
@@ -45,7 +45,7 @@ class Program:
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchRegion:
     """Where an optimiser starts, and a step in ``box`` over which the objective falls by a half."""
 
     box: Box
@@ -81,18 +81,18 @@ class Engine:
         """Return how to install the framework, or "" if it is there."""
         return ""
 
-    def translate(self, description: Description, data_file: str) -> Program:
+    def translate(self, description: Description, data_file: str) -> ExportedProgram:
         raise NotImplementedError
 
     def command(self, source: Path) -> list[str]:
         """Return the worker's command line."""
         raise NotImplementedError
 
-    def inputs(self, program: Program, point: Point) -> dict[str, np.ndarray]:
+    def inputs(self, program: ExportedProgram, point: Point) -> dict[str, np.ndarray]:
         """Return what the program needs in order to evaluate the objective at a point."""
         return program.declared(point)
 
-    def contents(self, program: Program, search: Search) -> dict[str, Any]:
+    def contents(self, program: ExportedProgram, search: SearchRegion) -> dict[str, Any]:
         """Return what goes in the data file."""
         step = program.by_coordinate(search.box.split(search.step))
         return {"data": program.data, "start": program.free(search.start), "step": step}
@@ -101,7 +101,7 @@ class Engine:
         """Return JSON, in which every number has the digits to be read back exactly."""
         return json.dumps(contents, default=lambda array: array.tolist())
 
-    def write(self, description: Description, search: Search, path: Path) -> Program:
+    def write(self, description: Description, search: SearchRegion, path: Path) -> ExportedProgram:
         """Write the program to ``path``, and its data beside it."""
         program = self.translate(description, data_path(path).name)
         path.write_text(program.source, encoding="utf-8")
@@ -111,7 +111,7 @@ class Engine:
     def run(
         self,
         description: Description,
-        search: Search,
+        search: SearchRegion,
         points: Sequence[Point],
         timeout: float,
         optimise: bool = True,
@@ -137,7 +137,12 @@ class Engine:
         return Outcome(densities, estimates, se, loglik, fit["optimiser"], setup, seconds, error)
 
     def errors(
-        self, program: Program, search: Search, fit: dict[str, Any], source: Path, timeout: float
+        self,
+        program: ExportedProgram,
+        search: SearchRegion,
+        fit: dict[str, Any],
+        source: Path,
+        timeout: float,
     ) -> dict[str, np.ndarray]:
         """Return the standard errors of a finished fit."""
         return program.read(fit["se"])

@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ppmle.description.expressions import Expr, Untranslatable
+from ppmle.description.records import Description
 from ppmle.engines.coordinates import Coordinate, coordinates
-from ppmle.engines.engine import Engine, Point, Program, Search
+from ppmle.engines.engine import Engine, ExportedProgram, Point, SearchRegion
 from ppmle.engines.printing import Code, call
 from ppmle.engines.processes import python_worker
 from ppmle.engines.python_printing import RESERVED, PythonPrinter, module, numpy_functions
-from ppmle.graph.description.expressions import Expr, Untranslatable
-from ppmle.graph.description.records import Description
 
 # For each kind of support that NumPyro has: its constraint, and how many axes that spans.
 _CONSTRAINTS = {
@@ -105,17 +105,17 @@ class NumPyro(Engine):
     def missing(self) -> str:
         return "" if find_spec("numpyro") else 'pip install "ppmle[numpyro]"'
 
-    def translate(self, description: Description, data_file: str) -> Program:
+    def translate(self, description: Description, data_file: str) -> ExportedProgram:
         printer, parts = NumPyroPrinter(description), coordinates(description, _CONSTRAINTS)
         functions, fit = printer.model(parts), "maximise(model, **inputs)"
         source = module(printer, "numpyro_fit.py", _IMPORTS, functions, fit, data_file)
-        return Program(source, printer.data(), parts, printer.names)
+        return ExportedProgram(source, printer.data(), parts, printer.names)
 
     def command(self, source: Path) -> list[str]:
         return python_worker("numpyro_program", source.name)
 
-    def inputs(self, program: Program, point: Point) -> dict[str, np.ndarray]:
+    def inputs(self, program: ExportedProgram, point: Point) -> dict[str, np.ndarray]:
         return program.free(point)
 
-    def contents(self, program: Program, search: Search) -> dict[str, Any]:
+    def contents(self, program: ExportedProgram, search: SearchRegion) -> dict[str, Any]:
         return {"data": program.data, "start": program.free(search.start)}

@@ -8,13 +8,13 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ppmle.description import expressions as ex
+from ppmle.description import records as d
+from ppmle.description.expressions import Expr
 from ppmle.engines.densities import contribution
 from ppmle.engines.families import family
 from ppmle.engines.naming import Names, quoted
 from ppmle.engines.resolving import Resolver
-from ppmle.graph.description import expressions as ex
-from ppmle.graph.description import records as d
-from ppmle.graph.description.expressions import Expr
 
 CHOICE, OR, AND, COMPARISON, SUM, PRODUCT, UNARY, POWER, ATOM = range(9)
 OPERATORS = {

@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import ClassVar
 
+from ppmle.description import expressions as ex
+from ppmle.description.expressions import Expr, Shape
+from ppmle.description.operations import ALONG, COMMON, REDUCTIONS
 from ppmle.engines.array_printing import ArrayPrinter
 from ppmle.engines.printing import (
     OPERATORS,
@@ -16,9 +19,6 @@ from ppmle.engines.printing import (
     infix,
     wrapped,
 )
-from ppmle.graph.description import expressions as ex
-from ppmle.graph.description.expressions import Expr, Shape
-from ppmle.graph.description.operations import ALONG, COMMON, REDUCTIONS
 
 _IN_SPECIAL = [
     "expit",

@@ -10,9 +10,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
+from ppmle.description.expressions import Expr, Shape
+from ppmle.description.operations import ALONG, COMMON, REDUCTIONS
+from ppmle.description.records import Description
 from ppmle.engines.array_printing import ArrayPrinter
 from ppmle.engines.coordinates import coordinates
-from ppmle.engines.engine import Engine, Program
+from ppmle.engines.engine import Engine, ExportedProgram
 from ppmle.engines.printing import (
     AND,
     ATOM,
@@ -26,9 +29,6 @@ from ppmle.engines.printing import (
     wrapped,
 )
 from ppmle.engines.processes import EngineError, run
-from ppmle.graph.description.expressions import Expr, Shape
-from ppmle.graph.description.operations import ALONG, COMMON, REDUCTIONS
-from ppmle.graph.description.records import Description
 
 # Added to a program that mentions them, in this order.
 _HELPERS = {
@@ -235,7 +235,7 @@ class R(Engine):
                 return 'run install.packages("jsonlite") in R'
         return ""
 
-    def translate(self, description: Description, data_file: str) -> Program:
+    def translate(self, description: Description, data_file: str) -> ExportedProgram:
         printer, parts = RPrinter(description), coordinates(description)
         functions = printer.likelihood() + printer.supports(parts)
         called = set(re.findall(r"\w+", " ".join(functions)))
@@ -247,7 +247,7 @@ class R(Engine):
             files("ppmle.engines").joinpath("scripts", "fit.R").read_text().rstrip(),
             _MAIN.format(data_file=json.dumps(data_file, ensure_ascii=False)),
         ]
-        return Program("\n\n".join(sections), printer.data(), parts, printer.names)
+        return ExportedProgram("\n\n".join(sections), printer.data(), parts, printer.names)
 
     def command(self, source: Path) -> list[str]:
         return ["Rscript", str(Path(__file__).with_name("workers") / "r_program.R"), str(source)]

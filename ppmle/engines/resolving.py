@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ppmle.description import expressions as ex
+from ppmle.description.expressions import Expr, Untranslatable
+from ppmle.description.operations import ELEMENTWISE
+from ppmle.description.parsing import parse
+from ppmle.description.records import Named
 from ppmle.engines.densities import edges, inside, where
 from ppmle.engines.families import Family, family
-from ppmle.graph.description import expressions as ex
-from ppmle.graph.description.expressions import Expr, Untranslatable
-from ppmle.graph.description.operations import ELEMENTWISE
-from ppmle.graph.description.parsing import parse
-from ppmle.graph.description.records import Named
 
 # Definitions, in x and y, for the languages that lack these.
 _FUNCTIONS = {

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special, stats
 
+from ppmle.description.expressions import Expr
+from ppmle.description.records import Description
 from ppmle.engines.coordinates import coordinates
-from ppmle.engines.engine import Engine, Point, Program
+from ppmle.engines.engine import Engine, ExportedProgram, Point
 from ppmle.engines.printing import Code, call
 from ppmle.engines.processes import python_worker
 from ppmle.engines.python_printing import RESERVED, PythonPrinter, module, numpy_functions
-from ppmle.graph.description.expressions import Expr
-from ppmle.graph.description.records import Description
 
 
 class ScipyPrinter(PythonPrinter):
@@ -29,7 +29,7 @@ class ScipyPrinter(PythonPrinter):
 class Scipy(Engine):
     name, suffix = "scipy", ".py"
 
-    def translate(self, description: Description, data_file: str) -> Program:
+    def translate(self, description: Description, data_file: str) -> ExportedProgram:
         printer, parts = ScipyPrinter(description), coordinates(description)
         functions = printer.likelihood() + printer.supports(parts)
         source = module(
@@ -40,7 +40,7 @@ class Scipy(Engine):
             "maximise(loglik, parameters, bounds, **inputs)",
             data_file,
         )
-        return Program(source, printer.data(), parts, printer.names)
+        return ExportedProgram(source, printer.data(), parts, printer.names)
 
     def command(self, source: Path) -> list[str]:
         return python_worker("scipy_program", source.name)

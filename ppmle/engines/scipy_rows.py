@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+from ppmle.description.records import Description
 from ppmle.engines.engine import Point
 from ppmle.engines.printing import Code
 from ppmle.engines.scipy import ScipyPrinter
-from ppmle.graph.description.records import Description
 
 
 def term_rows(description: Description) -> Callable[[Point], dict[str, np.ndarray]]:

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from ppmle.description import expressions as ex
+from ppmle.description.records import Description
 from ppmle.engines.coordinates import Coordinate, coordinates
-from ppmle.engines.engine import Engine, Point, Program, Search, work
+from ppmle.engines.engine import Engine, ExportedProgram, Point, SearchRegion, work
 from ppmle.engines.naming import quoted
 from ppmle.engines.printing import Code, wrapped
 from ppmle.engines.processes import EngineError, python_worker
 from ppmle.engines.scripts.scipy_fit import standard_errors
 from ppmle.engines.stan_printing import StanPrinter
-from ppmle.graph.description import expressions as ex
-from ppmle.graph.description.records import Description
 
 _TYPES = {kind: kind for kind in ("ordered", "positive_ordered", "simplex")}
 _TYPES |= {"cholesky": "cholesky_factor_cov", "correlation": "cholesky_factor_corr"}
@@ -61,7 +61,7 @@ class Stan(Engine):
             return "run install_cmdstan, or set CMDSTAN to the folder of CmdStan"
         return ""
 
-    def translate(self, description: Description, data_file: str) -> Program:
+    def translate(self, description: Description, data_file: str) -> ExportedProgram:
         printer, parts = StanPrinter(description), coordinates(description, _TYPES)
 
         def function(name: str, arguments: list[str], result: Code) -> str:
@@ -90,19 +90,24 @@ class Stan(Engine):
             _block("model", printer.lines),
         ]
         source = "\n".join(filter(None, blocks)) + "\n"
-        return Program(source, printer.data(), parts, printer.names)
+        return ExportedProgram(source, printer.data(), parts, printer.names)
 
     def command(self, source: Path) -> list[str]:
         return python_worker("stan_program", str(source))
 
-    def inputs(self, program: Program, point: Point) -> dict[str, np.ndarray]:
+    def inputs(self, program: ExportedProgram, point: Point) -> dict[str, np.ndarray]:
         return program.free(point)
 
-    def contents(self, program: Program, search: Search) -> dict[str, Any]:
+    def contents(self, program: ExportedProgram, search: SearchRegion) -> dict[str, Any]:
         return {**program.data, **program.free(search.start)}
 
     def errors(
-        self, program: Program, search: Search, fit: dict[str, Any], source: Path, timeout: float
+        self,
+        program: ExportedProgram,
+        search: SearchRegion,
+        fit: dict[str, Any],
+        source: Path,
+        timeout: float,
     ) -> dict[str, np.ndarray]:
         """Difference Stan's log-density, since its optimiser gives no standard errors."""
         box = search.box

@@ -8,6 +8,9 @@ from collections.abc import Sequence
 from math import inf, prod
 from typing import Any, ClassVar
 
+from ppmle.description import expressions as ex
+from ppmle.description.expressions import Expr, Shape, Untranslatable
+from ppmle.description.operations import ALONG, COMMON, MATRIX, REDUCTIONS
 from ppmle.engines.printing import (
     AND,
     ATOM,
@@ -22,9 +25,6 @@ from ppmle.engines.printing import (
     call,
     infix,
 )
-from ppmle.graph.description import expressions as ex
-from ppmle.graph.description.expressions import Expr, Shape, Untranslatable
-from ppmle.graph.description.operations import ALONG, COMMON, MATRIX, REDUCTIONS
 
 Index = Sequence[Code]
 

@@ -1,8 +1,8 @@
 """Statements in Stan: declarations, loops, and additions to the target."""
 
+from ppmle.description.expressions import Expr, Shape
 from ppmle.engines.printing import Code
 from ppmle.engines.stan_expressions import HELD, ONE, StanExpressions, at, plus
-from ppmle.graph.description.expressions import Expr, Shape
 
 Loop = tuple[Shape, list[str]]
 

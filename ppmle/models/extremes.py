@@ -45,7 +45,11 @@ def gev(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.
 
 
 def gpd(
-    x: ArrayLike, threshold: float = 0.0, *, priors: Priors = None, **limits: Unpack[Limits]
+    x: ArrayLike,
+    threshold: float = 0.0,
+    *,
+    priors: Priors = None,
+    **limits: Unpack[Limits],
 ) -> pm.Model:
     """Generalised Pareto above a known ``threshold``, with scale ``sigma`` and shape ``xi``.
 

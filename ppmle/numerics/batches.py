@@ -5,7 +5,7 @@ from typing import Any, Self
 
 
 @dataclass
-class Rows:
+class Batched:
     """Lets a record be indexed, and assigned to, as if it were one array."""
 
     def __getitem__(self, members: Any) -> Self:

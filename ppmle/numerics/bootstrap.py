@@ -6,7 +6,7 @@ The formulas are those of Efron (1987), "Better bootstrap confidence intervals".
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ppmle.numerics.likelihood import Array
+from ppmle.core.likelihood import Array
 
 
 def _quantiles(replicates: Array, shares: Array) -> Array:

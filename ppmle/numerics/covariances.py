@@ -7,9 +7,9 @@ and leave out the same coordinates: those that are held, on an edge or not ident
 
 import numpy as np
 
-from ppmle.numerics.likelihood import Array, Problem
+from ppmle.core.likelihood import Array, Problem
 from ppmle.numerics.spectrum import diagonal
-from ppmle.numerics.verdict import Solution
+from ppmle.numerics.verdict.judge import Solution
 
 _SINGULAR = 1e-12
 _MOST_SCORES = 20_000_000  # held at once
@@ -32,8 +32,8 @@ def score_information(
     step = max(1, _MOST_SCORES // max(likelihood.rows * size, 1))
     for first in range(0, count, step):
         part = slice(first, first + step)
-        scores = likelihood.scores(u[part], problem.sets[part])
-        weights = np.broadcast_to(likelihood.weights(problem.sets[part]), scores.shape[:2])
+        scores = likelihood.scores(u[part], problem.data_index[part])
+        weights = np.broadcast_to(likelihood.weights(problem.data_index[part]), scores.shape[:2])
         used = basis[part].any(-1, keepdims=True).mT & (weights > 0)[..., None]
         white = np.where(used, scores, 0.0) @ basis[part]
         if groups is not None:
@@ -79,4 +79,4 @@ def sandwich_root(problem: Problem, solution: Solution, groups: Array | None = N
     """
     outer, units = score_information(problem, solution.u, whitening(solution), groups)
     enough = units > (_dimensions(solution) if groups is None else 1)
-    return _power(solution, outer, 0.5, enough & ~solution.kinked)
+    return _power(solution, outer, 0.5, enough & ~solution.nonsmooth)

@@ -6,7 +6,7 @@ The errors come from the replicates' own moments, and so assume no normality.
 import numpy as np
 from scipy.special import ndtr
 
-from ppmle.numerics.likelihood import Array
+from ppmle.core.likelihood import Array
 
 Measure = tuple[float, float]
 

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from ppmle.numerics.likelihood import Array, Likelihood
+from ppmle.core.likelihood import Array, Likelihood
 
 
 class Pooled(Likelihood):
     """The sum of a likelihood over all its data sets, each of which counts as one row."""
 
     def __init__(self, base: Likelihood) -> None:
-        self.base, self.rows, self.kinked = base, len(base.lower), base.kinked
+        self.base, self.rows, self.nonsmooth = base, len(base.lower), base.nonsmooth
         self.lower, self.upper = base.lower.max(0, keepdims=True), base.upper.min(0, keepdims=True)
         self.cost = base.cost * self.rows
-        self.walls = None if base.walls is None else Pooled(base.walls)
+        self.barrier = None if base.barrier is None else Pooled(base.barrier)
 
     def _each(self, u: Array) -> tuple[Array, Array]:
         return np.repeat(u, self.rows, 0), np.tile(np.arange(self.rows), len(u))
@@ -20,23 +20,23 @@ class Pooled(Likelihood):
     def _split(self, x: Array) -> Array:
         return x.reshape(len(x) // self.rows, self.rows, *x.shape[1:])
 
-    def value(self, u: Array, sets: Array) -> Array:
+    def value(self, u: Array, data_index: Array) -> Array:
         total = self._split(self.base.value(*self._each(u))).sum(1)
         return np.where(np.isnan(total), -np.inf, total)
 
-    def gradient(self, u: Array, sets: Array) -> Array:
-        return self.scores(u, sets).sum(1)
+    def gradient(self, u: Array, data_index: Array) -> Array:
+        return self.scores(u, data_index).sum(1)
 
-    def derivatives(self, u: Array, sets: Array) -> tuple[Array, Array]:
+    def derivatives(self, u: Array, data_index: Array) -> tuple[Array, Array]:
         gradient, hessian = self.base.derivatives(*self._each(u))
         return self._split(gradient).sum(1), self._split(hessian).sum(1)
 
-    def curvature(self, u: Array, sets: Array, basis: Array) -> Array:
+    def curvature(self, u: Array, data_index: Array, basis: Array) -> Array:
         turned = self.base.curvature(*self._each(u), np.repeat(basis, self.rows, 0))
         return self._split(turned).sum(1)
 
-    def scores(self, u: Array, sets: Array) -> Array:
+    def scores(self, u: Array, data_index: Array) -> Array:
         return self._split(self.base.gradient(*self._each(u)))
 
-    def noise(self, u: Array, sets: Array) -> Array:
+    def noise(self, u: Array, data_index: Array) -> Array:
         return self._split(self.base.noise(*self._each(u))).sum(1)

@@ -10,14 +10,14 @@ from enum import IntEnum
 
 import numpy as np
 
-from ppmle.numerics.batches import Rows
-from ppmle.numerics.chart import Chart
-from ppmle.numerics.likelihood import Array, Problem, Quantities
-from ppmle.numerics.maximise import maximise
+from ppmle.core.likelihood import Array, Problem, Quantities
+from ppmle.core.status import BOUNDARY, NO_MAXIMUM, OK
+from ppmle.numerics.batches import Batched
+from ppmle.numerics.log_transform import LogTransform
+from ppmle.numerics.optimise.equalities import SLACK, Equalities, maximise_penalised
+from ppmle.numerics.optimise.maximise import maximise
 from ppmle.numerics.spectrum import diagonal
-from ppmle.numerics.status import BOUNDARY, NO_MAXIMUM, OK
-from ppmle.numerics.tethers import SLACK, Gauge, settle
-from ppmle.numerics.verdict import Solution
+from ppmle.numerics.verdict.judge import Solution
 
 HIGHER = 1e-4  # a gain in log-likelihood that counts as a better maximum
 _LEVEL = 1e-3  # a drop that is lost within any interval
@@ -37,7 +37,7 @@ class End(IntEnum):
 
 
 @dataclass
-class Limits(Rows):
+class ProfileLimits(Batched):
     """The end of each ray: its kind, the quantities (B, k), the point and its log-likelihood."""
 
     end: Array
@@ -56,12 +56,12 @@ def spread(problem: Problem, solution: Solution) -> Array:
     u, causes = solution.u[0], solution.causes[0]
     own = np.zeros(len(u))
     if (causes != OK).any():
-        gradient, hessian = problem.likelihood.derivatives(solution.u, problem.sets)
+        gradient, hessian = problem.likelihood.derivatives(solution.u, problem.data_index)
         own = 1 / np.fmax(np.sqrt(np.abs(diagonal(hessian)[0])), 2 * np.abs(gradient[0]))
         size = np.where(u == 0, 1.0, np.abs(u) / 2)
         own = np.where((own > 0) & np.isfinite(own), own, size)
         own = np.where(causes == BOUNDARY, own, np.minimum(own, size))
-    return np.hstack([solution.root[0], np.diag(own * ((causes != OK) & ~problem.held[0]))])
+    return np.hstack([solution.root[0], np.diag(own * ((causes != OK) & ~problem.fixed[0]))])
 
 
 @np.errstate(all="ignore")
@@ -71,7 +71,7 @@ def retreat(problem: Problem, solution: Solution) -> Array:
     A search that runs off may stop at 1e20, from where no step of any one size finds the limit.
     """
     u, side = solution.u, solution.direction
-    running = (solution.causes == NO_MAXIMUM) & (side != 0) & ~problem.held
+    running = (solution.causes == NO_MAXIMUM) & (side != 0) & ~problem.fixed
     ahead, behind = (np.where(way > 0, problem.upper, problem.lower) for way in (side, -side))
     base = np.where(np.isfinite(ahead), ahead, np.where(np.isfinite(behind), behind, 0.0))
     level = u
@@ -79,7 +79,7 @@ def retreat(problem: Problem, solution: Solution) -> Array:
         back = np.where(running, base + (u - base) * np.where(np.isfinite(ahead), 10, 0.1), u)
         if not ((problem.lower <= back) & (back <= problem.upper)).all() or (back == u).all():
             break
-        found = maximise(problem.hold(running, back), back, 30)
+        found = maximise(problem.fix(running, back), back, 30)
         u, drop = found.u, solution.value[0] - found.value[0]
         if not drop < 0.1 + 10 * found.noise[0]:  # the way back may lead through rounding noise
             break
@@ -88,7 +88,7 @@ def retreat(problem: Problem, solution: Solution) -> Array:
 
 
 @dataclass
-class _Ray(Rows):
+class _Ray(Batched):
     """The furthest point known to be inside, and what guides the next step from it.
 
     Distances (``step``, ``other``, ``outer``) are the anchor's, from its place at that point.
@@ -117,12 +117,12 @@ def follow(
     problem: Problem,
     start: Array,
     targets: Sequence[Quantities],
-    gauge: Gauge,
+    equalities: Equalities,
     direction: Array,
     steps: Array,
     top: float | Array,
     drop: Array,
-) -> Limits:
+) -> ProfileLimits:
     """Follow each ray until the profile is ``drop`` below ``top``.
 
     Parameters
@@ -136,7 +136,7 @@ def follow(
     """
     count, size = start.shape
     height, zeros = problem.value(start), np.zeros(count)
-    along = np.vecmat(direction, gauge.slopes(targets, start) @ steps)
+    along = np.vecmat(direction, equalities.slopes(targets, start) @ steps)
     goal = np.sqrt(2 * drop)
     ray = _Ray(
         u=start.copy(),
@@ -156,7 +156,9 @@ def follow(
         change=zeros + np.inf,
         setbacks=zeros.copy(),
     )
-    limits = Limits(np.full(count, End.failed), gauge.centre.copy(), start.copy(), height.copy())
+    limits = ProfileLimits(
+        np.full(count, End.failed), equalities.centre.copy(), start.copy(), height.copy()
+    )
     batch = max(2, _MOST_ELEMENTS // max(size, 1) ** 2)
     for first in range(0, count, batch):
         active = np.arange(count)[first : first + batch]
@@ -164,21 +166,21 @@ def follow(
             if not active.size:
                 break
             some = ray[active]
-            limits[active], done = _advance(problem[active], targets, gauge[active], some)
+            limits[active], done = _advance(problem[active], targets, equalities[active], some)
             ray[active], active = some, active[~done]
     return limits
 
 
 def _advance(
-    problem: Problem, targets: Sequence[Quantities], gauge: Gauge, ray: _Ray
-) -> tuple[Limits, Array]:
+    problem: Problem, targets: Sequence[Quantities], equalities: Equalities, ray: _Ray
+) -> tuple[ProfileLimits, Array]:
     """Try each ray's next step and update it; return its end so far, and whether that is final."""
     step, ahead = ray.step, ray.step[:, None] * ray.velocity
     anchor = ray.anchor + step[:, None] * ray.direction
-    curved = Chart.at(ray.u, problem.lower, problem.upper).move(ahead[:, None])[:, 0]
+    curved = LogTransform.at(ray.u, problem.lower, problem.upper).move(ahead[:, None])[:, 0]
     starts = np.stack([ray.u, curved, np.clip(ray.u + ahead, problem.lower, problem.upper)], 1)
-    found = settle(problem, targets, gauge, anchor, ray.slack, starts)
-    position, noise = gauge.position(targets, found.u), found.noise
+    found = maximise_penalised(problem, targets, equalities, anchor, ray.slack, starts)
+    position, noise = equalities.position(targets, found.u), found.noise
     miss = np.sqrt(2 * np.maximum(ray.top - found.value, 0.0)) - ray.goal
     spare = found.value - (ray.top - ray.goal**2 / 2)
     # A search that stops short has shown a point to be inside, but never to be outside.
@@ -228,9 +230,9 @@ def _advance(
     nudge = np.nan_to_num(force * (spare / (force**2).sum(-1))[:, None])
     here = hit | higher
     u = np.where(here[:, None], found.u, ray.u)
-    values = gauge.values(targets, u)
-    values[hit] += (gauge.declared(nudge) - gauge.centre)[hit]
-    return Limits(end, values, u, np.where(here, found.value, ray.height)), (
+    values = equalities.values(targets, u)
+    values[hit] += (equalities.declared(nudge) - equalities.centre)[hit]
+    return ProfileLimits(end, values, u, np.where(here, found.value, ray.height)), (
         (end != End.failed) | stuck
     )
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ppmle.numerics.likelihood import Array
+from ppmle.core.likelihood import Array
 
 # From values and their probabilities, each (K, *S), to the sum over K of their product with
 # whatever is wanted. Its last axes must broadcast against S.
@@ -43,7 +43,7 @@ class Densities:
     log_density: Callable[[Array], Array]
     breaks: Array
     atoms: Array
-    whole: bool
+    integer: bool
     centre: Array
     scale: Array
 
@@ -78,7 +78,7 @@ def _nodes(densities: Densities, t: Array) -> Iterator[tuple[Array, Array]]:
 @np.errstate(all="ignore")
 def located(densities: Densities) -> Densities:
     """Improve the centre and the scale, by moments on a scale that is logarithmic far out."""
-    if densities.whole:
+    if densities.integer:
         return densities
     for _ in range(40):
         centre, scale = densities.centre, densities.scale
@@ -148,7 +148,7 @@ def _sum(densities: Densities, summand: Summand) -> tuple[Array, Array]:
 @np.errstate(all="ignore")
 def expectation(densities: Densities, summand: Summand) -> tuple[Array, Array]:
     """Return the expectation, and for each distribution whether it is accurate."""
-    return (_sum if densities.whole else _integral)(densities, summand)
+    return (_sum if densities.integer else _integral)(densities, summand)
 
 
 @np.errstate(all="ignore")

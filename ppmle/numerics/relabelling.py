@@ -10,7 +10,7 @@ from math import prod
 
 import numpy as np
 
-from ppmle.numerics.likelihood import Array
+from ppmle.core.likelihood import Array
 
 _MOST = 720  # kept at once; a larger group is reached by applying these in turn
 _MOST_COMPONENTS, _MOST_TIES = 12, 200

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppmle.numerics.batches import Rows
-from ppmle.numerics.likelihood import Array, Problem
+from ppmle.core.likelihood import Array, Problem
+from ppmle.numerics.batches import Batched
 
 # Below this an eigenvalue has lost half its digits, and is recomputed in the whitened basis.
 ILL_CONDITIONED = 1e-8
@@ -15,7 +15,7 @@ SINGULAR = 1e-25
 
 
 @dataclass
-class Spectrum(Rows):
+class Spectrum(Batched):
     """Directions V (B, p, p) and values λ (B, p), ascending, with V'AV = diag(λ).
 
     The directions have length one once A is scaled to a unit diagonal, and do not move the
@@ -103,7 +103,7 @@ def information(
     added = np.zeros_like(u) if added is None else added
 
     def recompute(members: Array, basis: Array) -> Array:
-        curvature = problem.likelihood.curvature(u[members], problem.sets[members], basis)
+        curvature = problem.likelihood.curvature(u[members], problem.data_index[members], basis)
         return basis.mT @ (added[members, :, None] * basis) - curvature
 
     matrices = -hessian

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ppmle.numerics.elements import standard_errors
-from ppmle.numerics.status import OK, Status
+from ppmle.core.status import OK, Status
+from ppmle.numerics.verdict.elements import standard_errors
+from ppmle.records.fit import FitRecord
 from ppmle.report import numbers
-from ppmle.report.fit_record import FitRecord
 from ppmle.report.page import Block, Line, Table
 
 _MOST_ROWS = 60

@@ -9,7 +9,6 @@ from rich.cells import cell_len
 
 WIDTH = 80
 
-_MOST_NAMED = 8
 _TONES = {"plain": "", "title": "font-weight:bold", "alarm": "font-weight:bold;color:#c0392b"}
 
 
@@ -32,13 +31,6 @@ class Table:
 
 
 Block = Line | Table
-
-
-def listed(names: Sequence[str]) -> str:
-    """Join names as a sentence would, counting those past the first few."""
-    if len(names) > _MOST_NAMED:
-        names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def _printable(text: str) -> str:

@@ -10,7 +10,7 @@ from matplotlib import pyplot as plt
 from matplotlib.figure import Figure
 from scipy import stats
 
-from ppmle.report.study_record import Cell, StudyRecord
+from ppmle.records.study import Cell, StudyRecord
 from ppmle.report.study_tables import coverages
 
 MOST_ROWS = 8

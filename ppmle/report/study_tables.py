@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from ppmle.core.status import BOUNDARY, Status
 from ppmle.numerics import monte_carlo as mc
-from ppmle.numerics.status import BOUNDARY, Status
+from ppmle.records.study import Cell, StudyRecord
 from ppmle.report.draws import summarise
-from ppmle.report.study_record import Cell, StudyRecord
 
 
 def _indexed(record: StudyRecord, rows: list[dict], *more: str) -> pd.DataFrame:

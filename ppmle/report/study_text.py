@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from ppmle.core.status import FAILED
 from ppmle.numerics import monte_carlo as mc
-from ppmle.numerics.status import FAILED
+from ppmle.records.study import Cell, StudyRecord
 from ppmle.report import study_tables
 from ppmle.report.numbers import plain
 from ppmle.report.page import Block, Line, Table
-from ppmle.report.study_record import Cell, StudyRecord
 
 _FALSE_ALARMS = 1e-5  # the chance of one in a sound study, were the statistics normal
 _MOST_FAILED = 0.05

@@ -14,8 +14,8 @@ from ppmle.algebra.node import symbol
 from ppmle.algebra.program import evaluate
 from ppmle.algebra.reductions import scalar_total
 from ppmle.algebra.rounding import rounding_error
-from ppmle.graph.compat import no_compiler
-from ppmle.graph.tracing import Tracer
+from ppmle.reader.compat import no_compiler
+from ppmle.reader.tracing import Tracer
 
 POINTS = np.random.default_rng(0).uniform(0.15, 0.85, (3, 6))
 MATRIX = np.random.default_rng(1).normal(size=(4, 6))

@@ -5,13 +5,13 @@ from functools import cache
 import numpy as np
 import pytest
 
+from ppmle.description.records import Named
 from ppmle.engines import scipy as scipy_engine
 from ppmle.engines.coordinates import Box
-from ppmle.engines.engine import Search
+from ppmle.engines.engine import SearchRegion
 from ppmle.engines.families import FAMILIES
-from ppmle.graph.description.describing import describe
-from ppmle.graph.description.records import Named
-from ppmle.graph.reading import read
+from ppmle.reader.describing.description import describe
+from ppmle.reader.reading import read
 from tests.engines import catalogue
 from tests.engines.installed import require
 
@@ -49,7 +49,7 @@ def test_an_engine_has_pymcs_density_for_every_case(name, monkeypatch):
     engine = require(name)
     description, points, total, changes = everything()
     box = Box(description)
-    search = Search(box, points[0], np.ones(len(box.lower)))
+    search = SearchRegion(box, points[0], np.ones(len(box.lower)))
     outcome = engine.run(description, search, points, timeout=900, optimise=False)
     assert outcome.error == ""
     found = dict(zip(catalogue.CASES, outcome.densities[1:] - outcome.densities[0]))

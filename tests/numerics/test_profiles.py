@@ -5,13 +5,13 @@ import pymc as pm
 import pytest
 from scipy import stats
 
-from ppmle.graph.building import build_objective
-from ppmle.graph.reading import read
-from ppmle.graph.terms import data_symbol
-from ppmle.numerics.likelihood import Problem
+from ppmle.core.likelihood import Problem
+from ppmle.numerics.optimise.equalities import Equalities, Linear
 from ppmle.numerics.profiles import End, follow
-from ppmle.numerics.tethers import Gauge, Linear
-from ppmle.numerics.verdict import solve
+from ppmle.numerics.verdict.judge import solve
+from ppmle.reader.building import build_objective
+from ppmle.reader.reading import read
+from ppmle.reader.terms import data_symbol
 
 COUNT = 1000
 RNG = np.random.default_rng(0)
@@ -36,11 +36,18 @@ def test_coverage(family, data, truth, j, df, coverage):
     objective = build_objective(spec := read(model))
     problem = Problem.of(objective.bind({data_symbol(spec.observed[0]): data}))
     top = solve(problem, np.tile(np.array(truth, float), (COUNT, 1)))
-    gauge = Gauge(np.zeros((COUNT, 1), int), top.u[:, [j]], np.full((COUNT, 1, 1), 5.0))
+    equalities = Equalities(np.zeros((COUNT, 1), int), top.u[:, [j]], np.full((COUNT, 1, 1), 5.0))
     drop, targets = np.full(COUNT, stats.chi2.ppf(0.95, df) / 2), [Linear(np.eye(2)[j])]
     lower, upper = (
         follow(
-            problem, top.u, targets, gauge, np.full((COUNT, 1), side), np.eye(2), top.value, drop
+            problem,
+            top.u,
+            targets,
+            equalities,
+            np.full((COUNT, 1), side),
+            np.eye(2),
+            top.value,
+            drop,
         )
         for side in (-1.0, 1.0)
     )

@@ -4,22 +4,22 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy.special import xlog1py, xlogy
 
-from ppmle.numerics.likelihood import Likelihood, Problem
-from ppmle.numerics.status import Status
-from ppmle.numerics.verdict import solve
+from ppmle.core.likelihood import Likelihood, Problem
+from ppmle.core.status import Status
+from ppmle.numerics.verdict.judge import solve
 
 
 class Binomials(Likelihood):
     """Successes of 20, in a probability and in a log-odds."""
 
-    kinked = np.zeros(2, bool)
+    nonsmooth = np.zeros(2, bool)
 
     def __init__(self, counts):
         self.counts = np.array(counts, float)
         self.lower, self.upper = (np.tile(x, (len(counts), 1)) for x in ([0, -np.inf], [1, np.inf]))
 
-    def value(self, u, sets):
-        (a, b), (p, x) = self.counts[sets].T, u.T
+    def value(self, u, data_index):
+        (a, b), (p, x) = self.counts[data_index].T, u.T
         return (
             xlogy(a, p)
             + xlog1py(20 - a, -p)
@@ -27,18 +27,18 @@ class Binomials(Likelihood):
             - (20 - b) * np.logaddexp(0, x)
         )
 
-    def derivatives(self, u, sets):
-        (a, b), (p, x) = self.counts[sets].T, u.T
+    def derivatives(self, u, data_index):
+        (a, b), (p, x) = self.counts[data_index].T, u.T
         up, down = np.where(a > 0, 1 / p, 0), np.where(a < 20, 1 / (1 - p), 0)
         q, r = 1 / (1 + np.exp(-x)), 1 / (1 + np.exp(x))
         slope = np.c_[a * up - (20 - a) * down, b * r - (20 - b) * q]
         return slope, -np.c_[a * up**2 + (20 - a) * down**2, 20 * q * r][:, None] * np.eye(2)
 
-    def gradient(self, u, sets):
-        return self.derivatives(u, sets)[0]
+    def gradient(self, u, data_index):
+        return self.derivatives(u, data_index)[0]
 
-    def scores(self, u, sets):
-        return self.gradient(u, sets)[:, None]
+    def scores(self, u, data_index):
+        return self.gradient(u, data_index)[:, None]
 
 
 COUNTS = [[5, 10], [0, 4], [20, 19], [7, 20], [0, 0]]
@@ -65,7 +65,7 @@ def test_a_member_does_not_depend_on_its_batch():
 
 def test_a_held_coordinate_stays_and_has_no_variance():
     start = np.array([[0.6, 1.0]])
-    solution = solve(Problem.of(Binomials([[5, 10]])).hold(np.array([True, False]), start), start)
+    solution = solve(Problem.of(Binomials([[5, 10]])).fix(np.array([True, False]), start), start)
     assert_allclose(solution.u[0], [0.6, 0], atol=1e-12)
     assert solution.status[0] == Status.ok.code
     assert not solution.root[0, 0].any()

@@ -20,7 +20,7 @@ _UNIT = re.compile(r"[(\[].*[)\]]")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """The rows of data, and for each column its headings, of which the first is its name."""
 
     body: pd.DataFrame
@@ -44,7 +44,7 @@ class _Kinds:
         return cls(*(pd.DataFrame(kind, cells.index, cells.columns) for kind in shaped))
 
 
-def find_layout(grid: Grid, settings: Settings) -> Layout:
+def find_layout(grid: Grid, settings: Settings) -> TableLayout:
     """Find the headings and the rows of data, and say what was left out."""
     cells = grid.cells.loc[: settings.last_line]
     if cells.empty:
@@ -80,7 +80,7 @@ def find_layout(grid: Grid, settings: Settings) -> Layout:
     names = cells.loc[heading].map(clean)
     headings = {k: [name for name in names[k] if name] for k in cells}
     kept = [k for k in cells if (heading and names[k].iloc[0]) or (body[k] != "").any()]
-    return Layout(body[kept], {k: headings[k] for k in kept}, notes)
+    return TableLayout(body[kept], {k: headings[k] for k in kept}, notes)
 
 
 def _numeric_columns(top: pd.DataFrame) -> list[int]:

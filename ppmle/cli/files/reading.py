@@ -9,16 +9,16 @@ import pandas as pd
 import pyarrow as pa
 
 from ppmle.cli.files.cells import Grid, check_size, sheet_grids, text_grid
-from ppmle.cli.files.layout import Layout, find_layout
+from ppmle.cli.files.layout import TableLayout, find_layout
 from ppmle.cli.files.settings import MAX_BYTES, Settings
-from ppmle.cli.files.table import Table, find_column, listed
+from ppmle.cli.files.table import DataTable, find_column, listed
 from ppmle.cli.files.values import Column, Decimals, clean
 from ppmle.errors import InputError
 
 _Columns = list[tuple[list[str], pd.Series]]  # each with its headings
 
 
-def read_table(path: str | Path, settings: Settings | None = None) -> Table:
+def read_table(path: str | Path, settings: Settings | None = None) -> DataTable:
     """Read the table in a file, or in standard input for ``-``.
 
     The content decides the format, since extensions often mislead.
@@ -58,7 +58,7 @@ def _read_bytes(path: str | Path) -> bytes:
     return raw
 
 
-def _only_sheet(grids: Mapping[str, Grid], settings: Settings) -> Layout:
+def _only_sheet(grids: Mapping[str, Grid], settings: Settings) -> TableLayout:
     """Return the layout of the one sheet that has numbers in it."""
     filled = [name for name, grid in grids.items() if _has_numbers(grid.cells)] or list(grids)[:1]
     if len(filled) > 1:
@@ -73,7 +73,7 @@ def _has_numbers(cells: pd.DataFrame) -> bool:
     return any(cells[k].str.fullmatch(r"[-+]?[0-9][0-9.,e+-]*").sum() > 1 for k in cells)
 
 
-def _columns(layout: Layout) -> _Columns:
+def _columns(layout: TableLayout) -> _Columns:
     return [(headings, layout.body[k]) for k, headings in layout.headings.items()]
 
 
@@ -104,7 +104,9 @@ def _parquet_columns(raw: bytes) -> _Columns:
     return columns
 
 
-def _table(columns: _Columns, settings: Settings, notes: list[str], delimiter: str | None) -> Table:
+def _table(
+    columns: _Columns, settings: Settings, notes: list[str], delimiter: str | None
+) -> DataTable:
     """Convert the columns of text, and keep what went wrong with each for when it is used."""
     every = [given or [f"x{position}"] for position, (given, _) in enumerate(columns, start=1)]
     counts = Counter(given[0] for given in every)
@@ -132,7 +134,7 @@ def _table(columns: _Columns, settings: Settings, notes: list[str], delimiter: s
                 values[name] = column.convert(decimals, cautions[name])
         except InputError as error:
             values[name], faults[name] = column.labels(), str(error)
-    table = Table(values)
+    table = DataTable(values)
     table.headings, table.faults, table.cautions, table.notes = headings, faults, cautions, notes
     table.unnamed = {name for name, (given, _) in zip(names, columns) if not given}
     return table

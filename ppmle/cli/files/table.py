@@ -15,7 +15,7 @@ class _NoColumn(InputError, KeyError):
     __str__ = InputError.__str__
 
 
-class Table(pd.DataFrame):
+class DataTable(pd.DataFrame):
     """The table of a file, indexed by line.
 
     ``table["body_mass"]`` finds a column headed "Body Mass". A column that could not be read
@@ -49,7 +49,7 @@ class Table(pd.DataFrame):
 
     @property
     def _constructor(self) -> type:  # copies and selections of rows stay tables
-        return Table
+        return DataTable
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(self.columns, pd.MultiIndex):

@@ -1,10 +1,10 @@
 """The distributions that the engines know, by the name of PyTensor's random variable."""
 
+from ppmle.description.expressions import Untranslatable
 from ppmle.engines.families.continuous import CONTINUOUS
 from ppmle.engines.families.discrete import DISCRETE
 from ppmle.engines.families.multivariate import MULTIVARIATE
 from ppmle.engines.families.row import Family
-from ppmle.graph.description.expressions import Untranslatable
 
 FAMILIES = {row.name: row for row in (*CONTINUOUS, *DISCRETE, *MULTIVARIATE)}
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ppmle.core.likelihood import Array, Problem
 from ppmle.errors import InferenceError, InputError
-from ppmle.graph.objective import Objective
-from ppmle.graph.observations import event_axes, per_term, term_shape
 from ppmle.inference.analysis.information import EXACT, expected_information
 from ppmle.inference.fits.fitted import Fitted
 from ppmle.numerics.covariances import inverse_root, opg_root, sandwich_root, whitening
-from ppmle.numerics.likelihood import Array, Problem
-from ppmle.numerics.verdict import Solution
+from ppmle.numerics.verdict.judge import Solution
+from ppmle.reader.objective import Objective
+from ppmle.reader.observations import event_axes, per_term, term_shape
 
 KINDS = ("hessian", "expected", "opg", "sandwich", "cluster")
 
@@ -115,7 +115,7 @@ def covariance_root(
         return roots[0], how
     if kind == "expected":
         reason = "the expected information is singular at this estimate"
-    elif kind != "opg" and solution.kinked[0]:
+    elif kind != "opg" and solution.nonsmooth[0]:
         reason = "it needs the curvature, and the likelihood has a kink at its maximum"
     else:
         reason = (

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import chdtri
 
+from ppmle.core.likelihood import Array, Quantities
 from ppmle.errors import InferenceError, InputError, PpmleWarning
-from ppmle.graph.targets import Target, scalar, target
 from ppmle.inference.analysis.cutoffs import support_edges
 from ppmle.inference.analysis.intervals import profilable, profile_intervals
 from ppmle.inference.analysis.profiler import Profiler
 from ppmle.inference.fits.progress import showing_progress
 from ppmle.inference.fits.selection import Names, Selection, check_count, check_level, read_numbers
-from ppmle.numerics.elements import standard_errors
-from ppmle.numerics.likelihood import Array, Quantities
+from ppmle.numerics.optimise.equalities import Equalities
 from ppmle.numerics.profiles import End
-from ppmle.numerics.tethers import Gauge
+from ppmle.numerics.verdict.elements import standard_errors
+from ppmle.reader.targets import Target, scalar, target
 from ppmle.report.profile_record import Contour, Profile
 
 if TYPE_CHECKING:
@@ -166,22 +166,24 @@ def contour(
         check_level(level)
     pair = [_single(fit, name, "A contour") for name in (x, y)]
     fitted, labels = fit.require_model("A contour"), [chosen.labels[0] for chosen in pair]
-    if fitted.problem.held.any() or fitted.solution.walled.any():
+    if fitted.problem.fixed.any() or fitted.solution.constrained.any():
         raise InferenceError(
             "A contour needs continuous parameters, and no edge that involves several of them. "
             "Hold such parameters with fixed=, or use profile()."
         )
     targets = [target(fitted.objective, chosen.nodes(fitted.objective)[0]) for chosen in pair]
     profiler, inner = Profiler(fitted), [each.inner for each in targets]
-    gauge = profiler.joint_gauge(inner)
-    if gauge.metric.shape[1] < 2:
+    equalities = profiler.joint_equalities(inner)
+    if equalities.metric.shape[1] < 2:
         raise InferenceError(f"{labels[0]} and {labels[1]} determine each other. Use profile().")
     # Each edge that the pair can pin down, with no regular parameter to hide it, counts twice.
-    regular = gauge.slopes(inner, fitted.solution.u)[0] @ (profiler.steps * fitted.free[:, None])
+    regular = equalities.slopes(inner, fitted.solution.u)[0] @ (
+        profiler.steps * fitted.free[:, None]
+    )
     df = 2 + min(support_edges(fitted).sum(), 2 - np.linalg.matrix_rank(regular, 1e-6))
     cutoffs = chdtri(df, 1 - chances)
     with showing_progress("Profiling"):
-        found = _outlines(profiler, inner, gauge, cutoffs, points)
+        found = _outlines(profiler, inner, equalities, cutoffs, points)
     outline = np.stack([each.outer(found[..., k]) for k, each in enumerate(targets)], -1)
     root = fit.covariance_root(fit.select(labels))
     return Contour(
@@ -195,7 +197,11 @@ def contour(
 
 
 def _outlines(
-    profiler: Profiler, targets: Sequence[Quantities], gauge: Gauge, cutoffs: Array, points: int
+    profiler: Profiler,
+    targets: Sequence[Quantities],
+    equalities: Equalities,
+    cutoffs: Array,
+    points: int,
 ) -> Array:
     """Return points (levels, points, 2) around the estimate; NaN where a region is open.
 
@@ -208,7 +214,7 @@ def _outlines(
         every, drops = np.zeros(new.size, int), np.repeat(cutoffs / 2, new.shape[1])
         direction = np.c_[np.cos(new.ravel()), np.sin(new.ravel())]
         problem, u = fitted.problem[every], fitted.solution.u[every]
-        limits = profiler.rays(problem, u, targets, gauge[every], direction, drops)
+        limits = profiler.rays(problem, u, targets, equalities[every], direction, drops)
         limits.values[limits.end > End.bound] = np.nan
         failed |= bool((limits.end >= End.failed).any())
         angles, found = (
@@ -220,7 +226,7 @@ def _outlines(
             np.take_along_axis(angles, order, 1),
             np.take_along_axis(found, order[..., None], 1),
         )
-        gaps = np.linalg.norm((np.roll(found, -1, 1) - found) @ gauge.metric[0].T, axis=-1)
+        gaps = np.linalg.norm((np.roll(found, -1, 1) - found) @ equalities.metric[0].T, axis=-1)
         middles = angles + np.diff(angles, axis=1, append=2 * np.pi) / 2
         new = np.take_along_axis(middles, np.argsort(-gaps, 1)[:, : points // 4], 1)
     if failed:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import chdtri
 
+from ppmle.algebra.likelihood import TermLikelihood
+from ppmle.algebra.passes.switches import stepped_coordinates
+from ppmle.core.likelihood import Array, Quantities
+from ppmle.core.status import BOUNDARY
 from ppmle.errors import InferenceError
-from ppmle.graph.likelihood import TermLikelihood
-from ppmle.graph.switches import stepped_coordinates
 from ppmle.inference.analysis.replicas import replicas
 from ppmle.inference.fits.fitted import Fitted
-from ppmle.numerics.likelihood import Array, Quantities
-from ppmle.numerics.status import BOUNDARY
-from ppmle.numerics.tethers import Gauge, constrained
+from ppmle.numerics.optimise.equalities import Equalities, maximise_constrained
 
 # Below this share of a standard error, what an edge adds to the uncertainty can be ignored.
 MINOR = 0.5
@@ -22,7 +22,7 @@ _REPLICATES = 999
 def support_edges(fitted: Fitted) -> Array:
     """Mark the coordinates that rest on an edge of the data's support, where the density jumps."""
     solution = fitted.solution
-    on_edge = (solution.causes[0] == BOUNDARY) & ~fitted.problem.held[0]
+    on_edge = (solution.causes[0] == BOUNDARY) & ~fitted.problem.fixed[0]
     return np.array(
         [
             bool(edge and side and fitted.objective.edge(j, side) == "support")
@@ -33,15 +33,17 @@ def support_edges(fitted: Fitted) -> Array:
 
 
 def _change_points(fitted: Fitted) -> Array:
-    held, likelihood = fitted.problem.held[0], fitted.objective.likelihood
+    held, likelihood = fitted.problem.fixed[0], fitted.objective.likelihood
     if not held.any() or not isinstance(likelihood, TermLikelihood):
         return np.zeros(len(held), bool)
     return held & stepped_coordinates(likelihood.routines.total, fitted.objective.u)
 
 
 def _moved_by(fitted: Fitted, target: Quantities, marked: Array) -> bool:
-    u, sets = fitted.solution.u, fitted.problem.sets
-    return bool(marked.any() and (target.value(u + marked, sets) != target.value(u, sets)).any())
+    u, data_index = fitted.solution.u, fitted.problem.data_index
+    return bool(
+        marked.any() and (target.value(u + marked, data_index) != target.value(u, data_index)).any()
+    )
 
 
 def cutoffs(
@@ -55,18 +57,22 @@ def cutoffs(
     ratio tends to the larger of two χ²(2) variables (Hansen, Econometrica 68, 2000).
     """
     found = np.full(len(targets), chdtri(1, 1 - level))
-    solution, sets = fitted.solution, fitted.problem.sets
-    edges, walled, jumps = support_edges(fitted), solution.walled[0], _change_points(fitted)
-    if not (edges | walled | jumps).any():
+    solution, data_index = fitted.solution, fitted.problem.data_index
+    edges, constrained, jumps = (
+        support_edges(fitted),
+        solution.constrained[0],
+        _change_points(fitted),
+    )
+    if not (edges | constrained | jumps).any():
         return found
     for k, target in enumerate(targets):
-        slopes = np.nan_to_num(target.slopes(solution.u, sets, np.eye(len(edges)))[0, 0])
-        moving, scale = (slopes != 0) & (edges | walled), float(np.linalg.norm(slopes @ steps))
+        slopes = np.nan_to_num(target.slopes(solution.u, data_index, np.eye(len(edges)))[0, 0])
+        moving, scale = (slopes != 0) & (edges | constrained), float(np.linalg.norm(slopes @ steps))
         # An edge's standard deviation is twice the step that costs a half.
         regular, edge = (np.linalg.norm((slopes * x) @ steps) for x in (fitted.free, 2 * moving))
         if regular > 0 and edge < MINOR * regular:
             continue
-        if moving.sum() == 1 and not walled.any() and regular < 1e-6 * edge:
+        if moving.sum() == 1 and not constrained.any() and regular < 1e-6 * edge:
             found[k] = chdtri(2, 1 - level)
         elif moving.any():
             found[k] = max(found[k], _simulated(fitted, target, scale, level, seed))
@@ -78,14 +84,14 @@ def cutoffs(
 def _simulated(fitted: Fitted, target: Quantities, scale: float, level: float, seed: int) -> float:
     """Return a quantile of the likelihood ratio for the true value, in data drawn from the fit."""
     count, ratios = max(_REPLICATES, int(20 / (1 - level))), []
-    truth = target.value(fitted.solution.u, fitted.problem.sets)
+    truth = target.value(fitted.solution.u, fitted.problem.data_index)
     what = "The cut-off for a quantity that an edge moves"
     for batch in replicas(fitted, count, np.random.default_rng(seed), what):
         size = len(batch.problem)
         values = np.tile(truth, (size, 1))
-        gauge = Gauge(np.zeros((size, 1), int), values, np.full((size, 1, 1), 1 / scale))
+        equalities = Equalities(np.zeros((size, 1), int), values, np.full((size, 1, 1), 1 / scale))
         start = np.tile(fitted.solution.u, (size, 1))
-        heights = constrained(batch.problem, [target], gauge, values, start)[1]
+        heights = maximise_constrained(batch.problem, [target], equalities, values, start)[1]
         ratios.append(2 * (batch.solution.value - heights))
     every = np.concatenate(ratios)
     if np.isfinite(every).sum() < 0.9 * count:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
+from ppmle.core.layout import Layout
+from ppmle.core.likelihood import Array, Problem
 from ppmle.errors import InferenceError, InputError
-from ppmle.graph.objective import Objective
-from ppmle.graph.targets import scalar
 from ppmle.inference.analysis import nulls, ratios
 from ppmle.inference.analysis.covariances import check_kind, check_units, clusters
 from ppmle.inference.analysis.information import expected_information
@@ -22,11 +22,11 @@ from ppmle.inference.fits.fitted import Fitted
 from ppmle.inference.fits.result import Fit
 from ppmle.inference.fits.selection import read_numbers
 from ppmle.numerics.covariances import score_information
-from ppmle.numerics.elements import standard_errors
-from ppmle.numerics.likelihood import Array, Problem
 from ppmle.numerics.spectrum import information
+from ppmle.numerics.verdict.elements import standard_errors
+from ppmle.reader.objective import Objective
+from ppmle.reader.targets import scalar
 from ppmle.report.hypothesis_record import HypothesisTest
-from ppmle.report.layout import Layout
 
 
 def _constrained(fit: Fit, hypothesis: Any, what: str) -> tuple[Array, float, Array, int]:
@@ -43,13 +43,15 @@ def _constrained(fit: Fit, hypothesis: Any, what: str) -> tuple[Array, float, Ar
         )
     # A variance has no slope in its standard deviation at zero, so look a hair away from there.
     near, identity = u + 1e-9 * (fitted.solution.u - u), np.eye(len(u))
-    slopes = np.vstack([each.slopes(near, fitted.problem.sets, identity)[0] for each in targets])
-    return u, height, slopes, profiler.joint_gauge(targets).metric.shape[1]
+    slopes = np.vstack(
+        [each.slopes(near, fitted.problem.data_index, identity)[0] for each in targets]
+    )
+    return u, height, slopes, profiler.joint_equalities(targets).metric.shape[1]
 
 
 def _restricted(fitted: Fitted, slopes: Array) -> Array:
     """Mark the coordinates that restrictions with these slopes leave no freedom of their own."""
-    slopes, held = np.nan_to_num(slopes), fitted.problem.held[0]
+    slopes, held = np.nan_to_num(slopes), fitted.problem.fixed[0]
     scaled = slopes * np.linalg.norm(Profiler(fitted).steps, axis=1)
     scaled /= np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), 1e-300)
     pinned = np.diag(np.linalg.pinv(scaled) @ scaled) > 1 - 1e-9
@@ -58,15 +60,17 @@ def _restricted(fitted: Fitted, slopes: Array) -> Array:
     return pinned | rigid.any(0) | (held & (slopes.any(0) | ~rigid.any(1).all()))
 
 
-def _reference(null: Fit, full: Fit, what: str) -> ratios.Mixture:
+def _reference(null: Fit, full: Fit, what: str) -> ratios.ChiSquaredMixture:
     df = full.df - null.df
     if null.fitted is None or full.fitted is None:
-        return ratios.Mixture({df: 1.0}, "Without the models, a boundary cannot be detected.")
+        return ratios.ChiSquaredMixture(
+            {df: 1.0}, "Without the models, a boundary cannot be detected."
+        )
     try:
         found = nulls.restriction(null, full.fitted.objective, what)
     except InferenceError:  # the null has parameters of its own
         return ratios.by_search(null, full)
-    slopes = _parameter_slopes(full.fitted.objective, found.u, list(found.held))
+    slopes = _parameter_slopes(full.fitted.objective, found.u, list(found.fixed))
     return ratios.at_point(full.fitted, df, found.u, _restricted(full.fitted, slopes))
 
 
@@ -130,7 +134,7 @@ def wald_test(
     nulls.check_fit(fit, what := "A Wald test")
     if isinstance(other, Fit):
         null, fit = nulls.ordered(fit, other, what)
-        other = nulls.restriction(null, fit.require_model(what).objective, what).held
+        other = nulls.restriction(null, fit.require_model(what).objective, what).fixed
     chosen, values = nulls.stated(fit, other)
     gap, root = chosen.values - values, fit.covariance_root(chosen, kind, groups)
     used = np.ones(len(gap), bool)
@@ -168,7 +172,7 @@ def score_test(
             nulls.released(null, what) if full is None else full.require_model(what).objective
         )
         found = nulls.restriction(null, objective, what)
-        u, slopes = found.u, _parameter_slopes(objective, found.u, list(found.held))
+        u, slopes = found.u, _parameter_slopes(objective, found.u, list(found.fixed))
     else:
         objective = fit.require_model(what).objective
         u, _, slopes, _ = _constrained(fit, other, what)
@@ -192,13 +196,13 @@ def _score(
         for side, bound in ((-1, problem.lower), (1, problem.upper))
         if np.isfinite(bound[0, j]) and objective.edge(j, side) == "support"
     ]
-    if moving_edges or not tested.any() or (objective.whole & tested).any():
+    if moving_edges or not tested.any() or (objective.integer & tested).any():
         raise InferenceError(
             "A score test has no meaning for an integer, or for a parameter that sets an edge of "
             "the data's support. Use lr_test or confint()."
         )
-    gradient, hessian = problem.likelihood.derivatives(u, problem.sets)
-    free = tested | ((problem.lower < u) & (u < problem.upper) & ~objective.whole)
+    gradient, hessian = problem.likelihood.derivatives(u, problem.data_index)
+    free = tested | ((problem.lower < u) & (u < problem.upper) & ~objective.integer)
     spectrum = information(problem, u, hessian, free)
     sizes = np.abs(spectrum.values)
     basis = spectrum.vectors / np.sqrt(np.where(sizes > 1e-20, sizes, 1.0))[:, None]
@@ -211,7 +215,9 @@ def _score(
     if kind == "expected":
         white = expected_information(objective, u, basis, seed)[0]
     else:
-        white = outer if kind == "opg" else -problem.likelihood.curvature(u, problem.sets, basis)
+        white = (
+            outer if kind == "opg" else -problem.likelihood.curvature(u, problem.data_index, basis)
+        )
     (white, outer), basis = (x[0][np.ix_(used, used)] for x in (white, outer)), basis[0][:, used]
     score = np.where(free, gradient, 0.0)[0] @ basis
     if not np.isfinite(white + score).all() or np.linalg.eigvalsh(white)[0] < 1e-10:

@@ -2,17 +2,17 @@
 
 import numpy as np
 
+from ppmle.core.likelihood import Array, Problem
 from ppmle.errors import InferenceError, ModelError
-from ppmle.graph import closed_forms, moments
-from ppmle.graph.drawing import Simulator
-from ppmle.graph.marginals import Marginal, known_with
-from ppmle.graph.objective import Objective
-from ppmle.graph.spec import Observed
-from ppmle.graph.terms import data_symbol
 from ppmle.inference.analysis.mixed_information import mixed_information
 from ppmle.numerics.covariances import score_information
-from ppmle.numerics.likelihood import Array, Problem
 from ppmle.numerics.spectrum import diagonal
+from ppmle.reader.drawing.simulator import Simulator
+from ppmle.reader.objective import Objective
+from ppmle.reader.rows import closed_forms, moments
+from ppmle.reader.rows.distribution import TracedRows, known_with
+from ppmle.reader.spec import Observed
+from ppmle.reader.terms import data_symbol
 
 EXACT = "exact"
 # The Monte Carlo error sought in a standard error: 1% is then four standard deviations away.
@@ -59,7 +59,9 @@ def _of_one(objective: Objective, observed: Observed, u: Array, basis: Array) ->
     found = closed_forms.information(observed, known_with(objective, {}), objective.u, u, basis)
     try:
         return (
-            moments.information(Marginal(objective, observed), u, basis) if found is None else found
+            moments.information(TracedRows(objective, observed), u, basis)
+            if found is None
+            else found
         )
     except InferenceError:  # its rows are not single numbers
         return np.nan
@@ -84,10 +86,10 @@ def _simulated(
         problem, at = Problem.of(likelihood), np.tile(u, (batch, 1))
         bases = np.broadcast_to(basis, (batch, *basis.shape))
         # The Hessian varies less than the scores do, but misses what a kink contributes.
-        if likelihood.kinked.any():
+        if likelihood.nonsmooth.any():
             each = score_information(problem, at, bases)[0]
         else:
-            each = -likelihood.curvature(at, problem.sets, bases)
+            each = -likelihood.curvature(at, problem.data_index, bases)
         if not np.isfinite(each).all():
             break
         total, count = total + each.sum(0), count + batch

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from ppmle.core.likelihood import Array
+from ppmle.core.status import UNIDENTIFIED
+from ppmle.core.wording import listed
 from ppmle.errors import InputError, PpmleWarning
-from ppmle.graph.targets import Target, target
 from ppmle.inference.analysis.cutoffs import cutoffs
 from ppmle.inference.analysis.profiler import Profiler
 from ppmle.inference.fits.progress import showing_progress
 from ppmle.inference.fits.selection import Names, Selection, check_level
-from ppmle.numerics.elements import standard_errors
-from ppmle.numerics.likelihood import Array
 from ppmle.numerics.profiles import End
-from ppmle.numerics.status import UNIDENTIFIED
-from ppmle.report.page import listed
+from ppmle.numerics.verdict.elements import standard_errors
+from ppmle.reader.targets import Target, target
 
 if TYPE_CHECKING:
     from ppmle.inference.fits.result import Fit
@@ -144,14 +144,14 @@ def _mention_other_maxima(
     fit: "Fit", positions: Array, labels: Sequence[str], table: pd.DataFrame
 ) -> None:
     """Warn where the values that the data allow are not all in the one interval."""
-    record, tabled = fit.record, positions < len(fit.record.values)
+    record, reported = fit.record, positions < len(fit.record.values)
     if record.logpost is not None or not len(record.other_logliks):
         return
-    lower, upper, cutoff = table[["lower", "upper", "cutoff"]].to_numpy()[tabled].T
-    others = record.other_values[:, positions[tabled]]
+    lower, upper, cutoff = table[["lower", "upper", "cutoff"]].to_numpy()[reported].T
+    others = record.other_values[:, positions[reported]]
     plausible = 2 * (record.loglik - record.other_logliks)[:, None] < cutoff
     if (outside := (plausible & ((others < lower) | (others > upper))).any(0)).any():
-        names = listed(np.array(labels)[tabled][outside].tolist())
+        names = listed(np.array(labels)[reported][outside].tolist())
         warnings.warn(
             f"Another maximum fits nearly as well, yet lies outside the interval for {names}, "
             "which covers only the values around the best one. See maxima().",

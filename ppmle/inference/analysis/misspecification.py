@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ppmle.core.likelihood import Array, Problem
 from ppmle.errors import InferenceError
 from ppmle.inference.analysis.replicas import replicas, simulated_p_value
 from ppmle.inference.fits.progress import showing_progress
 from ppmle.inference.fits.selection import check_count, generator
 from ppmle.numerics.covariances import score_information
-from ppmle.numerics.likelihood import Array, Problem
 from ppmle.report.hypothesis_record import HypothesisTest
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def _indicators(problem: Problem, u: Array, root: Array) -> Array:
     """Return the distinct elements of H^-½ B H^-½ - I, in the basis ``root`` (p, p)."""
     used, basis = np.flatnonzero(root.any(0)), np.broadcast_to(root, (len(u), *root.shape))
     outer = score_information(problem, u, basis[..., used])[0]
-    curvature = -problem.likelihood.curvature(u, problem.sets, basis)[:, used[:, None], used]
+    curvature = -problem.likelihood.curvature(u, problem.data_index, basis)[:, used[:, None], used]
     values, vectors = np.linalg.eigh(np.nan_to_num(curvature))
     half = (vectors / np.sqrt(np.where(values > 0, values, np.nan))[:, None]) @ vectors.mT
     return (half @ outer @ half - np.eye(len(used)))[:, *np.triu_indices(len(used))]

@@ -9,12 +9,12 @@ import numpy as np
 
 from ppmle.algebra.program import Program
 from ppmle.algebra.views import broadcast
-from ppmle.graph.densities import trace
-from ppmle.graph.latent.objective import MarginalObjective
-from ppmle.graph.objective import Objective
-from ppmle.graph.terms import data_symbol
+from ppmle.core.likelihood import Array
 from ppmle.numerics.integration.joint import ranks
-from ppmle.numerics.likelihood import Array
+from ppmle.reader.densities import trace
+from ppmle.reader.latent.objective import MarginalObjective
+from ppmle.reader.objective import Objective
+from ppmle.reader.terms import data_symbol
 
 _GAUSSIAN = ("NormalRV", "MvNormalRV", "ZeroSumNormalRV")  # each has standard normal coordinates
 _AT_ONCE = 1_000_000  # data values

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from pytensor.graph.traversal import ancestors
 
+from ppmle.core.layout import Layout
+from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError, InputError
-from ppmle.graph.building import build_objective
-from ppmle.graph.objective import Objective
 from ppmle.inference.analysis.criteria import require_same_data
 from ppmle.inference.fits.result import Fit
 from ppmle.inference.fits.selection import Selection, read_names, read_numbers
-from ppmle.numerics.likelihood import Array
-from ppmle.report.layout import Layout
+from ppmle.reader.building import build_objective
+from ppmle.reader.objective import Objective
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Restriction:
     """The null model within the full one: its estimate ``u``, and the labels of what it holds."""
 
     u: Array
-    held: dict[str, float]
+    fixed: dict[str, float]
 
 
 def check_fit(fit: Any, what: str) -> None:

@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
+from ppmle.core.likelihood import Array, Problem, Quantities
+from ppmle.core.status import FAILED
 from ppmle.errors import InferenceError
 from ppmle.inference.fits.fitted import Fitted
-from ppmle.numerics.enumeration import combinations, placed
-from ppmle.numerics.likelihood import Array, Problem, Quantities
-from ppmle.numerics.maximise import maximise
-from ppmle.numerics.profiles import HIGHER, End, Limits, follow, retreat, spread
-from ppmle.numerics.status import FAILED
-from ppmle.numerics.tethers import Gauge, Linear, constrained
-from ppmle.numerics.verdict import solve
+from ppmle.numerics.optimise.equalities import Equalities, Linear, maximise_constrained
+from ppmle.numerics.optimise.maximise import maximise
+from ppmle.numerics.profiles import HIGHER, End, ProfileLimits, follow, retreat, spread
+from ppmle.numerics.search.enumeration import combinations, placed
+from ppmle.numerics.verdict.judge import solve
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ class Profiler:
     def scale(self, target: Quantities) -> float:
         """Return about a standard error; zero if no continuous parameter moves the quantity."""
         u, problem = self.fitted.solution.u, self.fitted.problem
-        scale = np.linalg.norm(target.slopes(u, problem.sets, self.steps))
-        value = target.value(self._finite_at(target, u), problem.sets)
+        scale = np.linalg.norm(target.slopes(u, problem.data_index, self.steps))
+        value = target.value(self._finite_at(target, u), problem.data_index)
         # A correlation matrix's diagonal, say, moves by rounding error alone.
         rounding = 0.0 if isinstance(target, Linear) else 1e-14 * float(np.abs(value[0, 0]))
         if rounding < scale < np.inf:
@@ -63,17 +63,17 @@ class Profiler:
         change = np.abs(target.value(near, np.zeros(len(near), int)) - value)
         return float(change[np.isfinite(change) & (change > rounding)].max(initial=0.0))
 
-    def joint_gauge(self, targets: Sequence[Quantities]) -> Gauge:
+    def joint_equalities(self, targets: Sequence[Quantities]) -> Equalities:
         """Return a batch of one that watches all the quantities, less any redundancy among them."""
-        u, sets = self.fitted.solution.u, self.fitted.problem.sets
+        u, data_index = self.fitted.solution.u, self.fitted.problem.data_index
         scales = np.array([self.scale(target) or np.inf for target in targets])
-        slopes = np.vstack([target.slopes(u, sets, self.steps)[0] for target in targets])
+        slopes = np.vstack([target.slopes(u, data_index, self.steps)[0] for target in targets])
         slopes = np.nan_to_num(slopes / scales[:, None], posinf=0, neginf=0)
         own = np.diag(1.0 * (~slopes.any(1) & np.isfinite(scales)))
         turn, sizes, _ = np.linalg.svd(np.hstack([slopes, own]), full_matrices=False)
         metric = (turn[:, sizes > 1e-9] / sizes[sizes > 1e-9]).T / scales
-        centre = np.hstack([target.value(u, sets) for target in targets])
-        return Gauge(np.arange(len(targets))[None], centre, metric[None])
+        centre = np.hstack([target.value(u, data_index) for target in targets])
+        return Equalities(np.arange(len(targets))[None], centre, metric[None])
 
     def _enumerated(self, drop: float) -> _Origins:
         fitted, grids = self.fitted, self._grids
@@ -90,7 +90,7 @@ class Profiler:
             inside = found.value - 10 * np.minimum(found.noise, 1.0) >= self.top - drop - 1e-9
             # An endless range is only sampled, so fill it in where the interval ends.
             gaps = np.flatnonzero((np.diff(inside) != 0) & (np.diff(values[:, 0]) > 1))
-            if len(columns) > 1 or not fitted.objective.whole[columns[0]] or not gaps.size:
+            if len(columns) > 1 or not fitted.objective.integer[columns[0]] or not gaps.size:
                 break
             more = np.linspace(values[gaps], values[gaps + 1], 50).round().reshape(-1, 1)
             values = np.vstack([values, more])
@@ -102,9 +102,9 @@ class Profiler:
 
     @cached_property
     def _grids(self) -> dict[int, Array]:
-        return self.fitted.objective.grids() if self.fitted.problem.held.any() else {}
+        return self.fitted.objective.grids() if self.fitted.problem.fixed.any() else {}
 
-    def limits(self, targets: Sequence[Quantities], drops: Array) -> Limits:
+    def limits(self, targets: Sequence[Quantities], drops: Array) -> ProfileLimits:
         """Return the lower and then the upper limit of each quantity, as 2T rows."""
         origins, count = self._enumerated(drops.max()), len(targets)
         scales = np.array([self.scale(target) for target in targets])
@@ -113,19 +113,21 @@ class Profiler:
         )
         u, sign = origins.u[origin], 2.0 * side - 1
         metric = 1 / np.where(scales > 0, scales, 1.0)[which, None, None]
-        gauge = Gauge(which[:, None], np.zeros((len(u), 1)), metric)
-        gauge.centre = gauge.values(targets, u)
-        endless = gauge.centre[:, 0] == sign * np.inf
+        equalities = Equalities(which[:, None], np.zeros((len(u), 1)), metric)
+        equalities.centre = equalities.values(targets, u)
+        endless = equalities.centre[:, 0] == sign * np.inf
         endless |= np.array(list(map(self._runs_off, targets, scales)))[which] == sign
-        for k in np.flatnonzero(np.isinf(gauge.centre[:, 0])):
+        for k in np.flatnonzero(np.isinf(equalities.centre[:, 0])):
             u[k] = self._finite_at(targets[which[k]], u[[k]])[0]
-            gauge.centre[k] = gauge[[k]].values(targets, u[[k]])
-        limits = Limits(origins.ends[origin], gauge.centre.copy(), u.copy(), origins.height[origin])
+            equalities.centre[k] = equalities[[k]].values(targets, u[[k]])
+        limits = ProfileLimits(
+            origins.ends[origin], equalities.centre.copy(), u.copy(), origins.height[origin]
+        )
         limits.end[endless] = End.infinite
         if (rays := np.flatnonzero((scales[which] > 0) & ~endless)).size:
             problem, direction = origins.problem[origin[rays]], sign[rays, None]
             limits[rays] = self.rays(
-                problem, u[rays], targets, gauge[rays], direction, drops[which[rays]]
+                problem, u[rays], targets, equalities[rays], direction, drops[which[rays]]
             )
         limits.values[limits.end == End.infinite, 0] = (sign * np.inf)[limits.end == End.infinite]
         limits.values[limits.end >= End.failed] = np.nan
@@ -139,18 +141,18 @@ class Profiler:
         problem: Problem,
         u: Array,
         targets: Sequence[Quantities],
-        gauge: Gauge,
+        equalities: Equalities,
         direction: Array,
         drops: Array,
-    ) -> Limits:
+    ) -> ProfileLimits:
         """Follow rays; raise if they lead to a better maximum."""
-        limits = follow(problem, u, targets, gauge, direction, self.steps, self.top, drops)
+        limits = follow(problem, u, targets, equalities, direction, self.steps, self.top, drops)
         self._check_heights(problem, limits.u, limits.height)
         # A density that cannot be evaluated on a bound is followed to within a hair of it.
         hair = 1e-7 * np.linalg.norm(self.steps, axis=1)
         on = np.where(limits.u - problem.lower < hair, problem.lower, limits.u)
         on = np.where(problem.upper - limits.u < hair, problem.upper, on)
-        exact = gauge.values(targets, on)
+        exact = equalities.values(targets, on)
         snap = (limits.end == End.bound) & np.isfinite(exact).all(-1)
         limits.values[snap] = exact[snap]
         return limits
@@ -187,14 +189,18 @@ class Profiler:
 
         ``starts`` (N, p) are feasible points nearby.
         """
-        origins, gauge = self._enumerated(30.0), self.joint_gauge(targets)
+        origins, equalities = self._enumerated(30.0), self.joint_equalities(targets)
         row, origin = np.divmod(np.arange(len(values) * len(origins.u)), len(origins.u))
         u = origins.u[origin] if starts is None or self._grids else starts
-        problem, gauge, heights = origins.problem[origin], gauge[0 * row], origins.height[origin]
-        if gauge.metric.shape[1]:
-            u, heights = constrained(problem, targets, gauge, values[row], u)
+        problem, equalities, heights = (
+            origins.problem[origin],
+            equalities[0 * row],
+            origins.height[origin],
+        )
+        if equalities.metric.shape[1]:
+            u, heights = maximise_constrained(problem, targets, equalities, values[row], u)
         scales = np.array([self.scale(target) for target in targets])
-        missed = np.abs(gauge.values(targets, u) - values[row])
+        missed = np.abs(equalities.values(targets, u) - values[row])
         reached = (missed <= 1e-4 * scales + 1e-12 * np.abs(values[row])).all(-1)
         heights = np.where(reached & ~np.isnan(heights), heights, -np.inf)
         self._check_heights(problem, u, heights)

@@ -6,17 +6,17 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import chdtrc
 
+from ppmle.core.likelihood import Array
+from ppmle.core.status import UNIDENTIFIED
 from ppmle.errors import InferenceError
 from ppmle.inference.analysis.cutoffs import support_edges
 from ppmle.inference.analysis.profiler import Profiler
 from ppmle.inference.fits.fitted import Fitted
 from ppmle.inference.fits.result import Fit
-from ppmle.numerics.likelihood import Array
-from ppmle.numerics.maximise import maximise
+from ppmle.numerics.optimise.equalities import Linear
+from ppmle.numerics.optimise.maximise import maximise
 from ppmle.numerics.profiles import End
-from ppmle.numerics.status import UNIDENTIFIED
-from ppmle.numerics.tethers import Linear
-from ppmle.numerics.verdict import solve
+from ppmle.numerics.verdict.judge import solve
 
 SIMULATE = "Use ppmle.bootstrap_lr_test."
 _IRREGULAR = (
@@ -32,7 +32,7 @@ _CONE_DRAWS = 20_000
 
 
 @dataclass(frozen=True)
-class Mixture:
+class ChiSquaredMixture:
     """Weights on χ² distributions, by their degrees of freedom."""
 
     weights: dict[int, float]
@@ -87,7 +87,7 @@ def _require_identified(fitted: Fitted, u: Array, sides: Array) -> None:
     """
     if fitted.objective.spec.latents or not sides.any():
         return
-    there, here = solve(fitted.problem.hold(sides != 0, u), u[None]), fitted.solution
+    there, here = solve(fitted.problem.fix(sides != 0, u), u[None]), fitted.solution
     if (there.causes == UNIDENTIFIED).sum() > (here.causes == UNIDENTIFIED).sum():
         raise InferenceError(_DROPPING.format(_names(fitted, sides)))
 
@@ -116,7 +116,7 @@ def _require_no_limit(fitted: Fitted, unbounded: Array, loglik: float) -> None:
             raise InferenceError(_DROPPING.format(_names(fitted, marked)))
 
 
-def reference(fitted: Fitted, df: int, u: Array, sides: Array, edges: int) -> Mixture:
+def reference(fitted: Fitted, df: int, u: Array, sides: Array, edges: int) -> ChiSquaredMixture:
     """Return the distribution for a null with ``df`` restrictions.
 
     ``sides`` is -1 or 1 for each coordinate that the null puts on a bound, and ``u`` is a point
@@ -125,21 +125,21 @@ def reference(fitted: Fitted, df: int, u: Array, sides: Array, edges: int) -> Mi
     note = "An edge of the data's support counts as two degrees of freedom. " * (edges > 0)
     df, count = df + edges, int(np.count_nonzero(sides))
     if not count:
-        return Mixture({df: 1.0}, note.strip())
+        return ChiSquaredMixture({df: 1.0}, note.strip())
     note += f"The null is on the boundary of {_names(fitted, sides)}."
     if df > 1:
         _require_identified(fitted, u, sides)
     weights = _cone_weights(fitted, u, sides) if 1 < count <= df else None
     if weights is None:
         note += " The p-value may be too large." * (count > 1)
-        return Mixture({df - 1: 0.5, df: 0.5}, note)
-    return Mixture({df - count + k: float(w) for k, w in enumerate(weights)}, note)
+        return ChiSquaredMixture({df - 1: 0.5, df: 0.5}, note)
+    return ChiSquaredMixture({df - count + k: float(w) for k, w in enumerate(weights)}, note)
 
 
-def at_point(fitted: Fitted, df: int, u: Array, tested: Array) -> Mixture:
+def at_point(fitted: Fitted, df: int, u: Array, tested: Array) -> ChiSquaredMixture:
     """Return the distribution, given the null's estimate and the coordinates that it restricts."""
     problem, objective = fitted.problem, fitted.objective
-    if (tested & (problem.held[0] | fitted.solution.walled[0])).any():
+    if (tested & (problem.fixed[0] | fitted.solution.constrained[0])).any():
         raise InferenceError(_IRREGULAR)
     hair = 1e-6 * np.linalg.norm(Profiler(fitted).steps, axis=1)
     sides = tested * (1 * (problem.upper[0] - u <= hair) - (u - problem.lower[0] <= hair))
@@ -176,12 +176,12 @@ def _on_bounds(fitted: Fitted, candidates: Array) -> tuple[Array, Array]:
     )
     heights, finite = np.full(len(points), -np.inf), np.flatnonzero(np.isfinite(points).all(1))
     if finite.size:
-        found = maximise(problem[0 * finite].hold(which[finite], points[finite]), points[finite])
+        found = maximise(problem[0 * finite].fix(which[finite], points[finite]), points[finite])
         points[finite], heights[finite] = found.u, found.value
     return points, heights
 
 
-def by_search(null: Fit, full: Fit) -> Mixture:
+def by_search(null: Fit, full: Fit) -> ChiSquaredMixture:
     """Return the distribution where the null is a model of its own, such as a Poisson.
 
     It is on a boundary if taking one of the full model's other parameters to the end of its range
@@ -189,14 +189,17 @@ def by_search(null: Fit, full: Fit) -> Mixture:
     """
     small, large, df = null.require_model("This"), full.require_model("This"), full.df - null.df
     own, u = _own_coordinates(null, full), large.solution.u[0].copy()
-    if large.problem.held.sum() > small.problem.held.sum() or (own & large.solution.walled).any():
+    if (
+        large.problem.fixed.sum() > small.problem.fixed.sum()
+        or (own & large.solution.constrained).any()
+    ):
         raise InferenceError(_IRREGULAR)
     edges = max(int(support_edges(large).sum() - support_edges(small).sum()), 0)
     most = 1 if df == 1 else int(_bounded(large).sum() - _bounded(small).sum())
     most, sides = min(most, df) - edges, np.zeros(len(u), int)
     if df > 1 and own.sum() == df:
         _require_no_limit(large, own & ~_bounded(large), null.loglik)
-    own &= ~support_edges(large) & ~large.problem.held[0] & (_bounded(large) | (df == 1))
+    own &= ~support_edges(large) & ~large.problem.fixed[0] & (_bounded(large) | (df == 1))
 
     def take(candidates: Array, points: Array, heights: Array) -> None:
         above = heights - null.loglik

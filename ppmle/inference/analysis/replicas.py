@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ppmle.core.likelihood import Array, Problem
+from ppmle.core.status import FAILED
 from ppmle.errors import InferenceError, ModelError
-from ppmle.graph.building import build_objective
-from ppmle.graph.drawing import Simulator, with_size
-from ppmle.graph.marginals import Marginal
-from ppmle.graph.spec import Observed
-from ppmle.graph.terms import data_symbol
 from ppmle.inference.fits.fitted import Fitted
-from ppmle.numerics.likelihood import Array, Problem
-from ppmle.numerics.status import FAILED
-from ppmle.numerics.verdict import Solution, solve
+from ppmle.numerics.verdict.judge import Solution, solve
+from ppmle.reader.building import build_objective
+from ppmle.reader.drawing.simulator import Simulator, with_size
+from ppmle.reader.rows.distribution import TracedRows
+from ppmle.reader.spec import Observed
+from ppmle.reader.terms import data_symbol
 
 _MOST_ELEMENTS = 1_000_000
 
@@ -32,7 +32,7 @@ def _repeated(fitted: Fitted, observed: Observed, what: str) -> Observed:
     weights = observed.weights
     if weights is None or np.isin(weights, (0, 1)).all():
         return observed
-    if (weights % 1).any() or Marginal(fitted.objective, observed).size > 1:
+    if (weights % 1).any() or TracedRows(fitted.objective, observed).size > 1:
         raise InferenceError(
             f"{what} needs a row for each observation of {observed.name}. Repeat the rows in the "
             "model, in place of weights=."
@@ -72,7 +72,7 @@ def replicas(fitted: Fitted, count: int, rng: np.random.Generator, what: str) ->
             raise InferenceError(f"{what} is simulated. {error}") from None
         problem = Problem.of(objective.bind({data_symbol(o): drawn[o.name] for o in spec.observed}))
         start = np.tile(u, (len(problem), 1))
-        problem = problem.hold(fitted.problem.held, start)
+        problem = problem.fix(fitted.problem.fixed, start)
         solution = solve(problem, start)
         if (kept := (solution.status != FAILED) & ~solution.unbounded).any():
             data = {name: values[kept] for name, values in drawn.items()}

@@ -10,7 +10,7 @@ from ppmle.errors import InferenceError
 from ppmle.inference.analysis.covariances import KINDS, small_sample_factor
 from ppmle.inference.analysis.information import EXACT
 from ppmle.inference.fits.selection import Names
-from ppmle.numerics.elements import standard_errors
+from ppmle.numerics.verdict.elements import standard_errors
 
 if TYPE_CHECKING:
     from ppmle.inference.fits.result import Fit

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ppmle.core.layout import Layout
+from ppmle.core.status import Status
 from ppmle.inference.fits.reference import Reference
 from ppmle.inference.frameworks.comparison import Comparison, EngineResult
-from ppmle.numerics.status import Status
-from ppmle.report.fit_record import Finding, FitRecord
-from ppmle.report.layout import Layout
-from ppmle.report.study_record import StudyRecord
+from ppmle.records.fit import Finding, FitRecord
+from ppmle.records.study import StudyRecord
 
 # These names, and those of the records' fields, are part of the file format.
 _RECORDS: dict[str, type] = {

@@ -9,10 +9,9 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from ppmle.core.likelihood import Problem
+from ppmle.core.status import BOUNDARY
 from ppmle.errors import InferenceError, InputError
-from ppmle.graph.building import build_objective
-from ppmle.graph.reading import read
-from ppmle.graph.spec import Observed
 from ppmle.inference.files import netcdf
 from ppmle.inference.fits.fitted import Fitted
 from ppmle.inference.fits.fitting import fingerprint
@@ -20,9 +19,10 @@ from ppmle.inference.fits.result import Fit
 from ppmle.inference.frameworks.comparison import Comparison
 from ppmle.inference.predictions.plotting import plot_data
 from ppmle.inference.studies.study import Study
-from ppmle.numerics.likelihood import Problem
-from ppmle.numerics.status import BOUNDARY
-from ppmle.numerics.verdict import solve
+from ppmle.numerics.verdict.judge import solve
+from ppmle.reader.building import build_objective
+from ppmle.reader.reading import read
+from ppmle.reader.spec import Observed
 
 _MOST_DRAWN = 2_000_000  # numbers, in the draws that are saved for ArviZ
 
@@ -118,7 +118,7 @@ def _attach(fit: Fit, model: pm.Model) -> Fitted:
     objective = build_objective(spec)
     u = objective.coordinates.from_point(stored["point"])[None]
     problem = Problem.of(objective.likelihood)
-    problem = problem.hold(np.isin(np.arange(u.size), list(objective.grids())), u)
+    problem = problem.fix(np.isin(np.arange(u.size), list(objective.grids())), u)
     solution = solve(problem, u)
     saved = record.loglik if record.logpost is None else record.logpost
     now = problem.value(np.clip(u, problem.lower, problem.upper))[0]
@@ -128,7 +128,7 @@ def _attach(fit: Fit, model: pm.Model) -> Fitted:
             f"This is not the model of the saved fit: its maximum was {saved:.6f}, where this "
             f"model has {now:.6f}, or has no maximum."
         )
-    if [variable.name for variable in objective.tabled] != list(record.layout.dims):
+    if [variable.name for variable in objective.reported] != list(record.layout.dims):
         raise InputError(
             f"The saved fit's variables are {list(record.layout.dims)}, in this order."
         )

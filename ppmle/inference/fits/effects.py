@@ -10,16 +10,16 @@ import pandas as pd
 from ppmle.algebra.arithmetic import number
 from ppmle.algebra.node import Node
 from ppmle.algebra.views import flatten
+from ppmle.core.layout import Layout
+from ppmle.core.status import NO_MAXIMUM
 from ppmle.errors import InferenceError, InputError, ModelError
-from ppmle.graph.densities import trace
-from ppmle.graph.latent.conditional import Conditionals
-from ppmle.graph.latent.objective import MarginalObjective
-from ppmle.graph.spec import Variable
 from ppmle.inference.fits.fitted import Fitted
 from ppmle.inference.fits.selection import Names
-from ppmle.numerics.elements import reported_point
-from ppmle.numerics.status import NO_MAXIMUM
-from ppmle.report.layout import Layout
+from ppmle.numerics.verdict.elements import reported_point
+from ppmle.reader.densities import trace
+from ppmle.reader.latent.conditional import Conditionals
+from ppmle.reader.latent.objective import MarginalObjective
+from ppmle.reader.spec import Variable
 
 if TYPE_CHECKING:
     from ppmle.inference.fits.result import Fit

@@ -4,22 +4,22 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ppmle.graph.guesses import first_guess
-from ppmle.graph.objective import Objective
-from ppmle.graph.surrogate import find_map
+from ppmle.core.likelihood import Array, Problem
 from ppmle.inference.fits.staging import staged
-from ppmle.numerics.enumeration import combinations, enumerate_maximum, placed
-from ppmle.numerics.likelihood import Array, Problem
-from ppmle.numerics.search import Search, search
-from ppmle.numerics.starts import feasible, inside
+from ppmle.numerics.search.enumeration import combinations, enumerate_maximum, placed
+from ppmle.numerics.search.multistart import SearchResult, search
+from ppmle.numerics.search.starts import feasible, inside
+from ppmle.reader.guesses import first_guess
+from ppmle.reader.head_start import find_map
+from ppmle.reader.objective import Objective
 
 
-def estimate(objective: Objective, start: Mapping[str, Array], seed: int) -> Search:
+def estimate(objective: Objective, start: Mapping[str, Array], seed: int) -> SearchResult:
     """Find the best maximum for the objective's own data."""
     spec, likelihood = objective.spec, objective.likelihood
     objective.check_bounds()
     problem, rng = Problem.of(likelihood), np.random.default_rng(seed)
-    scales = objective.hints()
+    scales = objective.start_scales()
     guess = first_guess(spec, objective.coordinates, start)
     u, first = inside(problem, guess), problem
     if grids := objective.grids():
@@ -31,14 +31,14 @@ def estimate(objective: Objective, start: Mapping[str, Array], seed: int) -> Sea
         u, first = points[best], batch[[best]]
     if (found := feasible(first, u, scales, rng)) is None:
         objective.refuse_infeasible(u)
-    objective.screen_start(found, ~first.held[0])
+    objective.screen_start(found, ~first.fixed[0])
 
-    def thorough(problem: Problem, u: Array) -> Search:
+    def thorough(problem: Problem, u: Array) -> SearchResult:
         return search(problem, u, scales, rng, find_map)
 
-    def local(problem: Problem, u: Array) -> Search:
+    def local(problem: Problem, u: Array) -> SearchResult:
         return staged(objective, problem, u, thorough)
 
     if grids:
-        return enumerate_maximum(problem, columns, values, objective.whole[columns], found, local)
+        return enumerate_maximum(problem, columns, values, objective.integer[columns], found, local)
     return local(problem, found)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ppmle.graph.roles import scaled_vectors
+from ppmle.core.layout import Layout
+from ppmle.core.status import BOUNDARY, FAILED, NO_MAXIMUM, UNIDENTIFIED, Status
+from ppmle.core.wording import listed
 from ppmle.inference.fits.fitted import Fitted
-from ppmle.numerics.search import Search
-from ppmle.numerics.status import BOUNDARY, FAILED, NO_MAXIMUM, UNIDENTIFIED, Status
-from ppmle.report.fit_record import Finding
-from ppmle.report.layout import Layout
-from ppmle.report.page import listed
+from ppmle.numerics.search.multistart import SearchResult
+from ppmle.reader.roles import scaled_vectors
+from ppmle.records.fit import Finding
 
 _ONE_SIDED = "Use confint() for a one-sided profile interval."
 
@@ -78,7 +78,7 @@ def _destinations(fitted: Fitted, namer: _Namer) -> list[str]:
         side, variable = solution.direction[0, j], fitted.objective.name_of(j)
         label = listed(namer.labels(np.arange(len(solution.u[0])) == j, NO_MAXIMUM))
         limit = (problem.upper if side > 0 else problem.lower)[0, j]
-        if fitted.objective.whole[j]:
+        if fitted.objective.integer[j]:
             limit = side * np.inf
         if side and variable.support.kind in ("interval", "integer", "cholesky"):
             places.append(
@@ -118,7 +118,7 @@ def _runaways(fitted: Fitted, namer: _Namer) -> list[Finding]:
 
 def _ridges(fitted: Fitted, namer: _Namer) -> list[Finding]:
     flat = fitted.solution.causes[0] == UNIDENTIFIED
-    steps = flat & fitted.problem.held[0] & ~fitted.objective.whole
+    steps = flat & fitted.problem.fixed[0] & ~fitted.objective.integer
     stepped, found = namer.labels(steps, UNIDENTIFIED), []
     if stepped:
         text = (
@@ -170,7 +170,7 @@ def _edges(fitted: Fitted, namer: _Namer) -> list[Finding]:
     return found
 
 
-def notes(fitted: Fitted, search: Search) -> tuple[str, ...]:
+def notes(fitted: Fitted, search: SearchResult) -> tuple[str, ...]:
     """Return what a reader should know even of a regular fit."""
     spec, said = fitted.objective.spec, list(fitted.objective.remarks(fitted.solution.u))
     if missing := sum(observed.missing for observed in spec.observed):
@@ -183,7 +183,7 @@ def notes(fitted: Fitted, search: Search) -> tuple[str, ...]:
         said.append(
             f"{listed(whole)}: found by enumeration, and taken as known in the standard errors."
         )
-    if fitted.solution.kinked[0]:
+    if fitted.solution.nonsmooth[0]:
         said.append(
             "The likelihood has a kink at its maximum, so standard errors come from the scores."
         )

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppmle.graph.objective import Objective
-from ppmle.graph.spec import Variable
-from ppmle.numerics.elements import (
+from ppmle.core.likelihood import EPS, Array, Problem, Quantities
+from ppmle.core.status import NO_MAXIMUM, OK
+from ppmle.numerics.verdict.elements import (
     element_status,
     free_coordinates,
     reported_point,
     standard_errors,
 )
-from ppmle.numerics.likelihood import EPS, Array, Problem, Quantities
-from ppmle.numerics.status import NO_MAXIMUM, OK
-from ppmle.numerics.verdict import Solution
+from ppmle.numerics.verdict.judge import Solution
+from ppmle.reader.objective import Objective
+from ppmle.reader.spec import Variable
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,10 @@ class Fitted:
         self, variables: Sequence[Variable], quantities: Quantities | None = None
     ) -> Elements:
         """Estimate the elements of parameters or Deterministics."""
-        objective, solution, sets = self.objective, self.solution, self.problem.sets
+        objective, solution, data_index = self.objective, self.solution, self.problem.data_index
         quantities = quantities or objective.quantities(variables)
-        values = quantities.value(reported_point(self.problem, solution), sets)[0]
-        values = np.where(np.isnan(values), quantities.value(solution.u, sets)[0], values)
+        values = quantities.value(reported_point(self.problem, solution), data_index)[0]
+        values = np.where(np.isnan(values), quantities.value(solution.u, data_index)[0], values)
         codes = element_status(self.problem, solution, quantities)[0]
         fixed, known, offset = [v for v, _ in objective.spec.fixed], [], 0
         for variable in variables:
@@ -66,7 +66,7 @@ class Fitted:
                 span = objective.coordinates.spans[variable.name]
                 own = codes[offset : offset + size]
                 own[:] = np.maximum(own, solution.causes[0, span])
-                known[-1] = self.problem.held[0, span]
+                known[-1] = self.problem.fixed[0, span]
             offset += size
         return Elements(quantities, values, codes, np.concatenate([*known, np.zeros(0, bool)]))
 
@@ -76,7 +76,9 @@ class Fitted:
         This is the delta method. A row is NaN where a standard error has no meaning.
         """
         used = root[:, (root != 0).any(0)] if root.size and root.any() else np.zeros((len(root), 1))
-        carried = elements.quantities.slopes(self.solution.u, self.problem.sets, used[None])[0]
+        carried = elements.quantities.slopes(self.solution.u, self.problem.data_index, used[None])[
+            0
+        ]
         # What is constant but for rounding, as a correlation matrix's diagonal is, has no error.
         carried[standard_errors(carried) < 2 * EPS * np.abs(elements.values)] = 0.0
         carried[(elements.codes != OK) | elements.known] = np.nan

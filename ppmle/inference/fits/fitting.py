@@ -9,13 +9,9 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from ppmle.core.layout import Layout
+from ppmle.core.status import BOUNDARY, OK, UNIDENTIFIED, Status
 from ppmle.errors import InputError, PpmleWarning
-from ppmle.graph.building import build_objective
-from ppmle.graph.latent.objective import MarginalObjective
-from ppmle.graph.objective import Objective
-from ppmle.graph.observations import measure
-from ppmle.graph.reading import read, read_values
-from ppmle.graph.spec import Spec
 from ppmle.inference.fits.estimation import estimate
 from ppmle.inference.fits.findings import findings, notes
 from ppmle.inference.fits.fitted import Fitted
@@ -23,10 +19,14 @@ from ppmle.inference.fits.integral_check import ScipyIntegral
 from ppmle.inference.fits.progress import showing_progress
 from ppmle.inference.fits.reference import Reference, cross_check
 from ppmle.inference.fits.result import Fit
-from ppmle.numerics.search import Search
-from ppmle.numerics.status import BOUNDARY, OK, UNIDENTIFIED, Status
-from ppmle.report.fit_record import FitRecord
-from ppmle.report.layout import Layout
+from ppmle.numerics.search.multistart import SearchResult
+from ppmle.reader.building import build_objective
+from ppmle.reader.latent.objective import MarginalObjective
+from ppmle.reader.objective import Objective
+from ppmle.reader.observations import measure
+from ppmle.reader.reading import read, read_values
+from ppmle.reader.spec import Spec
+from ppmle.records.fit import FitRecord
 
 
 def fit(
@@ -129,7 +129,7 @@ def fit_objective(
     return Fit(_record(fitted, found, seed), reference, fitted)
 
 
-def _cross_check(objective: Objective, found: Search, seed: int) -> Reference:
+def _cross_check(objective: Objective, found: SearchResult, seed: int) -> Reference:
     solution, problem = found.best, found.problem
     root = np.nan_to_num(solution.root[0]) * (solution.causes[0] == OK)[:, None]
     return cross_check(
@@ -161,10 +161,13 @@ def fingerprint(spec: Spec) -> str:
     return hashlib.sha256(distinct.tobytes() + totals.tobytes()).hexdigest()
 
 
-def _record(fitted: Fitted, found: Search, seed: int) -> FitRecord:
+def _record(fitted: Fitted, found: SearchResult, seed: int) -> FitRecord:
     objective, solution = fitted.objective, fitted.solution
-    spec, tabled = objective.spec, objective.tabled
-    layout, elements = Layout.of(tabled, spec.coords), fitted.elements(tabled, objective.declared)
+    spec, reported = objective.spec, objective.reported
+    layout, elements = (
+        Layout.of(reported, spec.coords),
+        fitted.elements(reported, objective.declared),
+    )
     role = {
         v.name: "integer" if v.support.kind == "integer" else "parameter" for v in spec.parameters
     }
@@ -173,15 +176,15 @@ def _record(fitted: Fitted, found: Search, seed: int) -> FitRecord:
     points = np.vstack([solution.u, *found.others])
     every = np.zeros(len(points), int)
     logliks = objective.plain.value(points, every)
-    redundant = (solution.causes[0] == UNIDENTIFIED) & ~fitted.problem.held[0]
+    redundant = (solution.causes[0] == UNIDENTIFIED) & ~fitted.problem.fixed[0]
     return FitRecord(
         status=Status.from_code(solution.status[0]),
         layout=layout,
         values=elements.values,
-        roles=np.repeat(np.array([role.get(v.name, "derived") for v in tabled], str), sizes),
+        roles=np.repeat(np.array([role.get(v.name, "derived") for v in reported], str), sizes),
         codes=elements.codes,
         root=fitted.carry(elements, solution.root[0]),
-        testable=np.concatenate([np.zeros(0, bool), *map(objective.spans_zero, tabled)]),
+        testable=np.concatenate([np.zeros(0, bool), *map(objective.spans_zero, reported)]),
         loglik=float(logliks[0]),
         logpost=float(solution.value[0]) if spec.priors else None,
         nobs=objective.nobs,

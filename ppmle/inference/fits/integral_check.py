@@ -16,14 +16,14 @@ from scipy.sparse.linalg import splu
 from scipy.special import logsumexp
 
 from ppmle.algebra.program import Program
+from ppmle.core.likelihood import Array
+from ppmle.description.expressions import Untranslatable
 from ppmle.engines.engine import Point
 from ppmle.engines.scipy_rows import term_rows
-from ppmle.graph.description.describing import describe, describe_prior
-from ppmle.graph.description.expressions import Untranslatable
-from ppmle.graph.latent.conditional import Conditionals
-from ppmle.graph.latent.objective import MarginalObjective
 from ppmle.numerics.integration.rules import GaussHermite
-from ppmle.numerics.likelihood import Array
+from ppmle.reader.describing.description import describe, describe_prior
+from ppmle.reader.latent.conditional import Conditionals
+from ppmle.reader.latent.objective import MarginalObjective
 
 # The rows that one integral may evaluate, where each call of scipy.stats counts as many rows.
 _BUDGET, _CALL = 7e6, 8000

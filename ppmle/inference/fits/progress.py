@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 from rich.console import Console
 
-from ppmle.numerics.newton import watcher
+from ppmle.numerics.optimise.newton import watcher
 
 _QUIET_SECONDS, _LOG_SECONDS = 3.0, 15.0
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from ppmle.description.expressions import Untranslatable
 from ppmle.engines import scipy as scipy_engine
-from ppmle.graph.description.describing import describe
-from ppmle.graph.description.expressions import Untranslatable
-from ppmle.graph.spec import Spec
 from ppmle.inference.fits.integral_check import ScipyIntegral
+from ppmle.reader.describing.description import describe
+from ppmle.reader.spec import Spec
 
 Point = dict[str, np.ndarray]
 Objective = Callable[[np.ndarray], float]

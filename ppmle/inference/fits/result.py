@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ppmle.core.layout import Layout
+from ppmle.core.status import NO_MAXIMUM, Status
 from ppmle.errors import InferenceError, InputError
-from ppmle.graph.reading import read_values
 from ppmle.inference.analysis import curves, intervals, misspecification, uncertainty
 from ppmle.inference.analysis.covariances import check_kind, covariance_root
 from ppmle.inference.files import saving
@@ -20,13 +21,12 @@ from ppmle.inference.fits.reference import Reference
 from ppmle.inference.fits.selection import Names, Selection, check_count, generator, read_names
 from ppmle.inference.predictions import goodness, plotting, prediction, quantiles
 from ppmle.inference.studies import bootstrapping
-from ppmle.numerics.elements import standard_errors
-from ppmle.numerics.status import NO_MAXIMUM, Status
+from ppmle.numerics.verdict.elements import standard_errors
+from ppmle.reader.reading import read_values
+from ppmle.records.fit import Finding, FitRecord
 from ppmle.report import page
 from ppmle.report.draws import container, summarise
-from ppmle.report.fit_record import Finding, FitRecord
 from ppmle.report.fit_text import fit_blocks
-from ppmle.report.layout import Layout
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,7 +130,7 @@ class Fit:
     @cached_property
     def _tabled(self) -> Elements:
         objective = (fitted := self.require_model("This")).objective
-        return fitted.elements(objective.tabled, objective.declared)
+        return fitted.elements(objective.reported, objective.declared)
 
     @cached_property
     def per_row(self) -> tuple[Layout, Elements] | None:
@@ -158,8 +158,8 @@ class Fit:
             record.codes,
             record.roles == "fixed",
         )
-        tabled = {*layout.dims, *layout.labels}
-        per_row = any(name not in tabled for name in map(str, names or ())) and self.per_row
+        reported = {*layout.dims, *layout.labels}
+        per_row = any(name not in reported for name in map(str, names or ())) and self.per_row
         if per_row:
             rows, elements = per_row
             layout = Layout(
@@ -247,7 +247,7 @@ class Fit:
     def loglik_at(self, point: Mapping[str, Any]) -> float:
         """Return the log-likelihood at a value for every parameter; -inf outside the support."""
         fitted, u = self._locate(point, "loglik_at")
-        return float(fitted.objective.plain.value(u, fitted.problem.sets)[0])
+        return float(fitted.objective.plain.value(u, fitted.problem.data_index)[0])
 
     def score_at(self, point: Mapping[str, Any]) -> xr.Dataset:
         """Return the gradient of the log-likelihood in the declared parameters.
@@ -256,8 +256,8 @@ class Fit:
         gradient that respects the tie. It is NaN outside the support, and for an integer.
         """
         fitted, u = self._locate(point, "score_at")
-        objective, sets = fitted.objective, fitted.problem.sets
-        score = objective.declared_scores(objective.plain, u, sets)[0]
+        objective, data_index = fitted.objective, fitted.problem.data_index
+        score = objective.declared_scores(objective.plain, u, data_index)[0]
         return Layout.of(objective.spec.parameters, objective.spec.coords).dataset(score)
 
     def _draws(

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ppmle.algebra.node import Node
+from ppmle.core.layout import Layout
+from ppmle.core.likelihood import Array
+from ppmle.core.status import Status
 from ppmle.errors import InferenceError, InputError
-from ppmle.graph.objective import Objective
-from ppmle.graph.targets import element
-from ppmle.numerics.likelihood import Array
-from ppmle.numerics.status import Status
-from ppmle.report.layout import Layout
+from ppmle.reader.objective import Objective
+from ppmle.reader.targets import element
 
 Names = str | Iterable[str] | None
 
@@ -48,7 +48,7 @@ class Selection:
 
     def nodes(self, objective: Objective) -> list[Node]:
         """Return each element as an expression in the coordinates."""
-        variables = {v.name: v for v in (*objective.tabled, *objective.per_row)}
+        variables = {v.name: v for v in (*objective.reported, *objective.per_row)}
         found: dict[int, Node] = {}
         for name, span in self.layout.spans.items():
             if inside := [k for k in self.positions.tolist() if span.start <= k < span.stop]:

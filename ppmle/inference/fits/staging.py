@@ -10,33 +10,37 @@ from dataclasses import replace
 
 import numpy as np
 
+from ppmle.algebra.passes.switches import coordinates_in
+from ppmle.core.likelihood import Array, Problem
+from ppmle.core.status import NO_MAXIMUM, UNIDENTIFIED
 from ppmle.errors import ModelError
-from ppmle.graph.latent.hierarchy import names
-from ppmle.graph.latent.objective import MarginalObjective
-from ppmle.graph.objective import Objective
-from ppmle.graph.surrogate import find_map
-from ppmle.graph.switches import coordinates_in
-from ppmle.numerics.integration.marginal import Marginal
-from ppmle.numerics.likelihood import Array, Problem
-from ppmle.numerics.maximise import maximise
-from ppmle.numerics.search import Search
-from ppmle.numerics.status import NO_MAXIMUM, UNIDENTIFIED
-from ppmle.numerics.verdict import solve
+from ppmle.numerics.integration.marginal import MarginalLikelihood
+from ppmle.numerics.optimise.maximise import maximise
+from ppmle.numerics.search.multistart import SearchResult
+from ppmle.numerics.verdict.judge import solve
+from ppmle.reader.head_start import find_map
+from ppmle.reader.latent.hierarchy import names
+from ppmle.reader.latent.objective import MarginalObjective
+from ppmle.reader.objective import Objective
 
-Searcher = Callable[[Problem, Array], Search]
+Searcher = Callable[[Problem, Array], SearchResult]
 
 _DEAR = 8e6  # operations in one value: a thorough search then takes several seconds
 _GROWTH, _RUNGS = 4.0, 25
 
 
 @np.errstate(all="ignore")
-def staged(objective: Objective, problem: Problem, start: Array, thorough: Searcher) -> Search:
+def staged(
+    objective: Objective, problem: Problem, start: Array, thorough: Searcher
+) -> SearchResult:
     """Search from ``start`` (p,). Any other likelihood than a marginal one goes to ``thorough``."""
     likelihood = problem.likelihood
-    if not isinstance(objective, MarginalObjective) or not isinstance(likelihood, Marginal):
+    if not isinstance(objective, MarginalObjective) or not isinstance(
+        likelihood, MarginalLikelihood
+    ):
         return thorough(problem, start)
     rough = replace(problem, likelihood=likelihood.laplace())
-    found = None if problem.held.all() else _shortcut(objective, problem, rough, start, thorough)
+    found = None if problem.fixed.all() else _shortcut(objective, problem, rough, start, thorough)
     if found is None or found.best.status[0] > UNIDENTIFIED or objective.doubt(found.best.u):
         found = thorough(problem, start)
         # Where a parameter runs off no rule settles, and the verdict already says why.
@@ -48,11 +52,11 @@ def staged(objective: Objective, problem: Problem, start: Array, thorough: Searc
 
 def _shortcut(
     objective: MarginalObjective, problem: Problem, rough: Problem, start: Array, thorough: Searcher
-) -> Search | None:
+) -> SearchResult | None:
     """Climb from what a stand-in proposes; return None if none has a clear proposal."""
     if rough.likelihood.cost > _DEAR:
         point = find_map(rough, _from_pooled(objective, rough, start, thorough))
-        return Search(problem, solve(problem, maximise(rough, point[None], 50).u, 50))
+        return SearchResult(problem, solve(problem, maximise(rough, point[None], 50).u, 50))
     if rough.likelihood is problem.likelihood:
         return None
     found = thorough(rough, start)
@@ -67,10 +71,10 @@ def _from_pooled(
     """Fit the model with its latents at their centres, then find a size for their scales."""
     pooled = objective.pooled
     unused = ~coordinates_in([pooled.routines.total], objective.u)
-    found = thorough(replace(problem, likelihood=pooled).hold(unused, start[None]), start).best
+    found = thorough(replace(problem, likelihood=pooled).fix(unused, start[None]), start).best
     point = found.u[0] if found.status[0] <= UNIDENTIFIED else start
     point = np.where((problem.lower < point) & (point < problem.upper), point, start)[0]
-    scales = unused & ~problem.held[0] & (problem.lower[0] == 0) & np.isinf(problem.upper[0])
+    scales = unused & ~problem.fixed[0] & (problem.lower[0] == 0) & np.isinf(problem.upper[0])
     heights = problem.value(np.stack([start, point])[None])[0]
     best, height = (start, point)[heights.argmax()], heights.max()
     for factor in (_GROWTH, 1 / _GROWTH) if scales.any() else ():

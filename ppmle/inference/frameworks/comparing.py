@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from ppmle.description.expressions import Untranslatable
+from ppmle.description.records import Description
 from ppmle.engines.engine import Engine
 from ppmle.engines.registry import ENGINES, engine
 from ppmle.errors import InferenceError, InputError
-from ppmle.graph.description.describing import describe, describe_parameters
-from ppmle.graph.description.expressions import Untranslatable
-from ppmle.graph.description.records import Description
-from ppmle.graph.reading import read
-from ppmle.graph.spec import Spec
 from ppmle.inference.fits.fitting import fit
 from ppmle.inference.frameworks.comparison import UNTRANSLATABLE, Comparison, EngineResult
 from ppmle.inference.frameworks.judging import Judge
 from ppmle.inference.frameworks.ports import check_port, read_ports
 from ppmle.inference.frameworks.surroundings import Surroundings
+from ppmle.reader.describing.description import describe, describe_parameters
+from ppmle.reader.reading import read
+from ppmle.reader.spec import Spec
 
 
 def compare(
@@ -135,5 +135,5 @@ def fit_baseline(
     values, errors = ({name: x[name].to_numpy() for name in names} for x in (estimates, se))
     around = Surroundings(description, ours.loglik_at, values, errors, seed)
     rows = sum(observed.values.size for observed in spec.observed)
-    kinked = bool(ours.require_model("compare").solution.kinked[0])
-    return Judge(baseline, around, rows, kinked)
+    nonsmooth = bool(ours.require_model("compare").solution.nonsmooth[0])
+    return Judge(baseline, around, rows, nonsmooth)

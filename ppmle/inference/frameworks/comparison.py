@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ppmle.core.layout import Layout
+from ppmle.core.wording import listed
 from ppmle.inference.files.saving import save
 from ppmle.report import page
 from ppmle.report.comparison_text import comparison_blocks
-from ppmle.report.layout import Layout
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -132,10 +133,8 @@ class Comparison:
         if not able:
             return "NOTHING WAS COMPARED: no engine can express this model."
         if not self.agrees:
-            return (
-                f"NO AGREEMENT with {page.listed([n for n in able if not self.results[n].agrees])}."
-            )
-        return f"ppmle agrees with {page.listed(able)}."
+            return f"NO AGREEMENT with {listed([n for n in able if not self.results[n].agrees])}."
+        return f"ppmle agrees with {listed(able)}."
 
     def _layout(self) -> Layout:
         estimates = self.baseline.estimates

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from ppmle.description import expressions as ex
+from ppmle.description.expressions import Untranslatable
+from ppmle.description.records import Parameter
 from ppmle.engines import scipy as scipy_engine
-from ppmle.graph.description import expressions as ex
-from ppmle.graph.description.describing import describe_parameters, describe_prior
-from ppmle.graph.description.expressions import Untranslatable
-from ppmle.graph.description.records import Parameter
-from ppmle.graph.spec import Spec
 from ppmle.inference.frameworks.comparison import CONSTANT, DIFFERENT, SAME, EngineResult
 from ppmle.inference.frameworks.judging import Judge, digits
 from ppmle.inference.frameworks.surroundings import Point
+from ppmle.reader.describing.description import describe_parameters, describe_prior
+from ppmle.reader.spec import Spec
 
 Change = Callable[[Point], Point]
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import pymc as pm
 
+from ppmle.description.expressions import Untranslatable
 from ppmle.engines import registry
 from ppmle.engines.engine import data_path
 from ppmle.errors import InputError, ModelError
-from ppmle.graph.description.describing import describe
-from ppmle.graph.description.expressions import Untranslatable
-from ppmle.graph.reading import read
 from ppmle.inference.frameworks.comparing import fit_baseline
+from ppmle.reader.describing.description import describe
+from ppmle.reader.reading import read
 
 
 def export(

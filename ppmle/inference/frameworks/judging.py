@@ -36,9 +36,9 @@ class Judge:
     """
 
     def __init__(
-        self, baseline: EngineResult, around: Surroundings, rows: int, kinked: bool
+        self, baseline: EngineResult, around: Surroundings, rows: int, nonsmooth: bool
     ) -> None:
-        self.baseline, self.around, self.rows, self._kinked = baseline, around, rows, kinked
+        self.baseline, self.around, self.rows, self._kinked = baseline, around, rows, nonsmooth
         self.heights = np.array([around.loglik(point) for point in around.points])
         rng = np.random.default_rng(0)
         self.noise = max(rounding_noise(around.loglik, point, rng) for point in around.points[:3])

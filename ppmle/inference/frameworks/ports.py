@@ -13,11 +13,11 @@ from ppmle.engines.porting import KINDS, evaluate_port, port_kind
 from ppmle.engines.processes import EngineError
 from ppmle.engines.registry import ENGINES
 from ppmle.errors import InputError
-from ppmle.graph.spec import Spec
 from ppmle.inference.frameworks.comparison import FAILED, EngineResult
 from ppmle.inference.frameworks.diagnosing import Diagnosis
 from ppmle.inference.frameworks.judging import Judge
 from ppmle.inference.frameworks.surroundings import Point
+from ppmle.reader.spec import Spec
 
 
 @dataclass(frozen=True)

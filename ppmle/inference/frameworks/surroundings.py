@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ppmle.description.expressions import Untranslatable
+from ppmle.description.records import Description, Parameter
 from ppmle.engines.coordinates import Box, coordinates
-from ppmle.engines.engine import Search
+from ppmle.engines.engine import SearchRegion
 from ppmle.errors import InputError
-from ppmle.graph.description.expressions import Untranslatable
-from ppmle.graph.description.records import Description, Parameter
 
 Point = dict[str, np.ndarray]
 
@@ -54,7 +54,7 @@ class Surroundings:
             for c in box.parts
         ]
         self._spread = np.fmax(step, np.concatenate([[], *map(np.ravel, errors)]))
-        self.search = Search(box, self._away(2.0, signs=True), step)
+        self.search = SearchRegion(box, self._away(2.0, signs=True), step)
         self.points = [self._away(distance) for distance in _DISTANCES]
         if np.all((box.lower < self._centre) & (self._centre < box.upper)):
             self.points.insert(0, estimates)

@@ -8,14 +8,14 @@ import numpy as np
 from ppmle.algebra.node import Node, symbol
 from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.views import take
+from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError
-from ppmle.graph.latent.conditional import Conditionals
-from ppmle.graph.latent.objective import MarginalObjective
-from ppmle.graph.marginals import Scope
-from ppmle.graph.spec import Spec
 from ppmle.inference.fits.fitted import Fitted
 from ppmle.numerics.integration.elimination import Factor
-from ppmle.numerics.likelihood import Array
+from ppmle.reader.latent.conditional import Conditionals
+from ppmle.reader.latent.objective import MarginalObjective
+from ppmle.reader.rows.distribution import Scope
+from ppmle.reader.spec import Spec
 
 MOST_EFFECTS = 5000  # their covariance is dense
 

@@ -8,17 +8,17 @@ import xarray as xr
 from pytensor.graph.traversal import ancestors
 from scipy.special import ndtri
 
+from ppmle.core.layout import Layout
+from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError, InputError
-from ppmle.graph.marginals import Marginal
-from ppmle.graph.spec import Observed, Spec, Variable
 from ppmle.inference.analysis.cutoffs import support_edges
 from ppmle.inference.analysis.replicas import replicas, simulated_p_value, unweighted
 from ppmle.inference.fits.fitted import Fitted
 from ppmle.inference.fits.progress import showing_progress
 from ppmle.inference.fits.selection import check_count, generator
 from ppmle.inference.predictions.conditioning import scope_of
-from ppmle.numerics.likelihood import Array
-from ppmle.report.layout import Layout
+from ppmle.reader.rows.distribution import TracedRows
+from ppmle.reader.spec import Observed, Spec, Variable
 
 if TYPE_CHECKING:
     from ppmle.inference.fits.result import Fit
@@ -43,12 +43,12 @@ def present(observed: Observed) -> Array:
 
 
 def probabilities(
-    fitted: Fitted, marginal: Marginal, u: Array, data: Array, rng: np.random.Generator
+    fitted: Fitted, marginal: TracedRows, u: Array, data: Array, rng: np.random.Generator
 ) -> Array:
     """Return F(y) for data sets (B, ...) as (B, n), drawn uniformly across any jump of F at y."""
     below, upto = (x.reshape(len(u), -1) for x in marginal.cdf_range(u, marginal.arranged(data)))
     p = below + rng.random(upto.shape) * (upto - below)
-    if support_edges(fitted).any() or fitted.solution.walled.any():
+    if support_edges(fitted).any() or fitted.solution.constrained.any():
         # The fit puts its edge on a data point, whose F is then 0 or 1 however good the model is.
         half = 0.5 / present(marginal.observed).sum()
         p = np.where(p < 1e-9, half, np.where(p > 1 - 1e-9, 1 - half, p))
@@ -72,7 +72,7 @@ def residuals(fit: "Fit", var_name: str | None = None, *, seed: int | None = Non
     spec = fitted.objective.spec
     observed = observed_named(spec, var_name, what)
     scope, at = scope_of(fitted)
-    p = probabilities(fitted, Marginal(scope, observed), at, observed.values[None], rng)[0]
+    p = probabilities(fitted, TracedRows(scope, observed), at, observed.values[None], rng)[0]
     values, shape = np.where(present(observed), ndtri(p), np.nan), observed.values.shape
     if observed.kept is not None:
         shape, found, values = observed.kept.shape, values, np.full(observed.kept.size, np.nan)
@@ -115,7 +115,7 @@ def goodness_of_fit(
             f"{observed.name} depends on another observed variable. To test it given those "
             "values, pass them to its distribution as plain data."
         )
-    marginal, rows = Marginal(fitted.objective, observed), present(observed)
+    marginal, rows = TracedRows(fitted.objective, observed), present(observed)
 
     def statistics(u: Array, data: Array) -> Array:
         return _statistics(probabilities(fitted, marginal, u, data, rng)[:, rows])

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from ppmle.algebra.node import Shape
+from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError, InputError, ModelError
-from ppmle.graph.densities import trace
-from ppmle.graph.marginals import Marginal, Scope
-from ppmle.graph.spec import Observed, Spec, Variable
 from ppmle.inference.analysis.cutoffs import MINOR, support_edges
 from ppmle.inference.fits.fitted import Fitted
 from ppmle.inference.predictions.goodness import observed_named
-from ppmle.numerics.likelihood import Array
+from ppmle.reader.densities import trace
+from ppmle.reader.rows.distribution import Scope, TracedRows
+from ppmle.reader.spec import Observed, Spec, Variable
 
 
 def read_data(spec: Spec, data: Any) -> dict[str, Array]:
@@ -46,7 +46,7 @@ def read_data(spec: Spec, data: Any) -> dict[str, Array]:
     return found
 
 
-def marginal_at(scope: Scope, var_name: str | None, data: Any, what: str) -> Marginal:
+def marginal_at(scope: Scope, var_name: str | None, data: Any, what: str) -> TracedRows:
     """Return the distribution of an observed variable at the new data."""
     observed, new = observed_named(scope.spec, var_name, what), read_data(scope.spec, data)
     if new and observed.kept is not None:
@@ -55,7 +55,7 @@ def marginal_at(scope: Scope, var_name: str | None, data: Any, what: str) -> Mar
             "from the model, or predict a Deterministic with var_name=."
         )
     try:
-        return Marginal(scope, observed, new)
+        return TracedRows(scope, observed, new)
     except ModelError as error:
         raise mismatch(error) from None
 
@@ -87,12 +87,12 @@ def screen(
     points that fit as well. Its error is no guide if an edge of the support adds much to it.
     """
     solution, same = fitted.solution, np.ones(values.shape, bool)
-    for _, point in solution.witnesses[0] or ():
+    for _, point in solution.equivalent_points[0] or ():
         limit = 1e-2 * np.nan_to_num(errors) + 1e-8 * np.abs(values) + 1e-12
         same &= ~(np.abs(function(np.r_[point, at[len(point) :]]) - values) > limit)
     usable = same & (errors > 1e-13 * np.abs(values))
     for j in np.flatnonzero(support_edges(fitted)):
-        slope = fitted.problem.likelihood.gradient(solution.u, fitted.problem.sets)[0, j]
+        slope = fitted.problem.likelihood.gradient(solution.u, fitted.problem.data_index)[0, j]
         inside = at - (np.arange(len(at)) == j) * 0.01 / slope
         usable &= np.abs(function(inside) - values) / 0.01 < MINOR * errors
     return same, np.where(usable, errors, np.nan)

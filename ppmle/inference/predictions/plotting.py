@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import ndtri
 
+from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError
-from ppmle.graph import moments
-from ppmle.graph.marginals import Marginal
 from ppmle.inference.fits.fitted import Fitted
 from ppmle.inference.predictions.conditioning import scope_of
 from ppmle.inference.predictions.goodness import observed_named, probabilities
-from ppmle.numerics.elements import standard_errors
-from ppmle.numerics.likelihood import Array
+from ppmle.numerics.verdict.elements import standard_errors
+from ppmle.reader.rows import moments
+from ppmle.reader.rows.distribution import TracedRows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,7 +54,7 @@ def plot_data(fit: "Fit", var_name: str | None = None) -> dict[str, Array]:
         observed = observed_named(fitted.objective.spec, var_name, "A plot")
         fit.require_maximum("A plot of the fitted distribution")
         scope, at = scope_of(fitted)
-        return _against_data(fitted, Marginal(scope, observed), at, fit.record.seed)
+        return _against_data(fitted, TracedRows(scope, observed), at, fit.record.seed)
     for observed in fit.fitted.objective.spec.observed if fit.fitted else ():
         with suppress(InferenceError):
             return plot_data(fit, observed.name)
@@ -68,15 +68,15 @@ def plot_data(fit: "Fit", var_name: str | None = None) -> dict[str, Array]:
     }
 
 
-def _against_data(fitted: Fitted, marginal: Marginal, u: Array, seed: int) -> dict[str, Array]:
+def _against_data(fitted: Fitted, marginal: TracedRows, u: Array, seed: int) -> dict[str, Array]:
     observed, rng = marginal.observed, np.random.default_rng(seed)
     counts = np.ones(observed.values.shape) if observed.weights is None else observed.weights
     rows, y, counts = np.flatnonzero(counts), observed.values.ravel(), counts.ravel()
-    smooth = not marginal.whole and not (marginal.atoms(u) == y.reshape(-1, marginal.size)).any()
+    smooth = not marginal.integer and not (marginal.atoms(u) == y.reshape(-1, marginal.size)).any()
     p = probabilities(fitted, marginal, u, observed.values[None], rng)[0]
     if np.isnan(p[rows]).any():
         raise InferenceError(f"The density of {observed.name} does not integrate to one.")
-    result = {"name": np.array(observed.name), "whole": np.array(marginal.whole)}
+    result = {"name": np.array(observed.name), "whole": np.array(marginal.integer)}
 
     # Every point is drawn in the tails, and ever fewer towards the middle of a large sample.
     n = max(counts.sum(), len(rows))
@@ -98,7 +98,7 @@ def _against_data(fitted: Fitted, marginal: Marginal, u: Array, seed: int) -> di
     result["residual"] = np.array(not on_data_scale)
 
     if marginal.size > 1:
-        if mean := marginal.whole or not marginal.has_cdf:
+        if mean := marginal.integer or not marginal.has_cdf:
             centre = moments.mean(marginal, u[0], np.zeros((u.shape[1], 0)))[0]
         else:
             centre = marginal.quantile(u, np.array([[0.5]]))[0, 0]
@@ -114,7 +114,7 @@ def _thinned(n: float) -> Array:
 
 
 def _histogram(
-    marginal: Marginal, u: Array, y: Array, counts: Array, smooth: bool
+    marginal: TracedRows, u: Array, y: Array, counts: Array, smooth: bool
 ) -> dict[str, Array]:
     """Return the bins with their observed and expected counts, and a curve if there is one."""
     seen, total = y[counts > 0], counts.sum()
@@ -123,7 +123,7 @@ def _histogram(
         smooth and low > 0 and high - low > 15 * (np.median(seen) - low) and high > 5 * low
     )
     bars = int(np.clip(2 * total ** (1 / 3), 5, _MOST_BARS))
-    if marginal.whole:
+    if marginal.integer:
         width = np.ceil((high - low + 1) / _MOST_BARS)
         edges = low - 0.5 + width * np.arange((high - low) // width + 2)
     elif logarithmic:
@@ -139,7 +139,7 @@ def _histogram(
         return np.broadcast_to(points[:, None], (1, len(points), marginal.size))
 
     # Like the histogram's, each bin holds its left edge, and the last holds its right edge too.
-    cuts = np.floor(edges) if marginal.whole else edges
+    cuts = np.floor(edges) if marginal.integer else edges
     pieces = np.array_split(cuts, max(1, min(len(cuts), len(cuts) * marginal.size // 200_000)))
     below, upto = np.hstack(
         [np.array(marginal.cdf_range(u, across(x)))[:, 0] @ each for x in pieces]
@@ -147,7 +147,7 @@ def _histogram(
     result = {
         "edges": edges,
         "counts": np.histogram(y, edges, weights=counts)[0],
-        "expected": np.diff(upto if marginal.whole else np.r_[below[:-1], upto[-1]]),
+        "expected": np.diff(upto if marginal.integer else np.r_[below[:-1], upto[-1]]),
         "logarithmic": np.array(logarithmic),
     }
     if smooth and marginal.size == 1:

@@ -7,24 +7,24 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from ppmle.algebra.evaluation import Data, Expressions
 from ppmle.algebra.node import Node
+from ppmle.core.likelihood import Array
+from ppmle.core.status import OK
 from ppmle.errors import InputError, ModelError
-from ppmle.graph import moments
-from ppmle.graph.densities import trace
-from ppmle.graph.evaluation import Data, Expressions
-from ppmle.graph.marginals import Marginal, Scope, known_with
-from ppmle.graph.spec import Variable
-from ppmle.graph.targets import peel
 from ppmle.inference.analysis.cutoffs import support_edges
 from ppmle.inference.fits.fitted import Fitted
 from ppmle.inference.fits.selection import check_level, generator
 from ppmle.inference.predictions.conditioning import Conditioned, scope_of
 from ppmle.inference.predictions.new_rows import marginal_at, mismatch, read_data, row_index, screen
-from ppmle.numerics.chart import Chart
-from ppmle.numerics.elements import standard_errors
-from ppmle.numerics.likelihood import Array
-from ppmle.numerics.plausible import plausible_points
-from ppmle.numerics.status import OK
+from ppmle.numerics.importance_sampling import importance_draws
+from ppmle.numerics.log_transform import LogTransform
+from ppmle.numerics.verdict.elements import standard_errors
+from ppmle.reader.densities import trace
+from ppmle.reader.rows import moments
+from ppmle.reader.rows.distribution import Scope, TracedRows, known_with
+from ppmle.reader.spec import Variable
+from ppmle.reader.targets import peel
 
 if TYPE_CHECKING:
     from ppmle.inference.fits.result import Fit
@@ -92,7 +92,7 @@ def predict(
     spent = (np.minimum(mean - low, high - mean) < 1e-7) & (fitted.solution.causes != OK).any()
     errors[spent] = np.nan
     with np.errstate(all="ignore"):
-        band = Chart.at(mean[None], low[None], high[None]).move((sides * errors)[None])[0]
+        band = LogTransform.at(mean[None], low[None], high[None]).move((sides * errors)[None])[0]
     work = marginal.size * (1 if marginal.has_cdf else 1000)
     points, weights = _draws(fitted, at, root, work, rng, kind in ("hessian", "expected"))
     limits = np.where(
@@ -113,16 +113,18 @@ def _draws(
     count = int(np.clip(_WORK / max(work, problem.likelihood.cost / 1000), _FEWEST, _MOST))
     if not fitted.objective.spec.latents:
         edges, ranges = support_edges(fitted), (own.lower, own.upper)
-        return plausible_points(problem, fitted.solution, root, edges, ranges, count, rng, reweigh)
+        return importance_draws(problem, fitted.solution, root, edges, ranges, count, rng, reweigh)
     endless = np.full((1, at.size - own.size), np.inf)
-    chart = Chart.at(at, np.c_[problem.lower, -endless], np.c_[problem.upper, endless])
+    log_transform = LogTransform.at(
+        at, np.c_[problem.lower, -endless], np.c_[problem.upper, endless]
+    )
     half = rng.standard_normal((max(count, _MOST // 4) // 2, root.shape[1])) @ root.T
-    points = chart.move(np.vstack([half, -half])[None])[0]
+    points = log_transform.move(np.vstack([half, -half])[None])[0]
     return points, np.full(len(points), 1 / len(points))
 
 
 def _averaged_quantiles(
-    marginal: Marginal, at: Array, points: Array, weights: Array, p: Array
+    marginal: TracedRows, at: Array, points: Array, weights: Array, p: Array
 ) -> Array:
     """Return quantiles (m, R) of the distribution averaged over the points."""
     pieces = np.array_split(np.arange(len(points)), -(-len(points) * marginal.size // _WORK))

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, ndtri_exp
 
+from ppmle.core.likelihood import Array, Problem
 from ppmle.errors import InputError
-from ppmle.graph.marginals import Marginal
-from ppmle.graph.targets import Target
 from ppmle.inference.analysis.intervals import check_method, profile_intervals
 from ppmle.inference.analysis.profiler import Profiler
 from ppmle.inference.fits.selection import check_level, read_numbers
 from ppmle.inference.predictions.new_rows import marginal_at, row_index, screen
-from ppmle.numerics.elements import standard_errors
-from ppmle.numerics.likelihood import Array, Problem
+from ppmle.numerics.verdict.elements import standard_errors
+from ppmle.reader.rows.distribution import TracedRows
+from ppmle.reader.targets import Target
 
 if TYPE_CHECKING:
     from ppmle.inference.fits.result import Fit
@@ -31,14 +31,14 @@ class _Quantiles:
     ``scale`` holds about a standard error for each coordinate.
     """
 
-    marginal: Marginal
+    marginal: TracedRows
     problem: Problem
     scale: Array
     p: Array
     guess: Array
     rows: slice
 
-    def value(self, u: Array, sets: Array) -> Array:
+    def value(self, u: Array, data_index: Array) -> Array:
         return self.marginal.quantile(u, self.p, self.guess)[..., self.rows].reshape(len(u), -1)
 
     @np.errstate(all="ignore")
@@ -64,7 +64,7 @@ class _Quantiles:
         return np.where(np.isfinite(behind), both, ahead)
 
     @np.errstate(all="ignore")
-    def slopes(self, u: Array, sets: Array, basis: Array) -> Array:
+    def slopes(self, u: Array, data_index: Array, basis: Array) -> Array:
         y, z = self.marginal.quantile(u, self.p, self.guess), ndtri(self.p)
         rate = np.exp(self.marginal.log_density(u, y) + z**2 / 2) * np.sqrt(2 * np.pi)
         slopes = -self.score_slopes(u, y, basis) / rate[:, None]
@@ -116,12 +116,12 @@ def quantile(
         )
         index = pd.MultiIndex.from_frame(index.to_frame().merge(rows.to_frame(), how="cross"))
     values, errors = found.ravel(), np.full(found.size, np.nan)
-    if not marginal.whole:
-        errors = standard_errors(every.slopes(u, problem.sets, root)[0])
+    if not marginal.integer:
+        errors = standard_errors(every.slopes(u, problem.data_index, root)[0])
     known, errors = screen(
-        fitted, u[0], lambda x: every.value(x[None], problem.sets)[0], values, errors
+        fitted, u[0], lambda x: every.value(x[None], problem.data_index)[0], values, errors
     )
-    if marginal.whole:
+    if marginal.integer:
         limits = np.array([_count_limit(every, u, root, side * z) for side in (1, -1)])
     elif method == "wald":
         limits = values + np.outer([-z, z], errors)

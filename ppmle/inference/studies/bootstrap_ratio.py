@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ppmle.core.status import FAILED
 from ppmle.errors import InferenceError
-from ppmle.graph.resizing import drawable
 from ppmle.inference.analysis import nulls
 from ppmle.inference.fits.result import Fit
 from ppmle.inference.studies.bootstrapping import fitted_source, read_seed, refitting_job
@@ -13,7 +13,7 @@ from ppmle.inference.studies.estimator import Estimator
 from ppmle.inference.studies.running import MEMORY, Resources, check_room, open_checkpoint, run
 from ppmle.inference.studies.sources import Drawn
 from ppmle.numerics.monte_carlo import share
-from ppmle.numerics.status import FAILED
+from ppmle.reader.drawing.resizing import drawable
 from ppmle.report.hypothesis_record import HypothesisTest
 
 _TIED = 1e-6

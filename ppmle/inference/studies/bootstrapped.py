@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ppmle.core.layout import Layout
+from ppmle.core.likelihood import Array
+from ppmle.core.status import BOUNDARY, NO_MAXIMUM, OK, Status
 from ppmle.errors import InferenceError, InputError
 from ppmle.inference.fits.selection import Names, check_level, read_names
 from ppmle.numerics import bootstrap as limits
 from ppmle.numerics import monte_carlo as mc
-from ppmle.numerics.likelihood import Array
-from ppmle.numerics.status import BOUNDARY, NO_MAXIMUM, OK, Status
 from ppmle.report import page
 from ppmle.report.draws import container
-from ppmle.report.layout import Layout
 from ppmle.report.numbers import plain
 
 if TYPE_CHECKING:

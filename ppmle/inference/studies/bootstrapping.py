@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppmle.core.likelihood import Array
+from ppmle.core.status import BOUNDARY
 from ppmle.errors import InferenceError, InputError
-from ppmle.graph.resizing import drawable, sample_size
 from ppmle.inference.fits.fitted import Fitted
 from ppmle.inference.fits.selection import check_count
 from ppmle.inference.studies import resampling
@@ -17,9 +18,8 @@ from ppmle.inference.studies.replicating import Columns, Job
 from ppmle.inference.studies.running import MEMORY, Resources, check_room, open_checkpoint, run
 from ppmle.inference.studies.sources import Drawn, Resampled, Source
 from ppmle.numerics.bootstrap import acceleration
-from ppmle.numerics.elements import reported_point
-from ppmle.numerics.likelihood import Array
-from ppmle.numerics.status import BOUNDARY
+from ppmle.numerics.verdict.elements import reported_point
+from ppmle.reader.drawing.resizing import drawable, sample_size
 
 if TYPE_CHECKING:
     from ppmle.inference.fits.result import Fit
@@ -119,7 +119,7 @@ def _acceleration(fitted: Fitted, job: Job, columns: Columns) -> Array:
     effect = (root * fitted.free[:, None]) @ (slopes @ root).T
     if isinstance(job.source, Resampled):
         objective = job.estimator.objective
-        rows = objective.likelihood.scores(fitted.solution.u, fitted.problem.sets)[0]
+        rows = objective.likelihood.scores(fitted.solution.u, fitted.problem.data_index)[0]
         scores, counts = resampling.unit_scores(job.source, rows, objective.units)
         return np.nan_to_num(acceleration(np.where(fitted.free, scores, 0.0) @ effect, counts))
     # The skewness of one whole data set's score, which the replicates are a sample of.
@@ -131,9 +131,9 @@ def _acceleration(fitted: Fitted, job: Job, columns: Columns) -> Array:
 def _on_support(fitted: Fitted) -> Array:
     """Mark the coordinates that an edge of the data's support stops."""
     objective, solution = fitted.objective, fitted.solution
-    sides = solution.direction[0] * (solution.causes[0] == BOUNDARY) * ~objective.whole
+    sides = solution.direction[0] * (solution.causes[0] == BOUNDARY) * ~objective.integer
     edges = [side != 0 and objective.edge(j, side) == "support" for j, side in enumerate(sides)]
-    return solution.walled[0] | np.array(edges, bool)
+    return solution.constrained[0] | np.array(edges, bool)
 
 
 def _result(

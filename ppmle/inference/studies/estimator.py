@@ -6,20 +6,20 @@ from functools import cached_property
 
 import numpy as np
 
+from ppmle.algebra.evaluation import Expressions
 from ppmle.algebra.node import Node
-from ppmle.graph.building import build_objective
-from ppmle.graph.evaluation import Expressions
-from ppmle.graph.objective import Objective
-from ppmle.graph.spec import Spec, Variable
-from ppmle.graph.targets import element
-from ppmle.graph.terms import data_symbol, weight_symbol
+from ppmle.core.layout import Layout
+from ppmle.core.likelihood import Array, Likelihood, Problem, Quantities
 from ppmle.inference.studies.sources import Recipe
-from ppmle.numerics.enumeration import combinations, enumerate_maximum
-from ppmle.numerics.likelihood import Array, Likelihood, Problem, Quantities
-from ppmle.numerics.refitting import Streams, Terrain, refit
-from ppmle.numerics.search import Search
-from ppmle.numerics.verdict import Solution, solve
-from ppmle.report.layout import Layout
+from ppmle.numerics.search.enumeration import combinations, enumerate_maximum
+from ppmle.numerics.search.multistart import SearchResult
+from ppmle.numerics.search.refitting import MultistartPlan, Streams, refit
+from ppmle.numerics.verdict.judge import Solution, solve
+from ppmle.reader.building import build_objective
+from ppmle.reader.objective import Objective
+from ppmle.reader.spec import Spec, Variable
+from ppmle.reader.targets import element
+from ppmle.reader.terms import data_symbol, weight_symbol
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Estimator(Recipe):
     def variables(self) -> tuple[Variable, ...]:
         """The parameters, and then the Deterministics that are functions of them alone."""
         objective, own = self.objective, self.objective.u.symbols
-        derived = [v for v in objective.tabled if v in self.spec.deterministics]
+        derived = [v for v in objective.reported if v in self.spec.deterministics]
         return (
             *self.spec.parameters,
             *(v for v in derived if objective.expression(v).symbols == own),
@@ -55,8 +55,8 @@ class Estimator(Recipe):
         return self.objective.quantities(self.variables)
 
     @cached_property
-    def hints(self) -> Array:
-        return self.objective.hints()
+    def start_scales(self) -> Array:
+        return self.objective.start_scales()
 
     @cached_property
     def enumerated(self) -> Array:
@@ -109,26 +109,28 @@ class Estimator(Recipe):
         return self.objective.bind({symbol(o): data[o.name] for o in self.spec.observed})
 
     def solve(
-        self, problem: Problem, first: Array, terrain: Terrain, streams: Streams
+        self, problem: Problem, first: Array, multistart: MultistartPlan, streams: Streams
     ) -> tuple[Problem, Solution, Array]:
         """Return the problem with any enumerated coordinates held, and what ``refit`` does."""
         if not self.enumerated.any():
-            return problem, *refit(problem, first, terrain, self.hints, streams)
-        solution = solve(problem.hold(self.enumerated, first), first, 0)
+            return problem, *refit(problem, first, multistart, self.start_scales, streams)
+        solution = solve(problem.fix(self.enumerated, first), first, 0)
         for k in np.flatnonzero(np.isfinite(solution.value)):
-            solution[[k]] = self._enumerate(problem[[k]], first[k], terrain, streams(k)).best
-        return problem.hold(self.enumerated, solution.u), solution, np.zeros(len(first), bool)
+            solution[[k]] = self._enumerate(problem[[k]], first[k], multistart, streams(k)).best
+        return problem.fix(self.enumerated, solution.u), solution, np.zeros(len(first), bool)
 
     def _enumerate(
-        self, problem: Problem, first: Array, terrain: Terrain, rng: np.random.Generator
-    ) -> Search:
+        self, problem: Problem, first: Array, multistart: MultistartPlan, rng: np.random.Generator
+    ) -> SearchResult:
         objective = self.objective
-        grids = objective.grids(problem.likelihood, problem.sets[0])
-        grids = {j: problem.lower[0, [j]] if problem.held[0, j] else x for j, x in grids.items()}
+        grids = objective.grids(problem.likelihood, problem.data_index[0])
+        grids = {j: problem.lower[0, [j]] if problem.fixed[0, j] else x for j, x in grids.items()}
         columns = list(grids)
         values = combinations(problem, grids, ", ".join(objective.name_of(j).name for j in grids))
 
-        def local(held: Problem, u: Array) -> Search:
-            return Search(held, refit(held, u[None], terrain, self.hints, lambda _: rng)[0])
+        def local(held: Problem, u: Array) -> SearchResult:
+            return SearchResult(
+                held, refit(held, u[None], multistart, self.start_scales, lambda _: rng)[0]
+            )
 
-        return enumerate_maximum(problem, columns, values, objective.whole[columns], first, local)
+        return enumerate_maximum(problem, columns, values, objective.integer[columns], first, local)

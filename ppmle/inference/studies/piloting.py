@@ -4,19 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ppmle.core.likelihood import Array, Likelihood, Problem
+from ppmle.core.status import BOUNDARY
 from ppmle.errors import InputError
 from ppmle.inference.fits.selection import check_count
 from ppmle.inference.studies.estimator import Estimator
 from ppmle.inference.studies.sources import Key, Source, data_sets, stream
-from ppmle.numerics.elements import standard_errors
-from ppmle.numerics.likelihood import Array, Likelihood, Problem
-from ppmle.numerics.maximise import maximise
+from ppmle.numerics.optimise.maximise import maximise
 from ppmle.numerics.pooling import Pooled
-from ppmle.numerics.refitting import Terrain, first_points, survey
 from ppmle.numerics.relabelling import Relabelling, exchanges, matches, symmetries
+from ppmle.numerics.search.refitting import MultistartPlan, first_points, plan_starts
 from ppmle.numerics.spectrum import diagonal
-from ppmle.numerics.status import BOUNDARY
-from ppmle.numerics.verdict import judge, solve
+from ppmle.numerics.verdict.elements import standard_errors
+from ppmle.numerics.verdict.judge import judge, solve
 
 # The last part of a key says what its random numbers are for.
 DATA, STARTS, PILOT, PILOT_STARTS = range(4)
@@ -62,12 +62,12 @@ class Pilot:
     carry: Array
     information: Array
     outer: Array
-    sets: int
+    data_index: int
     edges: Array
     regular: Array
     scale: Array
     varies: Array
-    terrain: Terrain
+    multistart: MultistartPlan
     group: tuple[Relabelling, ...]
     cost: float
     height: float
@@ -99,7 +99,7 @@ def find_limit(estimator: Estimator, source: Source, key: Key, guess: Array) -> 
         return None
     problem = Problem.of(Pooled(_sample(estimator, source, key, _MORE_VALUES)))
     rng = stream((*key, PILOT_STARTS))
-    found = solve(problem, first_points(problem, guess, estimator.hints, lambda _: rng))
+    found = solve(problem, first_points(problem, guess, estimator.start_scales, lambda _: rng))
     return found.u[0] if found.status[0] <= BOUNDARY else None
 
 
@@ -120,14 +120,17 @@ def pilot(
     start = np.where(np.isnan(limit), centre, limit)
     everything, count = Problem.of(likelihood), estimator.parameters.size
     at = np.tile(start, (len(everything), 1))
-    heights, (scores, hessians) = everything.value(at), likelihood.derivatives(at, everything.sets)
+    heights, (scores, hessians) = (
+        everything.value(at),
+        likelihood.derivatives(at, everything.data_index),
+    )
     usable = np.isfinite(heights)
 
     def streams(k: int) -> np.random.Generator:
         return stream((*key, PILOT_STARTS, int(k)))
 
-    problem = everything[:_SURVEYED].hold(estimator.enumerated, at[:_SURVEYED])
-    first = first_points(problem, start, estimator.hints, streams)
+    problem = everything[:_SURVEYED].fix(estimator.enumerated, at[:_SURVEYED])
+    first = first_points(problem, start, estimator.start_scales, streams)
     if not np.isfinite(problem.value(first)).any():
         raise InputError(
             "The data that are drawn have no likelihood in the model that is fitted: they lie "
@@ -135,11 +138,11 @@ def pilot(
         )
     top = maximise(problem, first)
     found = judge(problem, top)
-    if starts == 1 or problem.held.all():
-        terrain = Terrain(True, 0, np.zeros((0, 2, size)), first[:1])
+    if starts == 1 or problem.fixed.all():
+        multistart = MultistartPlan(True, 0, np.zeros((0, 2, size)), first[:1])
     else:
-        terrain = survey(problem, first, top, estimator.hints, streams)
-        terrain = replace(terrain, starts=terrain.starts if starts is None else starts - 1)
+        multistart = plan_starts(problem, first, top, estimator.start_scales, streams)
+        multistart = replace(multistart, starts=multistart.starts if starts is None else starts - 1)
 
     both = np.stack([centre, limit])
     slopes, limit_slopes = estimator.quantities.slopes(both, np.zeros(2, int), np.eye(size))
@@ -148,7 +151,7 @@ def pilot(
     edges |= np.array([found.direction == side for side in (-1, 1)]).any(1) & (len(at) == 1)
     coordinates = estimator.objective.coordinates
     inside = (coordinates.lower < start) & (start < coordinates.upper)
-    errors = standard_errors(estimator.quantities.slopes(found.u, problem.sets, found.root))
+    errors = standard_errors(estimator.quantities.slopes(found.u, problem.data_index, found.root))
     misses = np.abs(estimator.values(found.u) - estimator.values(centre[None]))
     scale = np.median(np.where(errors > 0, errors, np.nan_to_num(misses)), axis=0)
     nudged = first * (1 - np.linspace(0.01, 0.02, size)) + 1e-3
@@ -162,21 +165,23 @@ def pilot(
         carry=np.linalg.pinv(np.nan_to_num(slopes[:count])),
         information=-hessians[usable].sum(0) / usable.sum(),
         outer=scores[usable].T @ scores[usable] / usable.sum(),
-        sets=int(usable.sum()),
+        data_index=int(usable.sum()),
         edges=edges,
-        regular=inside & ~(edges.any(0) | found.walled.any(0) | estimator.enumerated),
+        regular=inside & ~(edges.any(0) | found.constrained.any(0) | estimator.enumerated),
         scale=np.where(scale > 0, scale, 1.0),
         varies=(estimator.direct >= 0) | ~np.isclose(near, far, 1e-14, 0),
-        terrain=terrain,
-        group=() if terrain.concave else _group(estimator, problem[[0]], terrain),
+        multistart=multistart,
+        group=() if multistart.concave else _group(estimator, problem[[0]], multistart),
         cost=likelihood.cost,
         height=float(heights[0]),
         probe=np.concatenate([x.ravel() for x in probe]),
     )
 
 
-def _group(estimator: Estimator, problem: Problem, terrain: Terrain) -> tuple[Relabelling, ...]:
-    count, size = estimator.parameters.size, terrain.points.shape[1]
+def _group(
+    estimator: Estimator, problem: Problem, multistart: MultistartPlan
+) -> tuple[Relabelling, ...]:
+    count, size = estimator.parameters.size, multistart.points.shape[1]
 
     def height(x: Array) -> Array:
         u = estimator.locate(x)
@@ -184,9 +189,9 @@ def _group(estimator: Estimator, problem: Problem, terrain: Terrain) -> tuple[Re
         allowed &= np.isclose(estimator.values(u)[:, :count], x).all(-1)
         return np.where(allowed, problem.value(u[None])[0], np.nan)
 
-    ties = estimator.values(terrain.ties.reshape(-1, size))[:, :count].reshape(-1, 2, count)
+    ties = estimator.values(multistart.ties.reshape(-1, size))[:, :count].reshape(-1, 2, count)
     suggested = [*exchanges(list(estimator.parameters.shapes.values())), *matches(ties)]
-    return symmetries(suggested, estimator.values(terrain.points)[:, :count], height)
+    return symmetries(suggested, estimator.values(multistart.points)[:, :count], height)
 
 
 @np.errstate(all="ignore")
@@ -198,10 +203,10 @@ def score_curves(estimator: Estimator, source: Source, key: Key, trial: Pilot) -
     """
     count = estimator.parameters.size
     result = np.full((1 + _CURVES, _CURVE_POINTS, count), np.nan)
-    sets = int(np.clip(2e6 / max(source.size, trial.cost), 1, _CURVES))
-    sets = sets if estimator.objective.replaceable else 1
+    data_index = int(np.clip(2e6 / max(source.size, trial.cost), 1, _CURVES))
+    data_index = data_index if estimator.objective.replaceable else 1
     problem = Problem.of(
-        estimator.likelihood(source.field, data_sets(source, (*key, DATA), 0, sets))
+        estimator.likelihood(source.field, data_sets(source, (*key, DATA), 0, data_index))
     )
     lower, upper = estimator.objective.coordinates.lower, estimator.objective.coordinates.upper
     own = 1 / np.sqrt(diagonal(trial.carry.T @ np.nan_to_num(trial.information) @ trial.carry))
@@ -215,9 +220,9 @@ def score_curves(estimator: Estimator, source: Source, key: Key, trial: Pilot) -
         low = max(0.6 * room.min(0).max(initial=-np.inf), -_CURVE_REACH * unit)
         high = min(0.6 * room.max(0).min(initial=np.inf), _CURVE_REACH * unit)
         points = trial.centre + np.linspace(low, high, _CURVE_POINTS)[:, None] * line
-        u, owners = np.tile(points, (sets, 1)), np.repeat(problem.sets, _CURVE_POINTS)
+        u, owners = np.tile(points, (data_index, 1)), np.repeat(problem.data_index, _CURVE_POINTS)
         slope = np.where(line != 0, problem.likelihood.gradient(u, owners), 0.0) @ line
         slope[~np.isfinite(problem.likelihood.value(u, owners))] = np.nan
         result[0, :, j] = estimator.values(points)[:, j]
-        result[1 : 1 + sets, :, j] = slope.reshape(sets, -1)
+        result[1 : 1 + data_index, :, j] = slope.reshape(data_index, -1)
     return result

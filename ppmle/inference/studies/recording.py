@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ppmle.core.layout import Layout
+from ppmle.core.likelihood import Array
 from ppmle.errors import InputError
 from ppmle.inference.studies.estimator import Estimator
 from ppmle.inference.studies.piloting import score_curves
 from ppmle.inference.studies.replicating import Columns, Job
-from ppmle.numerics.elements import standard_errors
-from ppmle.numerics.likelihood import Array
 from ppmle.numerics.spectrum import decompose
-from ppmle.report.layout import Layout
-from ppmle.report.study_record import AXES, CELL, StudyRecord
+from ppmle.numerics.verdict.elements import standard_errors
+from ppmle.records.study import AXES, CELL, StudyRecord
 
 
 def shared_layout(estimators: Sequence[Estimator]) -> Layout:
@@ -38,15 +38,15 @@ def _limit_sd(job: Job, columns: Columns, misspecified: bool) -> Array:
     no such limit for an element on an edge, or where A is singular.
     """
     pilot, estimator = job.pilot, job.estimator
-    free, kinked = pilot.regular, estimator.objective.likelihood.kinked.any()
+    free, nonsmooth = pilot.regular, estimator.objective.likelihood.nonsmooth.any()
     nothing = np.full(len(pilot.slopes), np.nan)
-    if not job.scored or (kinked and misspecified):
+    if not job.scored or (nonsmooth and misspecified):
         return nothing
     outer = pilot.outer
-    if kinked and len(columns["scores"]) > pilot.sets:
+    if nonsmooth and len(columns["scores"]) > pilot.data_index:
         scores = np.nan_to_num(columns["scores"]) @ pilot.slopes[: estimator.parameters.size]
         outer = scores.T @ scores / len(scores)
-    spectrum = decompose((outer if kinked else pilot.information)[None], free[None])
+    spectrum = decompose((outer if nonsmooth else pilot.information)[None], free[None])
     if not (spectrum.values > 1e-14).all():
         return nothing
     root = spectrum.root()[0]
@@ -73,7 +73,7 @@ def record(
             limit=estimator.values(pilot.limit[None])[0],
             limit_sd=_limit_sd(job, columns, settings["misspecified"]),
             regular=~(~pilot.regular @ (pilot.carry != 0)),
-            starts=np.array(1 + pilot.terrain.starts),
+            starts=np.array(1 + pilot.multistart.starts),
             relabellings=np.array(len(pilot.group)),
         )
         if job.scored:

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from ppmle.core.likelihood import Array, Problem
+from ppmle.core.status import FAILED, OK
 from ppmle.inference.analysis.covariances import covariance_roots
 from ppmle.inference.studies.estimator import Estimator
 from ppmle.inference.studies.piloting import DATA, STARTS, Pilot
 from ppmle.inference.studies.restricting import Maxima
 from ppmle.inference.studies.sources import Key, Recipe, Source, block_size, data_sets, stream
-from ppmle.numerics.elements import element_status, reported_point, standard_errors
-from ppmle.numerics.likelihood import Array, Problem
-from ppmle.numerics.refitting import first_points
 from ppmle.numerics.relabelling import align
-from ppmle.numerics.status import FAILED, OK
-from ppmle.numerics.verdict import Solution, solve
+from ppmle.numerics.search.refitting import first_points
+from ppmle.numerics.verdict.elements import element_status, reported_point, standard_errors
+from ppmle.numerics.verdict.judge import Solution, solve
 
 Columns = dict[str, Array]  # each with a row for each replicate
 
@@ -55,9 +55,9 @@ class Job(Recipe):
     def bytes_each(self) -> int:
         """Roughly, the memory that one replicate needs while it is fitted."""
         size, likelihood = len(self.pilot.centre), self.estimator.objective.likelihood
-        by_row = bool({*self.kinds} - {"hessian"}) or bool(likelihood.kinked.any())
-        searches = (1 + self.pilot.terrain.starts) * (16 * size**2 + 150 * size)
-        scores = 4 * likelihood.rows * size * by_row * (1 + self.pilot.terrain.starts)
+        by_row = bool({*self.kinds} - {"hessian"}) or bool(likelihood.nonsmooth.any())
+        searches = (1 + self.pilot.multistart.starts) * (16 * size**2 + 150 * size)
+        scores = 4 * likelihood.rows * size * by_row * (1 + self.pilot.multistart.starts)
         return 8 * (5 * self.source.size + searches + scores + 4 * len(self.truth) * size)
 
     def chunk_size(self, memory: int) -> int:
@@ -66,8 +66,8 @@ class Job(Recipe):
         if not estimator.objective.replaceable:
             return 1
         likelihood = estimator.objective.likelihood
-        effort = 1 + 10 * pilot.terrain.starts + 300 * estimator.enumerated.any()
-        effort *= 10 if likelihood.walls is not None or likelihood.kinked.any() else 1
+        effort = 1 + 10 * pilot.multistart.starts + 300 * estimator.enumerated.any()
+        effort *= 10 if likelihood.barrier is not None or likelihood.nonsmooth.any() else 1
         work = (pilot.cost + 2000) * (20 + 5 * len(pilot.centre)) * effort
         count = min(min(memory, _CHUNK_BYTES) // self.bytes_each, max(_CHUNK_WORK // work, 64))
         count, block = int(np.clip(count, 1, _CHUNK_SETS)), block_size(self.source)
@@ -85,8 +85,8 @@ class Job(Recipe):
             return stream((*self.key, STARTS, start + int(k)))
 
         whole = Problem.of(estimator.likelihood(self.source.field, self.data(start, stop)))
-        first = first_points(whole, pilot.start, estimator.hints, streams)
-        problem, solution, moved = estimator.solve(whole, first, pilot.terrain, streams)
+        first = first_points(whole, pilot.start, estimator.start_scales, streams)
+        problem, solution, moved = estimator.solve(whole, first, pilot.multistart, streams)
         if pilot.group:
             self.relabel(problem, solution)
         columns = {
@@ -138,7 +138,7 @@ class Job(Recipe):
                 self.groups if kind == "cluster" else None,
                 seed,
             )
-            errors = standard_errors(quantities.slopes(solution.u, problem.sets, roots))
+            errors = standard_errors(quantities.slopes(solution.u, problem.data_index, roots))
             usable = (codes == OK) & (errors > 0) & np.isfinite(roots).all((1, 2))[:, None]
             columns[f"se_{kind}"] = np.where(usable, errors, np.nan)
         return columns
@@ -147,12 +147,12 @@ class Job(Recipe):
         """Return the score at the truth, and the diagonal of the observed information there."""
         pilot, likelihood = self.pilot, problem.likelihood
         at, moves = np.tile(pilot.centre, (len(problem), 1)), pilot.carry != 0
-        gradient, hessian = likelihood.derivatives(at, problem.sets)
+        gradient, hessian = likelihood.derivatives(at, problem.data_index)
         lost = ~np.isfinite(problem.value(at))[:, None] | (~np.isfinite(gradient) @ moves)
         lost |= self.estimator.enumerated @ moves
         scores = np.nan_to_num(gradient, posinf=0, neginf=0) @ pilot.carry
         information = -((np.nan_to_num(hessian) @ pilot.carry) * pilot.carry).sum(1)
         return {
             "scores": np.where(lost, np.nan, scores),
-            "information": np.where(lost | (likelihood.kinked @ moves), np.nan, information),
+            "information": np.where(lost | (likelihood.nonsmooth @ moves), np.nan, information),
         }

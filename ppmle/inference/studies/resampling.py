@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError
-from ppmle.graph.objective import Objective
-from ppmle.graph.observations import per_term, term_shape
-from ppmle.graph.spec import Observed, Spec
 from ppmle.inference.analysis.covariances import clusters
 from ppmle.inference.studies.sources import Resampled, Stratum
-from ppmle.numerics.likelihood import Array
+from ppmle.reader.objective import Objective
+from ppmle.reader.observations import per_term, term_shape
+from ppmle.reader.spec import Observed, Spec
 
 
 def with_unit_weights(spec: Spec) -> Spec:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
+from ppmle.core.likelihood import Array, Problem
+from ppmle.core.status import BOUNDARY, FAILED, OK
 from ppmle.inference.studies.estimator import Estimator
 from ppmle.inference.studies.piloting import Pilot
-from ppmle.numerics.likelihood import Array, Problem
-from ppmle.numerics.maximise import maximise
-from ppmle.numerics.refitting import Streams
-from ppmle.numerics.status import BOUNDARY, FAILED, OK
-from ppmle.numerics.tethers import Gauge, constrained
-from ppmle.numerics.verdict import Solution
+from ppmle.numerics.optimise.equalities import Equalities, maximise_constrained
+from ppmle.numerics.optimise.maximise import maximise
+from ppmle.numerics.search.refitting import Streams
+from ppmle.numerics.verdict.judge import Solution
 
 # By default a study spends this many fits on coverage, over no fewer and no more replicates than
 # these. Holding a function of several coordinates takes several fits.
@@ -58,7 +58,7 @@ class Maxima:
 
     def _on_support(self) -> Array:
         """Mark the elements (B, m) that an edge of the data's support decides."""
-        stopped = self.top.walled | np.where(self.top.direction < 0, *self.pilot.edges)
+        stopped = self.top.constrained | np.where(self.top.direction < 0, *self.pilot.edges)
         stopped &= (self.top.causes == BOUNDARY) & ~self.estimator.enumerated
         return (stopped @ (self.pilot.slopes != 0).T) & (self.codes == BOUNDARY)
 
@@ -66,7 +66,7 @@ class Maxima:
         top, centre = self.top, self.pilot.start.copy()
         held, centre[columns] = np.isin(np.arange(len(centre)), columns), values
         allowed = ((self.problem.lower <= centre) & (centre <= self.problem.upper))[:, held].all(-1)
-        problem = self.problem.hold(held, centre)
+        problem = self.problem.fix(held, centre)
         # The normal approximation predicts how the other coordinates follow.
         root = np.nan_to_num(top.root)
         pull = np.linalg.pinv(root[:, held]) @ (centre - top.u)[:, held, None]
@@ -74,28 +74,30 @@ class Maxima:
         starts = np.clip(starts, problem.lower[:, None], problem.upper[:, None])
         first = starts[np.arange(len(starts)), problem.value(starts).argmax(1)]
         if (self.estimator.enumerated & ~held).any():
-            found = self.estimator.solve(problem, first, self.pilot.terrain, self.streams)[1].value
+            found = self.estimator.solve(problem, first, self.pilot.multistart, self.streams)[
+                1
+            ].value
         else:
             found = maximise(problem, first).value
         return np.where(allowed, found, -np.inf)
 
     def _tethered(self, elements: Array, values: Array) -> Array:
         """Hold functions of the coordinates; NaN for a maximum that lies against a wall."""
-        heights, members = np.full(len(self.problem), np.nan), ~self.top.walled.any(-1)
+        heights, members = np.full(len(self.problem), np.nan), ~self.top.constrained.any(-1)
         if members.any():
             problem, top = (
-                self.problem.hold(self.estimator.enumerated, self.top.u)[members],
+                self.problem.fix(self.estimator.enumerated, self.top.u)[members],
                 self.top[members],
             )
             metric = np.diag(1 / self.pilot.scale[elements])
-            gauge = Gauge(
+            equalities = Equalities(
                 *(np.repeat(x[None], len(problem), 0) for x in (elements, values, metric))
             )
             centre = np.clip(self.pilot.start, problem.lower, problem.upper)
             # A search cannot come back from far along a ridge, so that one starts from the truth.
             far = (top.status > OK) & np.isfinite(problem.value(centre))
             start = np.where(far[:, None], centre, top.u)
-            heights[members] = constrained(
-                problem, self.estimator.targets, gauge, gauge.centre, start
+            heights[members] = maximise_constrained(
+                problem, self.estimator.targets, equalities, equalities.centre, start
             )[1]
         return heights

@@ -15,12 +15,12 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from ppmle.errors import InputError, PpmleError
-from ppmle.graph.shipping import pack, unpack
 from ppmle.inference.fits.selection import check_count
 from ppmle.inference.studies.checkpoints import Checkpoint
 from ppmle.inference.studies.piloting import first_height
 from ppmle.inference.studies.progress_bar import counting
 from ppmle.inference.studies.replicating import Columns, Job
+from ppmle.reader.pickling import pack, unpack
 
 MEMORY = 2**29  # bytes, for all the chunks in flight in this process
 MOST_RESULT_BYTES = 2**32
@@ -132,7 +132,7 @@ def open_checkpoint(path: Any, jobs: Sequence[Job], settings: Mapping[str, Any])
     described = {
         "parameters": [job.estimator.layout.labels for job in jobs],
         "truth": [np.char.mod("%.9g", job.truth).tolist() for job in jobs],
-        "starts": [job.pilot.terrain.starts for job in jobs],
+        "starts": [job.pilot.multistart.starts for job in jobs],
         "profiled": [job.profiled for job in jobs],
         "groups": [_digest(job.groups) for job in jobs],
     }

@@ -10,11 +10,6 @@ import numpy as np
 import pymc as pm
 
 from ppmle.errors import InputError, PpmleWarning
-from ppmle.graph.drawing import lagged_covariate
-from ppmle.graph.guesses import first_guess
-from ppmle.graph.reading import read
-from ppmle.graph.resizing import drawable, resized, sample_size
-from ppmle.graph.spec import Spec
 from ppmle.inference.analysis.covariances import check_kind
 from ppmle.inference.fits.fitting import check_seed
 from ppmle.inference.fits.selection import check_count
@@ -26,6 +21,11 @@ from ppmle.inference.studies.running import MEMORY, Resources, check_room, open_
 from ppmle.inference.studies.sources import Drawn, Key
 from ppmle.inference.studies.study import Study
 from ppmle.inference.studies.truths import as_list, locate, read_null, read_truth
+from ppmle.reader.drawing.resizing import drawable, resized, sample_size
+from ppmle.reader.drawing.simulator import lagged_covariate
+from ppmle.reader.guesses import first_guess
+from ppmle.reader.reading import read
+from ppmle.reader.spec import Spec
 
 Design: TypeAlias = pm.Model | Callable[[int], pm.Model]
 

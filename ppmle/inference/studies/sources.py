@@ -12,8 +12,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from ppmle.errors import InputError
-from ppmle.graph.drawing import Simulator
-from ppmle.graph.spec import Spec
+from ppmle.reader.drawing.simulator import Simulator
+from ppmle.reader.spec import Spec
 
 Array = np.ndarray
 Key = tuple[int, ...]

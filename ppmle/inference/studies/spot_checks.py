@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ppmle.graph.building import build_objective
+from ppmle.core.status import BOUNDARY, OK, Status
 from ppmle.inference.fits.fitting import fit_objective
 from ppmle.inference.studies.replicating import Job
-from ppmle.numerics.status import BOUNDARY, OK, Status
+from ppmle.reader.building import build_objective
+from ppmle.records.study import Cell
 from ppmle.report import page
 from ppmle.report.numbers import plain
-from ppmle.report.study_record import Cell
 
 _SAME_HEIGHT, _SAME_LIMIT = 1e-5, 1e-2
 

@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ppmle.core.status import BOUNDARY, Status
 from ppmle.errors import InferenceError, InputError
 from ppmle.inference.files.saving import save
 from ppmle.inference.fits.selection import Names, check_count, check_level, read_names
 from ppmle.inference.studies.replicating import Job
 from ppmle.inference.studies.spot_checks import SpotCheck, refit_some
 from ppmle.inference.studies.truths import read_null
-from ppmle.numerics.status import BOUNDARY, Status
+from ppmle.records.study import StudyRecord
 from ppmle.report import page, study_tables, study_text
 from ppmle.report.draws import container
-from ppmle.report.study_record import StudyRecord
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

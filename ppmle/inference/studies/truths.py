@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ppmle.core.layout import Layout
 from ppmle.errors import InputError
-from ppmle.graph.coordinates import Coordinates
-from ppmle.graph.reading import read_values
-from ppmle.graph.spec import Spec
-from ppmle.graph.terms import constants
-from ppmle.report.layout import Layout
+from ppmle.reader.coordinates import Coordinates
+from ppmle.reader.reading import read_values
+from ppmle.reader.spec import Spec
+from ppmle.reader.terms import constants
 
 Point = dict[str, np.ndarray]
 

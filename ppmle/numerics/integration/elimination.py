@@ -13,8 +13,8 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
+from ppmle.core.likelihood import EPS, Array
 from ppmle.errors import ModelError
-from ppmle.numerics.likelihood import EPS, Array
 
 LARGEST_CORE = 5000
 _MOST_UPDATES = 30_000_000

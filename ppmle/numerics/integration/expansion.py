@@ -11,11 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
+from ppmle.core.likelihood import Array
 from ppmle.numerics.integration.elimination import Factor
 from ppmle.numerics.integration.joint import Joint
 from ppmle.numerics.integration.modes import Modes
 from ppmle.numerics.integration.rules import GaussHermite, Laplace
-from ppmle.numerics.likelihood import Array
 
 PIECE = 60_000  # the elements to aim for in one intermediate array
 
@@ -23,8 +23,10 @@ PIECE = 60_000  # the elements to aim for in one intermediate array
 class Expansion:
     """The nodes about the modes: ``points`` of them in each dimension."""
 
-    def __init__(self, joint: Joint, u: Array, sets: Array, modes: Modes, points: int) -> None:
-        self.joint, self.given, self.modes = joint, joint.at(u, sets), modes
+    def __init__(
+        self, joint: Joint, u: Array, data_index: Array, modes: Modes, points: int
+    ) -> None:
+        self.joint, self.given, self.modes = joint, joint.at(u, data_index), modes
         self.structure = joint.structure
         self.rule = (
             Laplace(self.structure, modes.matrix, self._factor)

@@ -9,8 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
+from ppmle.core.likelihood import Array
 from ppmle.numerics.integration.elimination import Elimination, adder
-from ppmle.numerics.likelihood import Array
 
 
 class Structure:
@@ -92,9 +92,9 @@ class Joint(Protocol):
 
     structure: Structure
     quadratic: bool
-    kinked: Array
+    nonsmooth: Array
     cost: float
     width: int
 
-    def at(self, u: Array, sets: Array) -> Conditional:
+    def at(self, u: Array, data_index: Array) -> Conditional:
         """Hold the parameters at ``u`` (B, p)."""

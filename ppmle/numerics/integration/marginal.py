@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ppmle.numerics.batches import Rows
+from ppmle.core.likelihood import EPS, Array, Likelihood
+from ppmle.numerics.batches import Batched
 from ppmle.numerics.integration.elimination import Factor
 from ppmle.numerics.integration.expansion import PIECE, Expansion
 from ppmle.numerics.integration.joint import Joint
 from ppmle.numerics.integration.modes import Modes, find_modes
-from ppmle.numerics.likelihood import EPS, Array, Likelihood
 
 # Two rules agree when they differ by this much for each group. The finer is then closer by far.
 AGREEMENT = 1e-6
@@ -21,7 +21,7 @@ _REMEMBERED = 4_000_000  # numbers; derivatives are mostly asked for where a val
 
 
 @dataclass
-class Integral(Rows):
+class Integral(Batched):
     """The log-integral, with the finest rule's ``points`` and its ``gap`` from the one before."""
 
     value: Array
@@ -29,7 +29,7 @@ class Integral(Rows):
     gap: Array
 
 
-class Marginal(Likelihood):
+class MarginalLikelihood(Likelihood):
     """The log-integral of ``joint``, plus the ``rest``: the terms with no latent, and the bounds.
 
     Parameters
@@ -41,8 +41,11 @@ class Marginal(Likelihood):
 
     def __init__(self, joint: Joint, rest: Likelihood, ladder: Sequence[int]) -> None:
         self.joint, self.rest, self.ladder = joint, rest, tuple(ladder)
-        self.lower, self.upper, self.walls = rest.lower, rest.upper, rest.walls
-        self.kinked, self.rows = rest.kinked | joint.kinked, rest.rows + joint.structure.groups
+        self.lower, self.upper, self.barrier = rest.lower, rest.upper, rest.barrier
+        self.nonsmooth, self.rows = (
+            rest.nonsmooth | joint.nonsmooth,
+            rest.rows + joint.structure.groups,
+        )
         structure = joint.structure
         self._dimensions = int(structure.dimensions.max())
         # The cost decides how widely to search, and a far point climbs the whole ladder.
@@ -53,9 +56,9 @@ class Marginal(Likelihood):
         self._width = max(joint.width, structure.plan.width)
         self._memory: OrderedDict[tuple[bytes, int], tuple[Modes, Integral, int]] = OrderedDict()
 
-    def laplace(self) -> "Marginal":
+    def laplace(self) -> "MarginalLikelihood":
         """Return the same likelihood by the Laplace approximation."""
-        return self if self.ladder == (1,) else Marginal(self.joint, self.rest, (1,))
+        return self if self.ladder == (1,) else MarginalLikelihood(self.joint, self.rest, (1,))
 
     def _pieces(self, members: Array, columns: int = 1, points: int = 1) -> list[Array]:
         shares = points**self._dimensions * self.joint.structure.groups / 50
@@ -63,13 +66,13 @@ class Marginal(Likelihood):
         return [members[first : first + size] for first in range(0, len(members), size)]
 
     @np.errstate(all="ignore")
-    def integrate(self, u: Array, sets: Array) -> tuple[Modes, Integral]:
+    def integrate(self, u: Array, data_index: Array) -> tuple[Modes, Integral]:
         """Return the modes and the integrals for a batch small enough to hold them."""
-        keys = [(point.tobytes(), int(member)) for point, member in zip(u, sets)]
+        keys = [(point.tobytes(), int(member)) for point, member in zip(u, data_index)]
         found = [self._memory.get(key) for key in keys]
         if new := [k for k, entry in enumerate(found) if entry is None]:
-            modes = find_modes(self.joint, u[new], sets[new])
-            integral = self._climb(u[new], sets[new], modes)
+            modes = find_modes(self.joint, u[new], data_index[new])
+            integral = self._climb(u[new], data_index[new], modes)
             for row, k in enumerate(new):
                 found[k] = self._memory[keys[k]] = modes, integral, row
             while len(self._memory) > 2 + _REMEMBERED / (100 + 4 * modes.matrix.shape[1]):
@@ -78,7 +81,7 @@ class Marginal(Likelihood):
                 return modes, integral
         return _gathered(found, 0), _gathered(found, 1)
 
-    def _climb(self, u: Array, sets: Array, modes: Modes) -> Integral:
+    def _climb(self, u: Array, data_index: Array, modes: Modes) -> Integral:
         """Refine until two rules agree. Rules that nearly do are blended, so nothing jumps."""
         groups = modes.laplace.copy()
         members = np.flatnonzero(np.isfinite(groups).all(-1))
@@ -88,7 +91,7 @@ class Marginal(Likelihood):
             before = groups[members]
             for some in self._pieces(members, points=points):
                 groups[some] = Expansion(
-                    self.joint, u[some], sets[some], modes[some], points
+                    self.joint, u[some], data_index[some], modes[some], points
                 ).values()
             result.points[members] = points
             share = np.full(len(members), float(points == self.ladder[-1]))
@@ -101,17 +104,17 @@ class Marginal(Likelihood):
             members = members[unsettled[members] > 0]
         return result
 
-    def value(self, u: Array, sets: Array) -> Array:
-        total = self.rest.value(u, sets)
+    def value(self, u: Array, data_index: Array) -> Array:
+        total = self.rest.value(u, data_index)
         for some in self._pieces(np.flatnonzero(np.isfinite(total))):
-            total[some] += self.integrate(u[some], sets[some])[1].value
+            total[some] += self.integrate(u[some], data_index[some])[1].value
         return np.where(np.isnan(total), -np.inf, total)
 
     @np.errstate(all="ignore")
     def _each(
         self,
         u: Array,
-        sets: Array,
+        data_index: Array,
         columns: int,
         shapes: Sequence[tuple[int, ...]],
         compute: Callable[[Expansion, Array], Sequence[Array]],
@@ -119,56 +122,58 @@ class Marginal(Likelihood):
         """Gather what ``compute(expansion, members)`` returns; NaN where there is no integral."""
         results = [np.full((len(u), *shape), np.nan) for shape in shapes]
         for piece in self._pieces(np.arange(len(u))) if all(r.size for r in results) else ():
-            modes, integral = self.integrate(u[piece], sets[piece])
+            modes, integral = self.integrate(u[piece], data_index[piece])
             points = np.where(np.isfinite(integral.value), integral.points, 0)
             for count in np.unique(points[points > 0]).tolist():
                 for rows in self._pieces(np.flatnonzero(points == count), columns, count):
                     some = piece[rows]
-                    expansion = Expansion(self.joint, u[some], sets[some], modes[rows], count)
+                    expansion = Expansion(self.joint, u[some], data_index[some], modes[rows], count)
                     for result, part in zip(results, compute(expansion, some)):
                         result[some] = part
         return results
 
-    def gradient(self, u: Array, sets: Array) -> Array:
-        own = self._each(u, sets, 1, [u.shape[1:]], lambda e, _: [e.gradient()])[0]
-        return own + self.rest.gradient(u, sets)
+    def gradient(self, u: Array, data_index: Array) -> Array:
+        own = self._each(u, data_index, 1, [u.shape[1:]], lambda e, _: [e.gradient()])[0]
+        return own + self.rest.gradient(u, data_index)
 
-    def derivatives(self, u: Array, sets: Array) -> tuple[Array, Array]:
+    def derivatives(self, u: Array, data_index: Array) -> tuple[Array, Array]:
         size = u.shape[1]
-        gradient, hessian = self.rest.derivatives(u, sets)
+        gradient, hessian = self.rest.derivatives(u, data_index)
         own = self._each(
             u,
-            sets,
+            data_index,
             size,
             [(size,), (size, size)],
             lambda e, _: [e.gradient(), e.curvature(np.eye(size)[None])],
         )
         return gradient + own[0], hessian + own[1]
 
-    def curvature(self, u: Array, sets: Array, basis: Array) -> Array:
+    def curvature(self, u: Array, data_index: Array, basis: Array) -> Array:
         size = basis.shape[-1]
-        own = self._each(u, sets, size, [(size, size)], lambda e, some: [e.curvature(basis[some])])
-        return own[0] + self.rest.curvature(u, sets, basis)
+        own = self._each(
+            u, data_index, size, [(size, size)], lambda e, some: [e.curvature(basis[some])]
+        )
+        return own[0] + self.rest.curvature(u, data_index, basis)
 
-    def scores(self, u: Array, sets: Array) -> Array:
+    def scores(self, u: Array, data_index: Array) -> Array:
         """Return the scores of the rest's rows, then those of the independent groups."""
         size = u.shape[1]
         shape = self.joint.structure.groups, size
-        own = self._each(u, sets, size, [shape], lambda e, _: [e.scores(np.eye(size)[None])])
-        return np.concatenate([self.rest.scores(u, sets), own[0]], 1)
+        own = self._each(u, data_index, size, [shape], lambda e, _: [e.scores(np.eye(size)[None])])
+        return np.concatenate([self.rest.scores(u, data_index), own[0]], 1)
 
-    def weights(self, sets: Array) -> Array:
-        rest = self.rest.weights(sets)
+    def weights(self, data_index: Array) -> Array:
+        rest = self.rest.weights(data_index)
         return np.hstack([rest, np.ones((len(rest), self.joint.structure.groups))])
 
     @np.errstate(all="ignore")
-    def noise(self, u: Array, sets: Array) -> Array:
-        total, structure = self.rest.noise(u, sets), self.joint.structure
+    def noise(self, u: Array, data_index: Array) -> Array:
+        total, structure = self.rest.noise(u, data_index), self.joint.structure
         for some in self._pieces(np.arange(len(u))):
-            modes, integral = self.integrate(u[some], sets[some])
+            modes, integral = self.integrate(u[some], data_index[some])
             # A pivot far below its diagonal entry is what a cancellation left.
             kept = Factor(structure.plan, modes.matrix).pivots / modes.matrix[:, : structure.size]
-            total[some] += self.joint.at(u[some], sets[some]).noise(modes.z)
+            total[some] += self.joint.at(u[some], data_index[some]).noise(modes.z)
             total[some] += EPS * (np.abs(integral.value) + (1 / kept).sum(-1))
         return total
 

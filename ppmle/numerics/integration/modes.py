@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppmle.numerics.batches import Rows
+from ppmle.core.likelihood import EPS, Array
+from ppmle.numerics.batches import Batched
 from ppmle.numerics.integration.elimination import Factor
 from ppmle.numerics.integration.joint import Joint
-from ppmle.numerics.likelihood import EPS, Array
 
 _ITERATIONS = 80
 # Decrements. Below the first a step is taken on trust. The log-determinant is of first order in the
@@ -21,7 +21,7 @@ _FAR, _SHORTEST = 100.0, 1e-30
 
 
 @dataclass
-class Modes(Rows):
+class Modes(Batched):
     """The modes z, with A there, and for each group f and the Laplace approximation.
 
     The last is -inf for a group whose maximum was not found.
@@ -34,7 +34,7 @@ class Modes(Rows):
 
 
 @dataclass
-class _Climb(Rows):
+class _Climb(Batched):
     z: Array
     values: Array
     slope: Array
@@ -45,9 +45,9 @@ class _Climb(Rows):
     logdet: Array
 
 
-def find_modes(joint: Joint, u: Array, sets: Array, shift: Array | float = 0.0) -> Modes:
+def find_modes(joint: Joint, u: Array, data_index: Array, shift: Array | float = 0.0) -> Modes:
     """Maximise f over z at each point, from the usual start plus ``shift``."""
-    structure, given = joint.structure, joint.at(u, sets)
+    structure, given = joint.structure, joint.at(u, data_index)
     z = given.start() + shift
     values, slope, matrix = given.local(z)
     if joint.quadratic:
@@ -57,15 +57,15 @@ def find_modes(joint: Joint, u: Array, sets: Array, shift: Array | float = 0.0) 
     else:
         blank = np.zeros_like(values)
         state = _Climb(z, values, slope, matrix, blank + 1, blank + np.inf, blank > 0, blank)
-        state = _climb(joint, u, sets, state, _ITERATIONS)
+        state = _climb(joint, u, data_index, state, _ITERATIONS)
         z, matrix, values = state.z, state.matrix, state.values
         logdet = np.where(state.done, state.logdet, np.nan)
     laplace = values + (structure.dimensions * np.log(2 * np.pi) - logdet) / 2
     return Modes(z, matrix, values, np.where(np.isfinite(laplace), laplace, -np.inf))
 
 
-def _climb(joint: Joint, u: Array, sets: Array, state: _Climb, iterations: int) -> _Climb:
-    structure, given = joint.structure, joint.at(u, sets)
+def _climb(joint: Joint, u: Array, data_index: Array, state: _Climb, iterations: int) -> _Climb:
+    structure, given = joint.structure, joint.at(u, data_index)
     group = structure.group
     for remaining in range(iterations, 0, -1):
         factor = Factor(structure.plan, state.matrix)
@@ -83,7 +83,7 @@ def _climb(joint: Joint, u: Array, sets: Array, state: _Climb, iterations: int) 
             rest = state[members]
             state.done = done
             if members.size:
-                state[members] = _climb(joint, u[members], sets[members], rest, remaining)
+                state[members] = _climb(joint, u[members], data_index[members], rest, remaining)
             break
         trial = state.z + step * state.share[:, group]
         values, slope, matrix = given.local(trial)

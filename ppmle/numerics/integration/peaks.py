@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from ppmle.numerics.integration.marginal import Marginal
+from ppmle.core.likelihood import Array
+from ppmle.numerics.integration.marginal import MarginalLikelihood
 from ppmle.numerics.integration.modes import find_modes
-from ppmle.numerics.likelihood import Array
 
 _SHIFTS = (1.5, 3.5)  # a non-centred coordinate has a spread of one before the data
 
 
 @np.errstate(all="ignore")
-def missed_mass(likelihood: Marginal, u: Array, sets: Array) -> Array:
+def missed_mass(likelihood: MarginalLikelihood, u: Array, data_index: Array) -> Array:
     """Return, for each group, what a peak beyond the outermost node would add to its log-integral.
 
     ``u`` (1, p) is one point. The mode is sought again from a few starts either side of the usual.
@@ -19,13 +19,13 @@ def missed_mass(likelihood: Marginal, u: Array, sets: Array) -> Array:
     missed = np.zeros(structure.groups)
     if joint.quadratic:
         return missed
-    modes, integral = likelihood.integrate(u, sets)
+    modes, integral = likelihood.integrate(u, data_index)
     reach = 0.1 + 1.5 * np.sqrt(integral.points[0] - 1)
     lines = [np.ones(structure.size)]
     if structure.dimensions.max() > 1:
         lines.append(np.where(structure.slot % 2, -1.0, 1.0))
     for shift in [sign * size * x for x in lines for size in _SHIFTS for sign in (-1, 1)]:
-        other = find_modes(joint, u, sets, shift)
+        other = find_modes(joint, u, data_index, shift)
         step = other.z - modes.z
         squares = (
             structure.copies * modes.matrix * step[:, structure.rows] * step[:, structure.columns]

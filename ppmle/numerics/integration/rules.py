@@ -11,9 +11,9 @@ from itertools import product
 import numpy as np
 from scipy.special import roots_hermitenorm
 
+from ppmle.core.likelihood import Array
 from ppmle.numerics.integration.elimination import Factor
 from ppmle.numerics.integration.joint import Structure
-from ppmle.numerics.likelihood import Array
 
 _IMAGINARY = 1e-40  # a complex step: the derivative comes with no subtraction, so to full precision
 # An integrand that needs many points has a long tail, which the plain rule's nodes reach only as

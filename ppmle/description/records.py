@@ -1,0 +1,124 @@
+"""What a description holds: parameters with supports, and data with their distributions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppmle.description.expressions import Expr
+
+
+@dataclass(frozen=True)
+class Named:
+    """A family by its name, with arguments in the order of PyTensor's random variable."""
+
+    family: str
+    args: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Censored:
+    """A value equal to a limit stands for any value at or beyond it."""
+
+    base: "Distribution"
+    lower: Expr | None
+    upper: Expr | None
+
+
+@dataclass(frozen=True)
+class Truncated:
+    """Only values between the limits, both included, can be seen."""
+
+    base: "Distribution"
+    lower: Expr | None
+    upper: Expr | None
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """The last axis of ``weights`` runs over the components.
+
+    A single component stands for them all: the last axis of its batch runs over them.
+    """
+
+    weights: Expr
+    components: tuple["Distribution", ...]
+
+
+@dataclass(frozen=True)
+class Hurdle:
+    """Zero, or with probability ``psi`` a draw from ``base``, which is never zero."""
+
+    base: "Distribution"
+    psi: Expr
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """A draw from ``base`` under ``exp`` or ``expit``, or ``add`` or ``mul`` by ``amount``."""
+
+    base: "Distribution"
+    op: str
+    amount: Expr | None = None
+
+
+@dataclass(frozen=True)
+class Autoregression:
+    """y[t] ~ Normal(constant + sum_i rho[i] y[t - 1 - i], sigma), after values from ``initial``."""
+
+    initial: "Distribution"
+    constant: Expr
+    rho: Expr
+    sigma: Expr
+
+
+@dataclass(frozen=True)
+class RandomWalk:
+    """A first value from ``initial``, then independent increments from ``step``."""
+
+    initial: "Distribution"
+    step: "Distribution"
+
+
+Distribution = (
+    Named | Censored | Truncated | Mixture | Hurdle | Mapped | Autoregression | RandomWalk
+)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A symbol and its support, whose ``kind`` and ``axes`` are those of ``spec.Support``.
+
+    One more kind, ``correlation``, is the Cholesky factor of a correlation matrix.
+    """
+
+    symbol: Expr
+    kind: str = "interval"
+    lower: Expr | None = None
+    upper: Expr | None = None
+    axes: int = 1
+
+
+@dataclass(frozen=True)
+class Addend:
+    """One addend of the objective: the sum of ``weights`` times the log-density of ``value``.
+
+    With no ``distribution``, ``value`` is the log-density itself, as the user wrote it.
+    """
+
+    name: str
+    value: Expr
+    distribution: Distribution | None
+    weights: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Description:
+    """A model's objective. The data are leaves of its expressions."""
+
+    parameters: tuple[Parameter, ...]
+    terms: tuple[Addend, ...]
+
+    @property
+    def transcribed(self) -> tuple[str, ...]:
+        """The terms whose formula comes from the model, so that a translation cannot check it."""
+        return tuple(term.name for term in self.terms if term.distribution is None)

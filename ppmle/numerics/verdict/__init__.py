@@ -1,0 +1,1 @@
+"""Judges where a local maximisation ended."""

@@ -1,0 +1,1 @@
+"""Builds the neutral description from PyMC's random variables."""

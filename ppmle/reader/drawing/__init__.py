@@ -1,0 +1,1 @@
+"""Draws data from a PyMC model."""

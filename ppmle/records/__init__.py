@@ -1,0 +1,1 @@
+"""Results as plain data: what the analyses produce, and what is printed and saved."""

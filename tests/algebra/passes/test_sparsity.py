@@ -1,0 +1,81 @@
+"""Patterns, stacked copies and sparse Hessians, against an expression's dense derivatives."""
+
+import numpy as np
+import pytest
+
+from ppmle.algebra import views
+from ppmle.algebra.arithmetic import apply, where
+from ppmle.algebra.derivatives import forward, gradient
+from ppmle.algebra.node import constant, symbol
+from ppmle.algebra.passes.hessians import sparse_hessian
+from ppmle.algebra.passes.sparsity import Sparsity, independent_groups
+from ppmle.algebra.passes.stacking import stack
+from ppmle.algebra.program import evaluate
+from ppmle.algebra.reductions import cumsum, logsumexp, matmul, total
+
+RNG = np.random.default_rng(0)
+Z, STEP = symbol("z", (48,)), symbol("step", (48,))
+GRID = views.reshape(Z, (16, 3))
+FIRST, SECOND = RNG.integers(30, size=200), RNG.integers(30, 48, size=200)
+SPARSE = RNG.normal(size=(20, 48)) * (RNG.random((20, 48)) < 0.06)
+LATER, EARLIER = views.subscript(Z, np.s_[1:]), views.subscript(Z, np.s_[:-1])
+
+
+def bend(x):
+    return apply("sin", x)
+
+
+EXPRESSIONS = {
+    "crossed": bend(views.take(Z, FIRST) + views.take(Z, SECOND)),
+    "blocks": logsumexp(matmul(GRID, constant(RNG.normal(size=(3, 3)))), [1]),
+    "transposed": bend(total(views.swap(GRID) * RNG.normal(size=(3, 16)), [0])),
+    "indicators": bend(matmul(constant(SPARSE), views.reshape(Z, (48, 1)))),
+    "chosen": bend(where(np.arange(47) % 2 == 0, LATER, EARLIER)),
+    "series": total(bend(LATER - EARLIER)) - 2.0 * total(apply("square", Z)),
+    "scattered": bend(views.scatter(Z, np.arange(48) // 8, (6,))),
+    "cumulative": bend(cumsum(Z, 0)),
+    "joined": bend(views.concat([total(Z), views.take(Z, FIRST)])),
+    "bordered": bend(views.subscript(Z, np.s_[8:]) + total(views.subscript(Z, np.s_[:8]))),
+}
+POINT = RNG.normal(size=48)
+
+
+def jacobian(node):
+    moved = evaluate(forward([node], {Z: STEP}), {Z: POINT, STEP: np.eye(48)})[0]
+    return moved.reshape(48, -1).T
+
+
+@pytest.mark.parametrize("name", EXPRESSIONS)
+def test_the_pattern_holds_every_dependence(name):
+    found = Sparsity(Z)(EXPRESSIONS[name]).matrix().toarray()
+    truth = jacobian(EXPRESSIONS[name]) != 0
+    assert found[truth].all()
+    assert name == "cumulative" or (found == truth).all()
+
+
+@pytest.mark.parametrize("name", EXPRESSIONS)
+def test_the_sparse_hessian_is_the_dense_one(name):
+    node, sparsity = EXPRESSIONS[name], Sparsity(Z)
+    slope, group = gradient(node, Z), independent_groups([sparsity(node)])[1]
+    rows, columns, entries = sparse_hessian([node], slope, group, sparsity)
+    values = evaluate([entries], {Z: POINT})[0]
+    found = np.diag(values[:48])
+    found[rows, columns] = found[columns, rows] = values[48:]
+    np.testing.assert_allclose(found, jacobian(slope), atol=1e-11)
+    assert name != "series" or len(rows) == 47
+
+
+@pytest.mark.parametrize("name", EXPRESSIONS)
+def test_a_stack_holds_each_copy(name):
+    node, points = EXPRESSIONS[name], np.random.default_rng(1).normal(size=(3, 48))
+    many = symbol("many", points.shape)
+    found = evaluate(stack([node], {Z: many}), {many: points})[0]
+    np.testing.assert_allclose(found, evaluate([node], {Z: points})[0], atol=1e-12)
+
+
+def test_a_class_chosen_by_the_data_stays_within_its_row():
+    classes = apply("minimum", symbol("data", (16,)), 2.0)
+    pattern = Sparsity(Z)(views.take(GRID, 3.0 * np.arange(16) + classes))
+    count, group, (rows,) = independent_groups([pattern])
+    assert count == 16
+    assert (group.reshape(16, 3) == rows[:, None]).all()

@@ -1,0 +1,144 @@
+"""The cross-check, given optima and objectives written out here."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import special
+
+from ppmle.inference.fits.reference import cross_check
+from ppmle.reader.reading import read
+from tests import cases
+
+SERVING = cases.data("gamma_groundbeef")["serving"].to_numpy(float)
+GAMMA = cases.expected("gamma_groundbeef")
+BEST = np.array([GAMMA["estimates"]["alpha"], GAMMA["estimates"]["beta"]])
+
+
+def gamma_model():
+    with pm.Model() as model:
+        pm.Gamma("x", pm.HalfNormal("alpha"), pm.HalfNormal("beta"), observed=SERVING)
+    return model
+
+
+def gamma_loglik(u):
+    a, b = u
+    return np.sum(a * np.log(b) - special.gammaln(a) + (a - 1) * np.log(SERVING) - b * SERVING)
+
+
+def gamma_basis():
+    a, b = BEST
+    information = len(SERVING) * np.array([[special.polygamma(1, a), -1 / b], [-1 / b, a / b**2]])
+    return np.linalg.cholesky(np.linalg.inv(information))
+
+
+def check(model, start, basis, objective, lower=0.0, upper=np.inf, regular=True, **options):
+    spec = read(model, **options)
+    names = [variable.name for variable in spec.parameters]
+    return cross_check(
+        spec,
+        start=np.asarray(start, float),
+        basis=np.asarray(basis, float),
+        lower=np.broadcast_to(lower, len(names)),
+        upper=np.broadcast_to(upper, len(names)),
+        to_point=lambda u: dict(zip(names, u)),
+        objective=objective,
+        regular=regular,
+        seed=0,
+    )
+
+
+def test_a_right_fit_is_confirmed():
+    reference = check(gamma_model(), BEST, gamma_basis(), gamma_loglik)
+    assert (reference.agrees, reference.independent, reference.better) == (True, True, None)
+    assert reference.loglik == pytest.approx(GAMMA["loglik"], abs=1e-8)
+    assert list(reference.estimates.values()) == pytest.approx(BEST, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [lambda u: 0.01, lambda u: -0.05 * (u[0] - BEST[0]) ** 2],
+    ids=["constant", "curvature"],
+)
+def test_a_broken_density_is_caught(fault):
+    reference = check(gamma_model(), BEST, gamma_basis(), lambda u: gamma_loglik(u) + fault(u))
+    assert reference.independent
+    assert not reference.agrees
+    assert "differs" in reference.message
+
+
+def test_stopping_short_is_caught_and_the_better_point_returned():
+    short = BEST + gamma_basis() @ [0.1, 0]
+    reference = check(gamma_model(), short, gamma_basis(), gamma_loglik)
+    assert not reference.agrees
+    assert reference.better == pytest.approx(BEST, rel=1e-6)
+
+
+def test_a_higher_point_does_not_contradict_a_fit_that_claims_no_maximum():
+    short = BEST + gamma_basis() @ [1, 0]
+    reference = check(gamma_model(), short, gamma_basis(), gamma_loglik, regular=False)
+    assert reference.agrees
+    assert reference.better is not None
+
+
+@pytest.mark.parametrize("bounded", [True, False])
+def test_an_optimum_on_the_edge_of_the_support_raises_no_alarm(bounded):
+    x = cases.data("pareto_income")["x"].to_numpy()
+    with pm.Model() as model:
+        pm.Pareto("x", pm.HalfNormal("alpha"), pm.HalfNormal("nu"), observed=x)
+
+    def loglik(u):
+        return np.sum(np.log(u[0] / x) + u[0] * np.log(u[1] / x)) if u[1] <= x.min() else -np.inf
+
+    best = [len(x) / np.log(x / x.min()).sum(), x.min()]
+    upper = [np.inf, x.min() if bounded else np.inf]
+    reference = check(model, best, np.diag([0.14, 0.4]), loglik, upper=upper)
+    assert (reference.agrees, reference.independent, reference.better) == (True, True, None)
+    if bounded:
+        assert list(reference.estimates.values()) == pytest.approx(best, rel=1e-6)
+
+
+def test_rounding_at_a_huge_offset_raises_no_alarm():
+    x = np.arange(8.0)
+    y = 1e13 + np.array([3.1, 4.9, 7.2, 8.8, 11.3, 12.7, 15.2, 16.9])
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("a") + pm.Normal("b") * x, 0.25, observed=y)
+
+    def loglik(u):  # subtracts in the order that loses nothing, as scipy does not
+        return np.sum(-8 * (y - u[0] - u[1] * x) ** 2 - np.log(np.pi / 8) / 2)
+
+    slope, intercept = np.polyfit(x, y - 1e13, 1)
+    design = np.c_[np.ones(8), x]
+    basis = 0.25 * np.linalg.cholesky(np.linalg.inv(design.T @ design))
+    assert check(model, [1e13 + intercept, slope], basis, loglik, lower=-np.inf).agrees
+
+
+def test_a_formula_of_the_users_is_not_claimed_as_independent():
+    with pm.Model() as model:
+        mu = pm.Normal("mu")
+        pm.CustomDist("y", mu, logp=lambda y, mu: -((y - mu) ** 2), observed=[1.0, 3.0])
+    reference = check(model, [2], [[0.5]], lambda u: -((1 - u[0]) ** 2) - (3 - u[0]) ** 2)
+    assert (reference.agrees, reference.independent) == (True, False)
+    assert reference.estimates["mu"] == pytest.approx(2)
+    assert "y has its own formula" in reference.message
+
+
+def test_priors_count_in_a_map():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, 1), 1, observed=3.0)
+
+    def logpost(u):
+        return -(u[0] ** 2 + (3 - u[0]) ** 2) / 2 - np.log(2 * np.pi)
+
+    reference = check(model, [1.5], [[0.7]], logpost, priors=True)
+    assert (reference.agrees, reference.independent) == (True, True)
+
+
+def test_no_direction_to_search_still_compares_the_likelihoods():
+    reference = check(gamma_model(), BEST, np.zeros((2, 0)), lambda u: gamma_loglik(u) + 1)
+    assert not reference.agrees
+
+
+def test_a_fault_in_the_objective_is_reported_not_raised():
+    reference = check(gamma_model(), BEST, gamma_basis(), lambda u: {}["missing"])
+    assert not reference.agrees
+    assert "KeyError" in reference.message
