@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 Array = np.ndarray
+Point = dict[str, Array]  # a value for each of some variables, by name, on the declared scale
 
 EPS = float(np.finfo(float).eps)
 
