@@ -17,7 +17,7 @@ from ppmle.numerics.log_transform import LogTransform
 from ppmle.numerics.optimise.maximise import maximise, with_barrier
 from ppmle.numerics.optimise.newton import Ascent
 from ppmle.numerics.spectrum import diagonal, information
-from ppmle.numerics.verdict.edges import collapsed, find_edges
+from ppmle.numerics.verdict.edges import collapsed, find_edges, snap_to_bounds
 from ppmle.numerics.verdict.probes import probe_profile
 from ppmle.numerics.verdict.screening import screen
 
@@ -70,6 +70,7 @@ def judge(
 ) -> Solution:
     """Give each point its verdict, going on from any higher point that turns up."""
     count, size = ascent.u.shape
+    ascent = snap_to_bounds(problem, ascent)
     edge, firm = find_edges(problem, ascent)
     solution = Solution(
         u=ascent.u.copy(),
