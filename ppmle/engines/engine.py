@@ -1,4 +1,10 @@
-"""What an engine is: a printer of programs, and a way to run them in another process."""
+"""What an engine is: a printer of programs, and a way to run them in another process.
+
+The other process is one of ``workers``. It starts in a folder that holds the program, its data and
+``job.json``. It writes the objective at the job's points to ``densities.json``, and then, if the
+job says so, the result of optimising to ``fit.json``. So a fit that crashes or runs out of time
+still leaves the densities.
+"""
 
 import json
 import time
@@ -10,35 +16,47 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ppmle.core.likelihood import Array, Point
 from ppmle.description.records import Description
-from ppmle.engines.coordinates import Box, Coordinate, extracted
-from ppmle.engines.naming import Names
+from ppmle.engines.coordinates import Box, Coordinate, free_values
+from ppmle.engines.printing.names import Names
 from ppmle.engines.processes import EngineError, run
-
-Point = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class ExportedProgram:
-    """A model in one framework's language, with the data that it reads."""
+    """A model in one framework's language.
+
+    Attributes
+    ----------
+    source
+        The text of the program.
+    data
+        The arrays that it reads, by identifier.
+    coordinates
+        What its optimiser moves for each parameter.
+    names
+        Its identifiers.
+    """
 
     source: str
-    data: dict[str, np.ndarray]
+    data: dict[str, Array]
     coordinates: list[Coordinate]
     names: Names
 
-    def free(self, point: Point) -> dict[str, np.ndarray]:
+    def free(self, point: Point) -> dict[str, Array]:
         """Return what the program's optimiser moves, at a point on the declared scale."""
-        return self.by_coordinate(extracted(self.coordinates, point))
+        return self.by_coordinate(free_values(self.coordinates, point))
 
-    def by_coordinate(self, values: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    def by_coordinate(self, values: Sequence[Array]) -> dict[str, Array]:
+        """Label an array for each coordinate with the coordinate's identifier."""
         return {self.names[part.free]: x for part, x in zip(self.coordinates, values)}
 
-    def declared(self, point: Point) -> dict[str, np.ndarray]:
+    def declared(self, point: Point) -> dict[str, Array]:
         """Return a point under the program's identifiers."""
-        return {self.names[c.symbol]: point[c.symbol.name] for c in self.coordinates}
+        return {self.names[part.symbol]: point[part.symbol.name] for part in self.coordinates}
 
-    def read(self, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    def read(self, values: Mapping[str, Any]) -> Point:
         """Invert ``declared``, for values that may be flattened in row-major order."""
         symbols = [part.symbol for part in self.coordinates]
         return {x.name: np.array(values[self.names[x]], float).reshape(x.shape) for x in symbols}
@@ -50,16 +68,16 @@ class SearchRegion:
 
     box: Box
     start: Point
-    step: np.ndarray
+    step: Array
 
 
 @dataclass(frozen=True)
 class Outcome:
     """What a run gave before it ended; ``error`` says why, if it ended early."""
 
-    densities: np.ndarray | None = None
-    estimates: dict[str, np.ndarray] = field(default_factory=dict)
-    se: dict[str, np.ndarray] = field(default_factory=dict)
+    densities: Array | None = None
+    estimates: Point = field(default_factory=dict)
+    se: dict[str, Array] = field(default_factory=dict)
     loglik: float = np.nan
     optimiser: str = ""
     setup_time: float = np.nan
@@ -67,11 +85,24 @@ class Outcome:
     error: str = ""
 
 
-class Engine:
-    """A framework. Its worker is given a folder with the program, its data and ``job.json``.
+@dataclass(frozen=True)
+class WorkerAnswer:
+    """What a worker left in its folder, and its error. Any of the three may be empty."""
 
-    The worker writes the objective at the job's points to ``densities.json``, and then, if the job
-    says so, the result of optimising to ``fit.json``.
+    densities: Array | None
+    fit: dict[str, Any]
+    error: str
+
+
+class Engine:
+    """A framework. A subclass supplies at least ``translate`` and ``command``.
+
+    Attributes
+    ----------
+    name
+        What the user calls it.
+    suffix
+        Of its source files.
     """
 
     name: ClassVar[str]
@@ -82,18 +113,19 @@ class Engine:
         return ""
 
     def translate(self, description: Description, data_file: str) -> ExportedProgram:
+        """Print a program that reads its data from ``data_file``, or raise ``Untranslatable``."""
         raise NotImplementedError
 
     def command(self, source: Path) -> list[str]:
         """Return the worker's command line."""
         raise NotImplementedError
 
-    def inputs(self, program: ExportedProgram, point: Point) -> dict[str, np.ndarray]:
+    def arguments(self, program: ExportedProgram, point: Point) -> dict[str, Array]:
         """Return what the program needs in order to evaluate the objective at a point."""
         return program.declared(point)
 
-    def contents(self, program: ExportedProgram, search: SearchRegion) -> dict[str, Any]:
-        """Return what goes in the data file."""
+    def data_file_contents(self, program: ExportedProgram, search: SearchRegion) -> dict[str, Any]:
+        """Return the data and the start of the search, as the program expects them."""
         step = program.by_coordinate(search.box.split(search.step))
         return {"data": program.data, "start": program.free(search.start), "step": step}
 
@@ -103,9 +135,11 @@ class Engine:
 
     def write(self, description: Description, search: SearchRegion, path: Path) -> ExportedProgram:
         """Write the program to ``path``, and its data beside it."""
-        program = self.translate(description, data_path(path).name)
+        data_file = data_path(path)
+        program = self.translate(description, data_file.name)
         path.write_text(program.source, encoding="utf-8")
-        data_path(path).write_text(self.dumps(self.contents(program, search)), encoding="utf-8")
+        contents = self.data_file_contents(program, search)
+        data_file.write_text(self.dumps(contents), encoding="utf-8")
         return program
 
     def run(
@@ -116,63 +150,73 @@ class Engine:
         timeout: float,
         optimise: bool = True,
     ) -> Outcome:
-        """Evaluate the objective at ``points``, and then maximise it."""
-        began = time.perf_counter()
-        with TemporaryDirectory(prefix="ppmle-") as name:
-            source = Path(name, f"model{self.suffix}")
-            program = self.write(description, search, source)
-            job = {"points": [self.inputs(program, point) for point in points], "fit": optimise}
-            densities, fit, error = work(
-                self.command(source), source.parent, self.dumps(job), timeout
-            )
-            if not fit:
-                return Outcome(densities, error=error)
-            try:
-                se = self.errors(program, search, fit, source, timeout)
-            except EngineError as failure:
-                return Outcome(densities, error=str(failure))
-        seconds = float(fit["seconds"])
-        setup = time.perf_counter() - began - seconds
-        estimates, loglik = program.read(fit["estimates"]), float(fit["loglik"])
-        return Outcome(densities, estimates, se, loglik, fit["optimiser"], setup, seconds, error)
+        """Evaluate the objective at ``points``, and then maximise it if ``optimise``.
 
-    def errors(
+        ``timeout`` is in seconds, for each process that is started.
+        """
+        began = time.perf_counter()
+        with TemporaryDirectory(prefix="ppmle-") as folder:
+            source = Path(folder, f"model{self.suffix}")
+            program = self.write(description, search, source)
+            job = {"points": [self.arguments(program, point) for point in points], "fit": optimise}
+            answer = run_worker(self.command(source), source.parent, self.dumps(job), timeout)
+            if not answer.fit:
+                return Outcome(answer.densities, error=answer.error)
+            try:
+                se = self.standard_errors(program, search, answer.fit, source, timeout)
+            except EngineError as failure:
+                return Outcome(answer.densities, error=str(failure))
+        elapsed = time.perf_counter() - began
+        fit_time = float(answer.fit["seconds"])
+        return Outcome(
+            densities=answer.densities,
+            estimates=program.read(answer.fit["estimates"]),
+            se=se,
+            loglik=float(answer.fit["loglik"]),
+            optimiser=answer.fit["optimiser"],
+            setup_time=elapsed - fit_time,
+            fit_time=fit_time,
+            error=answer.error,
+        )
+
+    def standard_errors(
         self,
         program: ExportedProgram,
         search: SearchRegion,
         fit: dict[str, Any],
         source: Path,
         timeout: float,
-    ) -> dict[str, np.ndarray]:
-        """Return the standard errors of a finished fit."""
+    ) -> dict[str, Array]:
+        """Return the standard errors of a finished fit, by the parameters' declared names."""
         return program.read(fit["se"])
 
 
 def data_path(source: Path) -> Path:
+    """Return the path of the data file that goes with a program."""
     return source.with_name(f"{source.name}.json")
 
 
-def work(
-    command: Sequence[str], folder: Path, job: str, timeout: float
-) -> tuple[np.ndarray | None, dict[str, Any], str]:
-    """Give a worker its job. Return its densities, its fit, and its error; any may be empty."""
+def run_worker(command: Sequence[str], folder: Path, job: str, timeout: float) -> WorkerAnswer:
+    """Give a worker its job, which is JSON, and collect whatever it writes before it ends."""
     (folder / "job.json").write_text(job, encoding="utf-8")
     error = ""
     try:
         run(command, folder, timeout)
     except EngineError as failure:
         error = str(failure)
-    densities, fit = (_taken(folder / name) for name in ("densities.json", "fit.json"))
+    densities = _read_and_delete(folder / "densities.json")
+    fit = _read_and_delete(folder / "fit.json")
     if densities is None:
-        return None, {}, error or "it ended without an answer"
+        return WorkerAnswer(None, {}, error or "it ended without an answer")
     values = np.array(densities, float).ravel()
-    return np.where(np.isnan(values), -np.inf, values), fit or {}, error
+    return WorkerAnswer(np.where(np.isnan(values), -np.inf, values), fit or {}, error)
 
 
-def _taken(path: Path) -> Any:
+def _read_and_delete(path: Path) -> Any:
+    """Return a JSON file's contents, and remove it so that it cannot pass for a later answer."""
     try:
-        answer = json.loads(path.read_text(encoding="utf-8"))
+        contents = json.loads(path.read_text(encoding="utf-8"))
     except (FileNotFoundError, json.JSONDecodeError):  # the worker ended before or while writing
         return None
     path.unlink()
-    return answer
+    return contents

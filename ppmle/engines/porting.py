@@ -1,17 +1,17 @@
-"""Evaluates a log-likelihood that the user wrote, in another process."""
+"""Evaluates a port, which is a log-likelihood that the user wrote, in another process."""
 
 import inspect
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
-from ppmle.engines.engine import Point, work
+from ppmle.core.likelihood import Array, Point
+from ppmle.engines.engine import run_worker
 from ppmle.engines.processes import EngineError, python_worker
 from ppmle.engines.registry import ENGINES
 
@@ -20,48 +20,81 @@ KINDS = ("stan", "r", "numpyro", "python")
 
 def port_kind(source: Any) -> str:
     """Tell the framework from a file's suffix, or from whether a function uses NumPyro."""
-    if not callable(source):
-        return Path(source).suffix[1:].lower() if isinstance(source, str | PathLike) else ""
-    function = inspect.unwrap(getattr(source, "func", source))
+    if callable(source):
+        return "numpyro" if _declares_numpyro_sites(source) else "python"
+    if isinstance(source, str | PathLike):
+        return Path(source).suffix[1:].lower()
+    return ""
+
+
+def _declares_numpyro_sites(source: Callable) -> bool:
+    """Whether a function mentions ``sample`` or ``factor``, and also refers to NumPyro."""
+    function = inspect.unwrap(getattr(source, "func", source))  # a partial has a func
     if not inspect.isfunction(function):
-        return "python"
-    found = inspect.getclosurevars(function)
-    used = [*found.globals.values(), *found.nonlocals.values()]
-    homes = {getattr(x, "__module__", None) or getattr(x, "__name__", "") for x in used}
+        return False
     names = {*function.__code__.co_names, *function.__code__.co_freevars}
-    sites = names & {"sample", "factor"} and {"numpyro", "numpyro.primitives"} & (homes | names)
-    return "numpyro" if sites else "python"
+    closure = inspect.getclosurevars(function)
+    used = [*closure.globals.values(), *closure.nonlocals.values()]
+    modules = {getattr(x, "__module__", None) or getattr(x, "__name__", "") for x in used}
+    mentions_site = "sample" in names or "factor" in names
+    # An import inside the function shows only among the names.
+    refers_to_numpyro = not {"numpyro", "numpyro.primitives"}.isdisjoint(modules | names)
+    return mentions_site and refers_to_numpyro
 
 
 def evaluate_port(
     kind: str,
     source: Any,
     function: str,
-    data: Mapping[str, np.ndarray],
+    data: Mapping[str, Array],
     points: Sequence[Point],
     timeout: float,
     lenient: bool,
-) -> np.ndarray:
-    """Return a port's values. Unless ``lenient``, an error at every point is an ``EngineError``."""
+) -> Array:
+    """Return a port's value at each point, which is -inf where the port raises an error.
+
+    Parameters
+    ----------
+    kind
+        One of ``KINDS``.
+    source
+        The path of a Stan or R file, or a Python function.
+    function
+        Which function of an R file to call; "" if the file has only one.
+    data, points
+        Arrays, under the port's own names.
+    timeout
+        In seconds.
+    lenient
+        Whether to accept an error at every point. Otherwise that is an ``EngineError``.
+    """
     job = {"points": points, "fit": False, "lenient": lenient}
-    numbers = {name: x.astype(int) if x.dtype.kind == "b" else x for name, x in data.items()}
     framework = ENGINES.get(kind, ENGINES["scipy"])
     with TemporaryDirectory(prefix="ppmle-") as name:
         folder = Path(name)
         if kind == "stan":
-            (folder / "model.stan.json").write_text(framework.dumps(numbers), encoding="utf-8")
+            contents = framework.dumps(_without_booleans(data))
+            (folder / "model.stan.json").write_text(contents, encoding="utf-8")
             command = framework.command(Path(source).resolve())
         elif kind == "r":
-            job["data"] = numbers
+            job["data"] = _without_booleans(data)
             # The sign keeps Rscript from taking the name for one of its own options.
             command = [*framework.command(Path(source).resolve()), f"={function}"]
         else:
-            try:
-                (folder / "port.pickle").write_bytes(cloudpickle.dumps((source, dict(data))))
-            except (pickle.PicklingError, TypeError) as error:
-                raise EngineError(f"it cannot be sent to another process: {error}") from None
+            (folder / "port.pickle").write_bytes(_pickled(source, data))
             command = python_worker("python_port", kind, str(Path.cwd()))
-        values, _, message = work(command, folder, framework.dumps(job), timeout)
-    if values is None:
-        raise EngineError(message)
-    return values
+        answer = run_worker(command, folder, framework.dumps(job), timeout)
+    if answer.densities is None:
+        raise EngineError(answer.error)
+    return answer.densities
+
+
+def _without_booleans(data: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: x.astype(int) if x.dtype.kind == "b" else x for name, x in data.items()}
+
+
+def _pickled(function: Callable, data: Mapping[str, Array]) -> bytes:
+    try:
+        return cloudpickle.dumps((function, dict(data)))
+    except (pickle.PicklingError, TypeError) as error:
+        raise EngineError(f"it cannot be sent to another process: {error}") from None

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from ppmle.errors import PpmleError
 
+_LONGEST_MESSAGE = 500  # characters, since a compiler may put pages on one line
+
 
 class EngineError(PpmleError):
-    """Another program crashed or ran out of time; the message is its last word."""
+    """Another program crashed or ran out of time; the message is the last line that it printed."""
 
 
 def python_worker(module: str, *arguments: str) -> list[str]:
@@ -41,17 +43,22 @@ def run(command: Sequence[str], folder: Path, timeout: float) -> None:
         except subprocess.TimeoutExpired:
             raise EngineError(f"no answer within the time limit of {timeout:g} s") from None
         finally:
-            _end(process)
-    if status:
-        lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
-        raise EngineError(lines[-1].strip()[:500] if lines and status > 0 else _ending(status))
+            _kill_with_children(process)
+    if status != 0:
+        raise EngineError(_failure(status, log))
 
 
-def _ending(status: int) -> str:
-    return f"it was ended by signal {-status}" if status < 0 else f"it exited with status {status}"
+def _failure(status: int, log: Path) -> str:
+    """Say why a program failed, from its exit status and its output."""
+    if status < 0:
+        return f"it was ended by signal {-status}"
+    lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
+    if not lines:
+        return f"it exited with status {status}"
+    return lines[-1].strip()[:_LONGEST_MESSAGE]
 
 
-def _end(process: subprocess.Popen) -> None:
+def _kill_with_children(process: subprocess.Popen) -> None:
     if sys.platform == "win32":  # which has no process groups to signal
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
     else:

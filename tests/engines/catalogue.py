@@ -33,7 +33,9 @@ class Builder:
     """
 
     def __init__(self, pool=None):
-        self.centre, self.pool, self.pooled = {}, pool, []
+        self.centre = {}
+        self.pool = pool
+        self.pooled = []
 
     def add(self, family, value, *args, **kwargs):
         name = f"p{len(self.centre)}"
@@ -200,7 +202,8 @@ def _censored(name):
     def build(b):
         base, y = FAMILIES[name](b)
         rows = np.arange(N)
-        lower, upper = np.where(rows == 1, y, y.min() - 1), np.where(rows == 5, y, y.max() + 1)
+        lower = np.where(rows == 1, y, y.min() - 1)
+        upper = np.where(rows == 5, y, y.max() + 1)
         return pm.Censored.dist(base, lower, upper), y
 
     return build
@@ -292,7 +295,13 @@ WRAPPERS = {
 
 
 def _mean(formula, y=REAL):
+    """Make a case of an expression, as the mean of a normal distribution."""
     return lambda b: (pm.Normal.dist(formula(b), 1.5), y)
+
+
+def _centred(b):
+    x = pt.exp(b.line())
+    return x - x.mean()
 
 
 def _between(b):
@@ -327,7 +336,7 @@ EXPRESSIONS = {
     "reshaping": _mean(lambda b: X @ b.real(np.ravel(_M)).reshape((3, 2)).T, VECTORS),
     "three_axes": _mean(lambda b: (VECTORS[:, None, :] * b.real(_M)).max(axis=1), VECTORS),
     "cumulative": _mean(lambda b: pt.cumsum(b.real(_V))[CLASSES] * b.real(_V).prod()),
-    "centring": _mean(lambda b: (lambda x: x - x.mean())(pt.exp(b.line()))),
+    "centring": _mean(_centred),
     "growth": _mean(lambda b: b.real(2) * (1 - pt.exp(-b.positive(0.5) * POSITIVE ** b.real(1.2)))),
     "waves": _mean(lambda b: pt.sin(b.line()) - pt.arctan(b.line()) / pt.sqrt(b.positive(2))),
     "hinge": _mean(lambda b: pt.maximum(b.line(), 0) + pt.switch(b.real(0.3) > REAL, -1, REAL)),
@@ -370,19 +379,24 @@ def build(names, pool=0):
     with pm.Model() as model:
         builder = Builder(pm.Normal("pool", shape=pool) if pool else None)
         for name in names:
-            before, first = set(builder.centre), len(builder.pooled)
+            earlier = set(builder.centre)
+            first = len(builder.pooled)
             dist, y = CASES[name](builder)
             resized = change_dist_size(dist, y.shape[: y.ndim - dist.owner.op.ndim_supp])
             model.register_rv(resized, name, observed=y)
-            owners[name] = dict.fromkeys(builder.centre.keys() - before, ...)
-            owners[name] |= {"pool": slice(first, len(builder.pooled))} if pool else {}
-    pooled = {"pool": np.pad(builder.pooled, (0, pool - len(builder.pooled)))} if pool else {}
-    return model, builder.centre | pooled, owners
+            owners[name] = dict.fromkeys(builder.centre.keys() - earlier, ...)
+            if pool:
+                owners[name]["pool"] = slice(first, len(builder.pooled))
+    centre = dict(builder.centre)
+    if pool:
+        centre["pool"] = np.pad(builder.pooled, (0, pool - len(builder.pooled)))
+    return model, centre, owners
 
 
 def points(description, centre, count, seed=0):
     """Return seeded points near ``centre`` that respect every support."""
-    box, rng = Box(description), np.random.default_rng(seed)
+    box = Box(description)
+    rng = np.random.default_rng(seed)
     middle = box.vector(centre)
     return [box.point(middle + 0.04 * rng.uniform(-1, 1, middle.size)) for _ in range(count)]
 

@@ -1,3 +1,5 @@
+"""Skipping the tests of a framework that is not installed."""
+
 from functools import cache
 
 import pytest

@@ -9,6 +9,12 @@ from tests import cases
 SLOPE = "β \"slope\"'\n); system('touch made') # <script>alert(1) $x^$"
 AWKWARD = {"beta": SLOPE, "sigma": "lambda", "alpha": "target", "nu": "função é", "w": "function"}
 
+DESIGN = np.c_[np.ones(8), np.arange(1.0, 9)]
+LINE = np.array([3.1, 4.9, 7.2, 8.8, 11.3, 12.7, 15.2, 16.9])
+INCOMES = cases.data("pareto_income")["x"].to_numpy()
+TALLY = np.array([8, 20, 12])
+SERVING = cases.data("gamma_groundbeef")["serving"].to_numpy(float)
+
 
 def awkward():
     """Three likelihoods whose maxima are known: least squares, Pareto's, and proportions."""
@@ -16,22 +22,18 @@ def awkward():
         beta = pm.Normal(AWKWARD["beta"], dims="term")
         mean = pm.Deterministic("for", pm.Data("data", DESIGN) @ beta)
         pm.Normal("y y", mean, pm.HalfNormal(AWKWARD["sigma"]), observed=LINE)
-        alpha, nu = pm.HalfNormal(AWKWARD["alpha"]), pm.HalfNormal(AWKWARD["nu"], 100)
+        alpha = pm.HalfNormal(AWKWARD["alpha"])
+        nu = pm.HalfNormal(AWKWARD["nu"], 100)
         pm.Pareto("y_y", alpha, nu, observed=INCOMES)
         pm.Multinomial("in", 40, pm.Dirichlet(AWKWARD["w"], np.ones(3)), observed=TALLY)
     return model
 
 
-DESIGN = np.c_[np.ones(8), np.arange(1.0, 9)]
-LINE = np.array([3.1, 4.9, 7.2, 8.8, 11.3, 12.7, 15.2, 16.9])
-INCOMES = cases.data("pareto_income")["x"].to_numpy()
-TALLY = np.array([8, 20, 12])
-
-
 def awkward_answers():
     """Return the estimates and the standard errors, in closed form."""
     beta, (squares,), *_ = np.linalg.lstsq(DESIGN, LINE)
-    sigma, w = np.sqrt(squares / 8), TALLY / 40
+    sigma = np.sqrt(squares / 8)
+    w = TALLY / 40
     alpha = len(INCOMES) / np.log(INCOMES / INCOMES.min()).sum()
     answers = {
         "beta": (beta, sigma * np.sqrt(np.diag(np.linalg.inv(DESIGN.T @ DESIGN)))),
@@ -40,14 +42,15 @@ def awkward_answers():
         "nu": (INCOMES.min(), np.nan),
         "w": (w, np.sqrt(w * (1 - w) / 40)),
     }
-    return ({AWKWARD[name]: pair[i] for name, pair in answers.items()} for i in (0, 1))
-
-
-SERVING = cases.data("gamma_groundbeef")["serving"].to_numpy(float)
+    estimates = {AWKWARD[name]: estimate for name, (estimate, _) in answers.items()}
+    errors = {AWKWARD[name]: se for name, (_, se) in answers.items()}
+    return estimates, errors
 
 
 def gamma():
+    """The gamma model of the ground beef servings, whose answers are in ``tests.cases``."""
     with pm.Model() as model:
-        alpha, beta = pm.Exponential("alpha", 0.25), pm.HalfNormal("beta", 0.5)
+        alpha = pm.Exponential("alpha", 0.25)
+        beta = pm.HalfNormal("beta", 0.5)
         pm.Gamma("x", alpha, beta, observed=SERVING)
     return model

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from ppmle.description.records import Named
+from ppmle.description.records import Description, Named
 from ppmle.engines import scipy as scipy_engine
 from ppmle.engines.coordinates import Box
 from ppmle.engines.engine import SearchRegion
@@ -27,16 +27,19 @@ def everything():
     (moved,) = catalogue.points(description, centre, 1)
     points = [centre]
     for own in owners.values():
-        points.append({name: x.copy() for name, x in centre.items()})
+        point = {name: x.copy() for name, x in centre.items()}
         for name, part in own.items():
-            points[-1][name][part] = moved[name][part]
+            point[name][part] = moved[name][part]
+        points.append(point)
     terms = catalogue.pymc_terms(model)
-    before, after = terms(centre), terms(moved)
+    before = terms(centre)
+    after = terms(moved)
     return description, points, before.sum(), after - before
 
 
 def test_every_family_in_the_table_is_among_the_cases():
-    distributions = [term.distribution for term in everything()[0].terms]
+    description, *_ = everything()
+    distributions = [term.distribution for term in description.terms]
     tested = {x.family for x in distributions if isinstance(x, Named)}
     assert tested == FAMILIES.keys() - INTERNAL
     assert len(tested) >= 30
@@ -61,7 +64,7 @@ def test_scipy_has_pymcs_density_for_every_case():
     description, points, total, changes = everything()
     found = {}
     for term, point in zip(description.terms, points[1:]):
-        loglik = scipy_engine.objective(type(description)(description.parameters, (term,)))
+        loglik = scipy_engine.objective(Description(description.parameters, (term,)))
         found[term.name] = loglik(point) - loglik(points[0])
     assert found == pytest.approx(dict(zip(catalogue.CASES, changes)), abs=1e-9)
     assert scipy_engine.objective(description)(points[0]) == pytest.approx(total, abs=1e-8)

@@ -1,4 +1,4 @@
-"""Child processes: their last words, their time limit, and what they leave behind."""
+"""Child processes: their error messages, their time limit, and what they leave behind."""
 
 import os
 import sys

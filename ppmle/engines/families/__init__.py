@@ -10,6 +10,7 @@ FAMILIES = {row.name: row for row in (*CONTINUOUS, *DISCRETE, *MULTIVARIATE)}
 
 
 def family(name: str) -> Family:
+    """Return a row of the table, or raise ``Untranslatable`` if there is none."""
     if name not in FAMILIES:
         raise Untranslatable(f"the distribution {name}")
     return FAMILIES[name]

@@ -2,7 +2,9 @@
 
 from ppmle.engines.families.row import Family
 
+# Assignments that open several formulas.
 _Z = "z = (y - mu) / sigma; "
+# t = log1p(xi z) / xi, which tends to z. The divisor is never zero, even in the unused branch.
 _EXTREME = _Z + "t = where(xi == 0, z, log1p(xi * z) / (xi + (xi == 0))); "
 _EXTREME_UPPER = "where(xi < 0, mu - sigma / xi, inf)"
 _WALD = "x = y - shift; root = sqrt(lam / x); far = 2 * lam / mu + log_ndtr(-root * (x / mu + 1)); "

@@ -1,11 +1,11 @@
-"""Distributions of one whole number."""
+"""Distributions of one integer."""
 
 from functools import partial
 
 from ppmle.engines.families.row import Family
 
-_Counts = partial(Family, discrete=True, lower="0")
-_CHOOSE = "lgamma(n + 1) - lgamma(y + 1) - lgamma(n - y + 1)"
+_discrete_family = partial(Family, discrete=True, lower="0")
+_LOG_CHOOSE = "lgamma(n + 1) - lgamma(y + 1) - lgamma(n - y + 1)"
 # Taken in the lower tail of the link, where a difference of two probabilities keeps its digits.
 _ORDINAL = (
     "edges = padded(-inf, cutpoints, inf);"
@@ -16,7 +16,7 @@ _ORDINAL = (
 
 DISCRETE = [
     Family("diracdelta", "c", logpdf="where(y == c, 0, -inf)", logcdf="where(y >= c, 0, -inf)"),
-    _Counts(
+    _discrete_family(
         "bernoulli",
         "p",
         scipy="bernoulli(p)",
@@ -26,7 +26,7 @@ DISCRETE = [
         logsf="log(p) + 0 * y",
         upper="1",
     ),
-    _Counts(
+    _discrete_family(
         "bernoulli_logit",
         "eta",
         numpyro="BernoulliLogits(eta)",
@@ -36,7 +36,7 @@ DISCRETE = [
         upper="1",
         formula_tails=("stan",),
     ),
-    _Counts(
+    _discrete_family(
         "binomial",
         "n:int p",
         scipy="binom(n, p)",
@@ -47,28 +47,29 @@ DISCRETE = [
         logsf="log(betainc(y + 1, n - y, p))",
         upper="n",
     ),
-    _Counts(
+    _discrete_family(
         "binomial_logit",
         "n:int eta",
         numpyro="BinomialLogits(eta, n)",
         stan="binomial_logit(n, eta)",
-        logpdf=_CHOOSE + " + y * logistic.logcdf(eta, 0, 1) + (n - y) * logistic.logsf(eta, 0, 1)",
+        logpdf=_LOG_CHOOSE
+        + " + y * logistic.logcdf(eta, 0, 1) + (n - y) * logistic.logsf(eta, 0, 1)",
         logcdf="binomial.logcdf(y, n, expit(eta))",
         logsf="binomial.logsf(y, n, expit(eta))",
         upper="n",
         formula_tails=("stan",),
     ),
-    _Counts(
+    _discrete_family(
         "beta_binomial",
         "n:int a b",
         scipy="betabinom(n, a, b)",
         # NumPyro has one too, but XLA takes minutes to compile its gradient.
         stan="beta_binomial(n, a, b)",
-        logpdf=_CHOOSE + " + lgamma(y + a) + lgamma(n - y + b) - lgamma(n + a + b)"
+        logpdf=_LOG_CHOOSE + " + lgamma(y + a) + lgamma(n - y + b) - lgamma(n + a + b)"
         " + lgamma(a + b) - lgamma(a) - lgamma(b)",
         upper="n",
     ),
-    _Counts(
+    _discrete_family(
         "poisson",
         "mu",
         scipy="poisson(mu)",
@@ -78,7 +79,7 @@ DISCRETE = [
         logcdf="log(gammaincc(y + 1, mu))",
         logsf="log(gammainc(y + 1, mu))",
     ),
-    _Counts(
+    _discrete_family(
         "negative_binomial",
         "n p",
         scipy="nbinom(n, p)",
@@ -87,7 +88,7 @@ DISCRETE = [
         r="nbinom(size=n, prob=p)",
         logcdf="where(y == 0, n * log(p), log(betainc(n, y + 1, p)))",
     ),
-    _Counts(
+    _discrete_family(
         "negative_binomial_mean",
         "mu alpha",
         scipy="nbinom(alpha, alpha / (alpha + mu))",
@@ -96,7 +97,7 @@ DISCRETE = [
         r="nbinom(size=alpha, mu=mu)",
         logcdf="negative_binomial.logcdf(y, alpha, alpha / (alpha + mu))",
     ),
-    _Counts(
+    _discrete_family(
         "geometric",
         "p",
         scipy="geom(p)",
@@ -106,7 +107,7 @@ DISCRETE = [
         logsf="y * log1p(-p)",
         lower="1",
     ),
-    _Counts(
+    _discrete_family(
         "hypergeometric",
         "good:int bad:int n:int",
         scipy="hypergeom(good + bad, good, n)",
@@ -119,7 +120,7 @@ DISCRETE = [
         upper="minimum(n, good)",
         formula_tails=("stan",),
     ),
-    _Counts(
+    _discrete_family(
         "discrete_uniform",
         "low high",
         scipy="randint(low, high + 1)",
@@ -128,14 +129,14 @@ DISCRETE = [
         lower="low",
         upper="high",
     ),
-    _Counts(
+    _discrete_family(
         "discrete_weibull",
         "q beta",
         logpdf="start = (y + (y == 0)) ** beta * (y > 0);"
         "start * log(q) + log1mexp(((y + 1) ** beta - start) * log(q))",
         logsf="(y + 1) ** beta * log(q)",
     ),
-    _Counts(
+    _discrete_family(
         "categorical",
         "p[]",
         numpyro="CategoricalProbs(p)",
@@ -143,7 +144,7 @@ DISCRETE = [
         logpdf="log(pick(p, y))",
         formula_tails=("stan",),
     ),
-    _Counts(
+    _discrete_family(
         "ordered_logistic",
         "eta cutpoints[]",
         numpyro="OrderedLogistic(eta, cutpoints)",
@@ -151,7 +152,7 @@ DISCRETE = [
         logpdf=_ORDINAL.format(link="expit"),
         formula_tails=("stan",),
     ),
-    _Counts(
+    _discrete_family(
         "ordered_probit",
         "eta cutpoints[]",
         stan="ordered_probit(eta, cutpoints, y=y + 1)",

@@ -2,6 +2,7 @@
 
 from ppmle.engines.families.row import Family
 
+# The squared Mahalanobis distance.
 _DISTANCE = "residual = y - mu; distance = sum(residual @ inverse(cov) * residual);"
 
 MULTIVARIATE = [

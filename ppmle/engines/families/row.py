@@ -11,6 +11,8 @@ class Family:
 
     Attributes
     ----------
+    name
+        That of PyTensor's random variable, or of another parameterisation of it.
     parameters
         In the order of PyTensor's random variable. ``p[]`` is a vector and ``cov[][]`` a matrix;
         ``n:int`` must be an integer in Stan.
@@ -20,6 +22,8 @@ class Family:
         Formulas, which need hold only inside the support. One tail is enough.
     lower, upper
         The edges of the support.
+    discrete, vector
+        Whether a draw is made of integers, and whether it is a vector.
     formula_tails
         The engines whose own distribution has no tail probabilities, or inaccurate ones. NumPyro
         has none on the log scale, so it always takes the formulas.
@@ -44,14 +48,17 @@ class Family:
     @property
     def names(self) -> list[str]:
         """The value's name, then the parameters'."""
-        return ["y", *(word.removesuffix(":int").rstrip("[]") for word in self.parameters.split())]
+        names = [word.removesuffix(":int").rstrip("[]") for word in self.parameters.split()]
+        return ["y", *names]
 
     @property
     def ranks(self) -> list[int]:
         """How many last axes of each of ``names`` belong to one draw."""
-        return [int(self.vector), *(word.count("[]") for word in self.parameters.split())]
+        ranks = [word.count("[]") for word in self.parameters.split()]
+        return [1 if self.vector else 0, *ranks]
 
     @property
     def integers(self) -> list[bool]:
         """Which of ``names`` are integers."""
-        return [self.discrete, *(word.endswith(":int") for word in self.parameters.split())]
+        integers = [word.endswith(":int") for word in self.parameters.split()]
+        return [self.discrete, *integers]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -11,13 +12,25 @@ import numpyro
 from jax.flatten_util import ravel_pytree
 from numpyro.infer.util import constrain_fn, log_density, unconstrain_fn
 
+MOST_ROUNDS = 40  # of BFGS, each from a fresh Hessian; a regular model needs a few
+MOST_ITERATIONS = 200  # in one round, after which a fresh Hessian serves better
+LEAST_GAIN = 1e-11  # of log-likelihood in a round: any less is rounding error
+GRADIENT_TOLERANCE = 1e-7  # along axes whose unit is about one standard error
+LEAST_EIGENVALUE = 1e-14  # of a Hessian with a unit diagonal: any less is rounding error
+DIFFERENCE = 1e-4  # the step of a difference, as a share of a standard error or of the value
+MOST_SHRINKING = 1e4  # of that step in one pass, since the last pass may have been far off
+LEAST_ULPS = 100  # in that step, so that it is not lost in the rounding of the value
+MOST_NONLINEAR = 100  # how far a change may exceed its linear prediction before an error is NaN
+
 
 def load(path: Path) -> dict:
     """Read the data and the starting values, in double precision."""
     numpyro.enable_x64()
     groups = json.loads(path.read_text(encoding="utf-8"))
-    data = {n: x if isinstance(x, int) else jnp.array(x) for n, x in groups["data"].items()}
-    return {"data": data, "start": {n: jnp.array(x) for n, x in groups["start"].items()}}
+    # A size stays a Python integer, since JAX must know every shape as it traces the model.
+    data = {name: x if isinstance(x, int) else jnp.array(x) for name, x in groups["data"].items()}
+    start = {name: jnp.array(x) for name, x in groups["start"].items()}
+    return {"data": data, "start": start}
 
 
 def maximise(model: Callable, data: dict, start: dict) -> dict:
@@ -29,62 +42,82 @@ def maximise(model: Callable, data: dict, start: dict) -> dict:
 
     def loss(x: jax.Array) -> jax.Array:
         # No Jacobian: with it, the mode would not be the maximum-likelihood estimate.
-        return -log_density(model, (), data, sites(x, deterministic=False))[0]
+        loglik, _ = log_density(model, (), data, sites(x, deterministic=False))
+        return -loglik
 
     gradient = jax.jit(jax.grad(loss))
-
-    def hessian(at: jax.Array) -> np.ndarray:
-        # Differences of the gradient: jax.hessian lacks some second derivatives, and takes
-        # minutes to compile others, such as the beta function's.
-        x = np.asarray(at)
-        step = longest = 1e-4 * np.maximum(np.abs(x), 1)
-        for _ in range(3):  # each pass fits the steps to the curvature that the last one found
-            ends = [(x + h, x - h) for h in np.diag(step)]
-            rows = [np.subtract(gradient(a), gradient(b)) / np.sum(a - b) for a, b in ends]
-            with np.errstate(all="ignore"):
-                fitted = np.nan_to_num(1e-4 / np.sqrt(np.abs(np.diag(rows))), nan=0)
-            step = np.clip(fitted, np.maximum(step / 1e4, 100 * np.spacing(np.abs(x))), longest)
-        return (np.array(rows) + np.transpose(rows)) / 2
-
-    @jax.jit
-    def search(x: jax.Array, curvature: np.ndarray) -> tuple[jax.Array, jax.Array]:
-        # BFGS begins as if the Hessian were the identity, so it is given axes in which it is.
-        size = jnp.sqrt(jnp.abs(jnp.diag(curvature)))
-        size = jnp.where(size > 0, size, 1)
-        values, vectors = jnp.linalg.eigh(jnp.nan_to_num(curvature / jnp.outer(size, size)))
-        axes = vectors / size[:, None] / jnp.sqrt(jnp.where(values > 1e-14, values, 1))
-        optimiser = numpyro.optim.Minimize(method="BFGS", options={"gtol": 1e-7, "maxiter": 200})
-        _, state = optimiser.eval_and_update(
-            lambda z: (loss(x + axes @ z), None), optimiser.init(jnp.zeros(len(x)))
-        )
-        # Where the line search has failed, a short step downhill lets the next round go on.
-        downhill = -axes.T @ jax.grad(loss)(x)
-        moves = [optimiser.get_params(state), *(downhill / 4**k for k in range(4)), 0 * x]
-        trials = x + jnp.stack(moves) @ axes.T
-        losses = jnp.nan_to_num(jax.vmap(loss)(trials), nan=jnp.inf, neginf=jnp.inf)
-        return trials[losses.argmin()], losses.min()
-
+    one_round = jax.jit(partial(search, loss))
     lowest = jnp.inf
-    for _ in range(40):
+    for _ in range(MOST_ROUNDS):
         before = lowest
-        x, lowest = search(x, hessian(x))
-        if not before - lowest > 1e-11:
+        x, lowest = one_round(x, difference_hessian(gradient, x))
+        has_gained = before - lowest > LEAST_GAIN
+        if not has_gained:
             break
-
-    @jax.jit
-    def errors(x: jax.Array, curvature: np.ndarray) -> dict:
-        free = jnp.diag(curvature) != 0  # the others have reached a bound, and are held there
-        held = jnp.where(jnp.outer(free, free), curvature, jnp.eye(len(x)))
-        root = jnp.linalg.inv(jnp.linalg.cholesky(held)) * free
-        estimates, restore = ravel_pytree(sites(x))
-        slopes = jax.jacfwd(lambda x: ravel_pytree(sites(x))[0])(x)
-        # At a bound the transform flattens out, and would give a tiny error with no meaning.
-        reach = jnp.linalg.norm(root, axis=0)
-        moved = jnp.maximum(
-            *(abs(ravel_pytree(sites(x + h))[0] - estimates) for h in (reach, -reach))
-        )
-        regular = moved < 100 * abs(slopes) @ reach
-        return restore(jnp.where(regular, jnp.linalg.norm(root @ slopes.T, axis=0), jnp.nan))
-
-    se = errors(x, hessian(x))
+    se = jax.jit(partial(standard_errors, sites))(x, difference_hessian(gradient, x))
     return {"estimates": sites(x), "se": se, "loglik": -lowest, "optimiser": "BFGS"}
+
+
+def difference_hessian(gradient: Callable, at: jax.Array) -> np.ndarray:
+    """Return the Hessian from central differences of the gradient.
+
+    jax.hessian lacks some second derivatives, and takes minutes to compile others, such as the
+    beta function's.
+    """
+    x = np.asarray(at)
+    longest = DIFFERENCE * np.maximum(np.abs(x), 1)
+    shortest = LEAST_ULPS * np.spacing(np.abs(x))
+    step = longest
+    for _ in range(3):  # each pass fits the steps to the curvature that the last one found
+        rows = []
+        for h in np.diag(step):
+            ahead = x + h
+            behind = x - h
+            rows.append(np.subtract(gradient(ahead), gradient(behind)) / np.sum(ahead - behind))
+        with np.errstate(all="ignore"):
+            fitted = np.nan_to_num(DIFFERENCE / np.sqrt(np.abs(np.diag(rows))), nan=0)
+        step = np.clip(fitted, np.maximum(step / MOST_SHRINKING, shortest), longest)
+    return (np.array(rows) + np.transpose(rows)) / 2
+
+
+def search(loss: Callable, x: jax.Array, hessian: np.ndarray) -> tuple[jax.Array, jax.Array]:
+    """Run BFGS once, and return the best point found and its loss."""
+    # BFGS begins as if the Hessian were the identity, so it is given axes in which it is.
+    size = jnp.sqrt(jnp.abs(jnp.diag(hessian)))
+    size = jnp.where(size > 0, size, 1)
+    values, vectors = jnp.linalg.eigh(jnp.nan_to_num(hessian / jnp.outer(size, size)))
+    axes = vectors / size[:, None] / jnp.sqrt(jnp.where(values > LEAST_EIGENVALUE, values, 1))
+
+    options = {"gtol": GRADIENT_TOLERANCE, "maxiter": MOST_ITERATIONS}
+    optimiser = numpyro.optim.Minimize(method="BFGS", options=options)
+    state = optimiser.init(jnp.zeros(len(x)))
+    _, state = optimiser.eval_and_update(lambda z: (loss(x + axes @ z), None), state)
+
+    # Where the line search has failed, a short step downhill lets the next round go on.
+    downhill = -axes.T @ jax.grad(loss)(x)
+    short_steps = [downhill / shrinking for shrinking in (1, 4, 16, 64)]
+    moves = [optimiser.get_params(state), *short_steps, 0 * x]
+    trials = x + jnp.stack(moves) @ axes.T
+    losses = jnp.nan_to_num(jax.vmap(loss)(trials), nan=jnp.inf, neginf=jnp.inf)
+    return trials[losses.argmin()], losses.min()
+
+
+def standard_errors(sites: Callable, x: jax.Array, hessian: np.ndarray) -> dict:
+    """Invert the Hessian, and carry it to the model's sites by the delta method."""
+
+    def flat_sites(x: jax.Array) -> jax.Array:
+        return ravel_pytree(sites(x))[0]
+
+    free = jnp.diag(hessian) != 0  # the others have reached a bound, and are fixed there
+    invertible = jnp.where(jnp.outer(free, free), hessian, jnp.eye(len(x)))
+    root = jnp.linalg.inv(jnp.linalg.cholesky(invertible)) * free
+    estimates, unravel = ravel_pytree(sites(x))
+    slopes = jax.jacfwd(flat_sites)(x)
+    se = jnp.linalg.norm(root @ slopes.T, axis=0)
+
+    # At a bound the transform flattens out, and would give a tiny error with no meaning.
+    step = jnp.linalg.norm(root, axis=0)
+    change_ahead = abs(flat_sites(x + step) - estimates)
+    change_behind = abs(flat_sites(x - step) - estimates)
+    regular = jnp.maximum(change_ahead, change_behind) < MOST_NONLINEAR * abs(slopes) @ step
+    return unravel(jnp.where(regular, se, jnp.nan))

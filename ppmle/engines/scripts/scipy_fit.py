@@ -8,53 +8,73 @@ from pathlib import Path
 import numpy as np
 from scipy import optimize
 
+TOLERANCE = 1e-13  # of the log-likelihood: about the rounding error of a sum over rows
+MOST_ITERATIONS = 1000  # a guard against a search that never settles
+# These two are shares of a parameter's typical step, over which the log-likelihood falls by a half.
+DIFFERENCE = 0.01  # short enough for a quadratic to hold, and long enough to outweigh rounding
+ON_BOUND = 0.03  # any nearer to a bound, and two differences would come close to crossing it
+
 
 def load(path: Path) -> dict:
     """Read the data, and for each parameter a start and a typical step."""
-    groups = json.loads(path.read_text(encoding="utf-8"))
-    return {key: {n: np.array(x)[()] for n, x in group.items()} for key, group in groups.items()}
+    inputs = {}
+    for group, values in json.loads(path.read_text(encoding="utf-8")).items():
+        inputs[group] = {name: np.array(value)[()] for name, value in values.items()}
+    return inputs
 
 
 def maximise(
     loglik: Callable, parameters: Callable, bounds: Callable, data: dict, start: dict, step: dict
 ) -> dict:
     """Return the estimates, their standard errors and the log-likelihood."""
+    shapes = {name: np.shape(value) for name, value in start.items()}
+    ends = np.cumsum([np.size(value) for value in start.values()])
 
-    def pack(parts: dict) -> np.ndarray:
-        return np.concatenate([np.broadcast_to(parts[n], np.shape(start[n])).flat for n in start])
+    def pack(arrays: dict) -> np.ndarray:
+        return np.concatenate([np.broadcast_to(arrays[name], shapes[name]).flat for name in shapes])
 
     def unpack(x: np.ndarray) -> dict:
-        pieces = np.split(x, np.cumsum([np.size(value) for value in start.values()]))
-        return parameters(
-            **{n: a.reshape(np.shape(start[n])) for n, a in zip(start, pieces)}, **data
-        )
+        pieces = zip(shapes, np.split(x, ends))
+        free = {name: piece.reshape(shapes[name]) for name, piece in pieces}
+        return parameters(**free, **data)
 
     def objective(x: np.ndarray) -> float:
         value = loglik(**unpack(x), **data)
         return value if np.isfinite(value) else -np.inf
 
-    x, scale = pack(start), pack(step)
-    lower, upper = (pack({n: pair[i] for n, pair in bounds(**data).items()}) for i in (0, 1))
+    def objective_at(points: list) -> list:
+        return [objective(x) for x in points]
 
-    def search(origin: np.ndarray) -> np.ndarray:
-        def place(z: np.ndarray) -> np.ndarray:
-            return np.clip(origin + scale * z, lower, upper)
-
-        height = objective(origin)
-        found = optimize.minimize(
-            lambda z: height - objective(place(z)),
-            np.zeros(len(origin)),
-            method="SLSQP",
-            jac="3-point",
-            bounds=optimize.Bounds((lower - origin) / scale, (upper - origin) / scale),
-            options={"ftol": 1e-13, "maxiter": 1000},
-        )
-        return place(found.x) if found.fun < 0 else origin
-
+    scale = pack(step)
+    limits = bounds(**data)
+    lower = pack({name: low for name, (low, _) in limits.items()})
+    upper = pack({name: high for name, (_, high) in limits.items()})
     with np.errstate(all="ignore"):
-        x = search(search(x))  # the second run forgets the curvature that the first has guessed
-        se = standard_errors(lambda xs: [*map(objective, xs)], unpack, x, scale, lower, upper)
+        x = pack(start)
+        for _ in range(2):  # the second run forgets the curvature that the first has guessed
+            x = search(objective, x, scale, lower, upper)
+        se = standard_errors(objective_at, unpack, x, scale, lower, upper)
     return {"estimates": unpack(x), "se": se, "loglik": objective(x), "optimiser": "SLSQP"}
+
+
+def search(
+    objective: Callable, origin: np.ndarray, scale: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> np.ndarray:
+    """Run SLSQP in z = (x - origin) / scale, so that the parameters' units do not matter."""
+
+    def point(z: np.ndarray) -> np.ndarray:
+        return np.clip(origin + scale * z, lower, upper)
+
+    at_origin = objective(origin)
+    result = optimize.minimize(
+        lambda z: at_origin - objective(point(z)),
+        np.zeros(len(origin)),
+        method="SLSQP",
+        jac="3-point",
+        bounds=optimize.Bounds((lower - origin) / scale, (upper - origin) / scale),
+        options={"ftol": TOLERANCE, "maxiter": MOST_ITERATIONS},
+    )
+    return point(result.x) if result.fun < 0 else origin
 
 
 def standard_errors(
@@ -65,23 +85,39 @@ def standard_errors(
     lower: np.ndarray,
     upper: np.ndarray,
 ) -> dict:
-    """Invert a Hessian of central differences. What lies on a bound is held there, and gets NaN."""
-    inside = np.minimum(x - lower, upper - x) > 0.03 * scale
-    steps = np.diag(0.01 * scale)[inside]
-    pairs = list(combinations_with_replacement(range(len(steps)), 2))
-    corners = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
-    points = [x + a * steps[i] + b * steps[j] for i, j in pairs for a, b in corners]
-    information = np.zeros((len(steps), len(steps)))
-    for (i, j), values in zip(pairs, np.reshape(objective_at(points), (-1, 4))):
-        information[i, j] = information[j, i] = (values[1] - values[0] + values[2] - values[3]) / 4
+    """Invert the observed information, and carry it to the parameters by the delta method.
+
+    ``objective_at`` takes a list of vectors, and ``unpack`` gives the parameters at one. What lies
+    on a bound is fixed there, and gets NaN.
+    """
+    interior = np.minimum(x - lower, upper - x) > ON_BOUND * scale
+    steps = np.diag(DIFFERENCE * scale)[interior]
+    information = observed_information(objective_at, x, steps)
     try:
         root = np.linalg.inv(np.linalg.cholesky(information))
     except np.linalg.LinAlgError:  # not a strict maximum
         root = np.full_like(information, np.nan)
-    ahead, behind = [unpack(x + h) for h in steps], [unpack(x - h) for h in steps]
+
+    ahead = [unpack(x + h) for h in steps]
+    behind = [unpack(x - h) for h in steps]
     errors = {}
     for name, value in unpack(x).items():
         slopes = np.array([(a[name] - b[name]) / 2 for a, b in zip(ahead, behind)])
         se = np.linalg.norm(root @ slopes.reshape(len(steps), np.size(value)), axis=0)
         errors[name] = np.where(se > 0, se, np.nan).reshape(np.shape(value))
     return errors
+
+
+def observed_information(objective_at: Callable, x: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Return minus the Hessian along the rows of ``steps``, from central differences."""
+    pairs = list(combinations_with_replacement(range(len(steps)), 2))
+    points = []
+    for i, j in pairs:
+        for a, b in [(1, 1), (1, -1), (-1, 1), (-1, -1)]:
+            points.append(x + a * steps[i] + b * steps[j])
+    corners = np.reshape(objective_at(points), (-1, 4))
+    information = np.zeros((len(steps), len(steps)))
+    for (i, j), (up_up, up_down, down_up, down_down) in zip(pairs, corners):
+        information[i, j] = (up_down - up_up + down_up - down_down) / 4
+        information[j, i] = information[i, j]
+    return information

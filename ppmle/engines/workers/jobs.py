@@ -1,4 +1,4 @@
-"""The worker's side of the exchange that ``engine.work`` begins."""
+"""The worker's side of the exchange that ``engine.run_worker`` begins."""
 
 import json
 import time
@@ -12,24 +12,47 @@ import numpy as np
 def answer(
     density: Callable[[dict], Any],
     fit: Callable[[], dict] | None = None,
-    at_once: Callable[[list[dict]], list[float] | None] = lambda points: None,
+    all_densities: Callable[[list[dict]], list[float] | None] | None = None,
 ) -> None:
-    """Evaluate ``density`` at the job's points, unless ``at_once`` can; then ``fit`` if asked."""
+    """Do the job in the working folder, and write the answers there.
+
+    Parameters
+    ----------
+    density
+        Gives the objective at one point, or an array whose sum that is.
+    fit
+        Maximises the objective. It is called only if the job asks for a fit.
+    all_densities
+        A quicker way to evaluate all the points, which may decline by returning None.
+    """
     job = json.loads(Path("job.json").read_text(encoding="utf-8"))
-    points = [{name: np.array(x)[()] for name, x in point.items()} for point in job["points"]]
-    _write("densities.json", at_once(points) or _each(density, points, job.get("lenient", False)))
-    if fit is not None and job["fit"]:
-        began = time.perf_counter()
-        try:
-            result = fit()
-        except Exception as error:
-            raise SystemExit(one_line(error)) from None
-        _write("fit.json", {"seconds": time.perf_counter() - began, **result})
+    points = [_as_arrays(point) for point in job["points"]]
+    values = all_densities(points) if all_densities else None
+    if not values:
+        values = _one_by_one(density, points, lenient=job.get("lenient", False))
+    write_json("densities.json", values)
+    if fit is None or not job["fit"]:
+        return
+
+    began = time.perf_counter()
+    try:
+        result = fit()
+    except Exception as error:
+        raise SystemExit(one_line(error)) from None
+    write_json("fit.json", {"seconds": time.perf_counter() - began, **result})
 
 
-def _each(density: Callable[[dict], Any], points: list[dict], lenient: bool) -> list[float]:
+def _as_arrays(point: dict) -> dict:
+    # Indexing by () turns an array of no axes into a scalar, and leaves any other alone.
+    return {name: np.array(x)[()] for name, x in point.items()}
+
+
+def _one_by_one(
+    density: Callable[[dict], Any], points: list[dict], *, lenient: bool
+) -> list[float]:
     """An error at some points marks them as outside the support; one at all of them is a fault."""
-    values, errors = [], []
+    values = []
+    errors = []
     for point in points:
         try:
             with np.errstate(all="ignore"):
@@ -47,5 +70,6 @@ def one_line(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())}"
 
 
-def _write(name: str, contents: Any) -> None:
+def write_json(name: str, contents: Any) -> None:
+    """Write a file in the working folder, with any arrays as nested lists."""
     Path(name).write_text(json.dumps(contents, default=lambda array: array.tolist()))

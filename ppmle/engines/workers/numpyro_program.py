@@ -11,12 +11,17 @@ from ppmle.engines.workers.jobs import answer
 
 
 def main(source: str) -> None:
+    """Do the job for the program in the file ``source``."""
     program = runpy.run_path(source)
     inputs = program["load"](Path(f"{source}.json"))
-    answer(
-        jax.jit(lambda point: log_density(program["model"], (), inputs["data"], point)[0]),
-        lambda: program["maximise"](program["model"], **inputs),
-    )
+    model = program["model"]
+
+    @jax.jit
+    def density(point: dict) -> jax.Array:
+        value, _ = log_density(model, (), inputs["data"], point)
+        return value
+
+    answer(density, fit=lambda: program["maximise"](model, **inputs))
 
 
 if __name__ == "__main__":

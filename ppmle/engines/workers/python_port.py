@@ -19,7 +19,8 @@ def _call(function: Callable, offered: dict[str, Any]) -> Any:
     accepted = inspect.signature(function).parameters
     if any(p.kind is p.VAR_KEYWORD for p in accepted.values()):
         return function(**offered)
-    if len(accepted) == 1 and not accepted.keys() & offered.keys():
+    takes_one_mapping = len(accepted) == 1 and accepted.keys().isdisjoint(offered)
+    if takes_one_mapping:
         return function(offered)
     return function(**{name: x for name, x in offered.items() if name in accepted})
 
@@ -28,7 +29,7 @@ def _observed_sites(model: Callable, data: dict[str, Any], point: dict[str, Any]
     """Return the log-density of the observed sites and factors. As in ppmle, priors are dropped."""
     from numpyro import handlers
 
-    def given(site: dict[str, Any]) -> Any:
+    def value_of(site: dict[str, Any]) -> Any:
         if site["type"] not in ("sample", "param") or site.get("is_observed"):
             return None
         if site["name"] not in point:
@@ -37,15 +38,17 @@ def _observed_sites(model: Callable, data: dict[str, Any], point: dict[str, Any]
 
     accepted = inspect.signature(model).parameters
     arguments = {name: x for name, x in data.items() if name in accepted}
-    trace = handlers.trace(handlers.substitute(model, substitute_fn=given)).get_trace(**arguments)
-    seen = [site for site in trace.values() if site["type"] == "sample" and site["is_observed"]]
-    return sum(
-        np.sum(site["fn"].log_prob(site["value"]) * (1 if site["scale"] is None else site["scale"]))
-        for site in seen
-    )
+    substituted = handlers.substitute(model, substitute_fn=value_of)
+    total = 0.0
+    for site in handlers.trace(substituted).get_trace(**arguments).values():
+        if site["type"] == "sample" and site["is_observed"]:
+            scale = 1 if site["scale"] is None else site["scale"]
+            total += np.sum(site["fn"].log_prob(site["value"]) * scale)
+    return total
 
 
 def main(kind: str, home: str) -> None:
+    """Do the job for the port in ``port.pickle``; ``home`` is the user's working folder."""
     os.environ["JAX_ENABLE_X64"] = "1"
     port, arrays = pickle.loads(Path("port.pickle").read_bytes())
     data = {name: x if x.shape else x.item() for name, x in arrays.items()}

@@ -9,15 +9,43 @@ as_double <- function(x) {
 write_answer <- function(x, path) {
   jsonlite::write_json(x, path, digits = I(17), auto_unbox = TRUE, na = "string")
 }
+# Flatten each array with its last axis fastest, as NumPy does.
 by_rows <- function(arrays) {
   lapply(arrays, function(x) c(aperm(as.array(replace(x, is.na(x), NaN)))))
 }
 
-only_function <- function(program, name) {
+# Return the function of that name, or the only function if the name is empty.
+chosen_function <- function(program, name) {
   found <- Filter(function(n) is.function(program[[n]]), ls(program))
   if (!nzchar(name) && length(found) == 1) name <- found
   if (!name %in% found) stop("name one of its functions with function=: ", toString(found))
   program[[name]]
+}
+
+# An error at some points marks them as outside the support; one at all of them is a fault.
+densities <- function(loglik, points, data, lenient) {
+  values <- lapply(points, function(point) {
+    offered <- c(lapply(point, as_double), data)
+    taken <- offered[names(offered) %in% names(formals(loglik))]
+    tryCatch(sum(suppressWarnings(do.call(loglik, taken))), error = identity)
+  })
+  failed <- vapply(values, inherits, TRUE, "error")
+  if (length(values) && all(failed) && !lenient) stop(values[[1]])
+  values <- as.numeric(replace(values, failed, -Inf))
+  replace(values, is.na(values), -Inf)
+}
+
+timed_fit <- function(program, inputs) {
+  requireNamespace("bbmle", quietly = TRUE) # loading it is set-up, not fitting
+  functions <- c(program$loglik, program$parameters, program$bounds)
+  timing <- system.time(fit <- do.call(program$maximise, c(functions, inputs)))
+  list(
+    estimates = by_rows(fit$estimates),
+    se = by_rows(fit$se),
+    seconds = timing[["elapsed"]],
+    loglik = fit$loglik,
+    optimiser = fit$optimiser
+  )
 }
 
 main <- function() {
@@ -27,29 +55,14 @@ main <- function() {
   sys.source(arguments[1], program, chdir = ported)
   if (ported) {
     data <- lapply(job$data, as_double)
-    loglik <- only_function(program, sub("^=", "", arguments[2]))
+    loglik <- chosen_function(program, sub("^=", "", arguments[2]))
   } else {
     inputs <- program$load_inputs(paste0(arguments[1], ".json"))
     data <- inputs$data
     loglik <- program$loglik
   }
-  values <- lapply(job$points, function(point) {
-    offered <- c(lapply(point, as_double), data)
-    taken <- offered[names(offered) %in% names(formals(loglik))]
-    tryCatch(sum(suppressWarnings(do.call(loglik, taken))), error = identity)
-  })
-  failed <- vapply(values, inherits, TRUE, "error")
-  if (length(values) && all(failed) && !isTRUE(job$lenient)) stop(values[[1]])
-  values <- as.numeric(replace(values, failed, -Inf))
-  write_answer(replace(values, is.na(values), -Inf), "densities.json")
-  if (job$fit) {
-    requireNamespace("bbmle", quietly = TRUE)  # loading it is set-up, not fitting
-    seconds <- system.time(
-      fit <- do.call(program$maximise, c(loglik, program$parameters, program$bounds, inputs))
-    )[["elapsed"]]
-    answer <- list(estimates = by_rows(fit$estimates), se = by_rows(fit$se), seconds = seconds)
-    write_answer(c(answer, fit[c("loglik", "optimiser")]), "fit.json")
-  }
+  write_answer(densities(loglik, job$points, data, isTRUE(job$lenient)), "densities.json")
+  if (job$fit) write_answer(timed_fit(program, inputs), "fit.json")
 }
 
 tryCatch(main(), error = function(e) {

@@ -8,12 +8,13 @@ from ppmle.engines.workers.jobs import answer
 
 
 def main(source: str) -> None:
+    """Do the job for the program in the file ``source``."""
     program = runpy.run_path(source)
     inputs = program["load"](Path(f"{source}.json"))
     functions = [program[name] for name in ("loglik", "parameters", "bounds")]
     answer(
-        lambda point: program["loglik"](**point, **inputs["data"]),
-        lambda: program["maximise"](*functions, **inputs),
+        density=lambda point: program["loglik"](**point, **inputs["data"]),
+        fit=lambda: program["maximise"](*functions, **inputs),
     )
 
 

@@ -1,7 +1,6 @@
 """Runs a Stan program, exported or the user's, whose data are in ``model.stan.json``."""
 
 import hashlib
-import json
 import logging
 import os
 import shutil
@@ -16,12 +15,26 @@ import numpy as np
 import platformdirs
 from cmdstanpy.compilation import compile_stan_file, src_info
 
-from ppmle.engines.workers.jobs import answer, one_line
+from ppmle.engines.workers.jobs import answer, one_line, write_json
 
 _DATA = "model.stan.json"
 # The defaults stop at about four digits. The relative ones are in units of machine precision.
-_TIGHT = {"tol_obj": 1e-14, "tol_rel_obj": 0.1, "tol_grad": 1e-10, "tol_rel_grad": 0.1}
-_TIGHT["tol_param"] = 1e-14
+_TOLERANCES = {
+    "tol_obj": 1e-14,
+    "tol_rel_obj": 0.1,
+    "tol_grad": 1e-10,
+    "tol_rel_grad": 0.1,
+    "tol_param": 1e-14,
+}
+# The algorithms that are run in turn. Newton's takes no tolerances, and only polishes.
+_ALGORITHMS: dict[str, dict[str, Any]] = {
+    "lbfgs": {"iter": 5000, **_TOLERANCES},
+    "bfgs": {"iter": 5000, **_TOLERANCES},
+    "newton": {"iter": 20},
+}
+_DIGITS = 18  # the most that CmdStan will write, and enough to read a double back exactly
+_OUTPUT_TAIL = 400  # characters: when CmdStan fails, its message follows a list of its settings
+_KEY_LENGTH = 32  # hexadecimal digits, too many for two programs to share by chance
 
 
 def compiled(source: Path, options: dict[str, Any], included: list[str]) -> Path:
@@ -30,7 +43,7 @@ def compiled(source: Path, options: dict[str, Any], included: list[str]) -> Path
     for path in [str(source), *included]:
         key.update(Path(path).read_bytes())
     cache = Path(os.environ.get("PPMLE_CACHE") or platformdirs.user_cache_dir("ppmle"), "stan")
-    executable = cache / f"{key.hexdigest()[:32]}.exe"
+    executable = cache / f"{key.hexdigest()[:_KEY_LENGTH]}.exe"
     if not executable.exists():
         Path("build").mkdir(exist_ok=True)
         built = compile_stan_file(shutil.copy(source, "build/model.stan"), stanc_options=options)
@@ -42,62 +55,77 @@ def compiled(source: Path, options: dict[str, Any], included: list[str]) -> Path
     return executable
 
 
-def log_densities(executable: Path, points_file: str) -> list[float]:
+def _log_densities(executable: Path, points_file: str) -> list[float]:
     # CmdStanPy's log_prob takes one point, and would drop Stan's message.
     method = ["log_prob", "jacobian=0", f"constrained_params={points_file}"]
-    files = ["data", f"file={_DATA}", "output", "file=answer.csv", "sig_figs=18"]
+    files = ["data", f"file={_DATA}", "output", "file=answer.csv", f"sig_figs={_DIGITS}"]
     done = subprocess.run([executable, *method, *files], capture_output=True, text=True)
-    if done.returncode:
-        raise ValueError(done.stderr or done.stdout[-400:])
-    rows = [line for line in Path("answer.csv").read_text().splitlines() if line[:1] != "#"]
-    return [float(row.split(",", 1)[0]) for row in rows[1:]]
+    if done.returncode != 0:
+        raise ValueError(done.stderr or done.stdout[-_OUTPUT_TAIL:])
+    lines = Path("answer.csv").read_text().splitlines()
+    table = [line for line in lines if not line.startswith("#")]
+    return [float(row.split(",", 1)[0]) for row in table[1:]]
 
 
-def at_one(executable: Path, point: dict) -> float:
-    Path("point.json").write_text(json.dumps(point, default=lambda array: array.tolist()))
-    return log_densities(executable, "point.json")[0]
+def _density(executable: Path, point: dict) -> float:
+    write_json("point.json", point)
+    return _log_densities(executable, "point.json")[0]
 
 
-def at_all(executable: Path, names: list[str], points: list[dict]) -> list[float] | None:
+def _all_densities(executable: Path, names: list[str], points: list[dict]) -> list[float] | None:
     """Evaluate in one run, or return None, as one point that Stan rejects ends the run."""
     try:
-        shapes = [np.shape(points[0][name]) for name in names]
-        header = [
-            ".".join([name, *(str(i + 1) for i in place[::-1])])
-            for name, shape in zip(names, shapes)
-            for place in np.ndindex(shape[::-1])
-        ]
-        rows = [np.concatenate([np.ravel(point[n], "F") for n in names]) for point in points]
-        np.savetxt("points.csv", rows, "%.17g", ",", header=",".join(header), comments="")
-        values = log_densities(executable, "points.csv")
+        _write_points("points.csv", names, points)
+        values = _log_densities(executable, "points.csv")
     except (KeyError, IndexError, ValueError):
         return None
     return values if len(values) == len(points) else None
 
 
-def maximise(model: cmdstanpy.CmdStanModel, names: list[str]) -> dict[str, Any]:
+def _write_points(path: str, names: list[str], points: list[dict]) -> None:
+    """Write Stan's CSV, whose columns are b.1.1, b.2.1 and so on, the first index fastest."""
+    columns = []
+    for name in names:
+        shape = np.shape(points[0][name])
+        for backwards in np.ndindex(shape[::-1]):
+            subscripts = [str(i + 1) for i in reversed(backwards)]
+            columns.append(".".join([name, *subscripts]))
+    rows = []
+    for point in points:
+        rows.append(np.concatenate([np.ravel(point[name], order="F") for name in names]))
+    np.savetxt(path, rows, fmt="%.17g", delimiter=",", header=",".join(columns), comments="")
+
+
+def _maximise(executable: Path, names: list[str]) -> dict[str, Any]:
+    """Run each algorithm from the best point so far, and return the best of all."""
+    model = cmdstanpy.CmdStanModel(exe_file=executable)
     inits: Any = _DATA
     best: dict[str, Any] = {}
-    for algorithm in ("lbfgs", "bfgs", "newton"):  # each goes on from the best point so far
-        options: dict[str, Any] = {} if algorithm == "newton" else _TIGHT
+    for algorithm, options in _ALGORITHMS.items():
         try:
             fit = model.optimize(
-                _DATA, inits=inits, algorithm=algorithm, seed=1, sig_figs=18,
-                iter=5000 if options else 20, require_converged=False, **options,
-            )  # fmt: skip
-            height = fit.optimized_params_dict["lp__"]
+                _DATA,
+                inits=inits,
+                algorithm=algorithm,
+                seed=1,
+                sig_figs=_DIGITS,
+                require_converged=False,
+                **options,
+            )
+            loglik = fit.optimized_params_dict["lp__"]
         except (RuntimeError, ValueError):
             if not best:
                 raise
             continue  # it may refuse to start from a bound that the last one has reached
-        if not best or height > best["loglik"]:
+        if not best or loglik > best["loglik"]:
             estimates = {name: np.asarray(x) for name, x in fit.stan_variables().items()}
-            best = {"estimates": estimates, "loglik": height, "optimiser": "L-BFGS, BFGS, Newton"}
+            best = {"estimates": estimates, "loglik": loglik, "optimiser": "L-BFGS, BFGS, Newton"}
             inits = {name: estimates[name] for name in names}
     return best
 
 
 def main(source: Path) -> None:
+    """Do the job for the program in the file ``source``."""
     cmdstanpy.utils.get_logger().setLevel(logging.CRITICAL)
     options = {"include-paths": [str(source.parent)]}
     try:
@@ -107,9 +135,9 @@ def main(source: Path) -> None:
         raise SystemExit(one_line(error)) from None
     names = list(info["parameters"])
     answer(
-        lambda point: at_one(executable, point),
-        lambda: maximise(cmdstanpy.CmdStanModel(exe_file=executable), names),
-        lambda points: at_all(executable, names, points),
+        density=lambda point: _density(executable, point),
+        fit=lambda: _maximise(executable, names),
+        all_densities=lambda points: _all_densities(executable, names, points),
     )
 
 

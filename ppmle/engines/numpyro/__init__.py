@@ -1,0 +1,1 @@
+"""The NumPyro engine: its distributions and constraints, and BFGS, in double precision."""

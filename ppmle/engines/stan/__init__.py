@@ -1,0 +1,1 @@
+"""The Stan engine: its distributions, types and optimiser, through CmdStanPy."""
