@@ -9,6 +9,8 @@ from matplotlib.figure import Figure
 
 from ppmle.report.page import Block, to_html
 
+_PIXELS_PER_INCH = 100  # on the page; the image has twice as many, to be sharp on dense screens
+
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -32,9 +34,8 @@ img {{ max-width: 100% }}
 def document(blocks: Sequence[Block], figure: Figure) -> str:
     """Return a page that holds the tables and the figure, which it closes."""
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=200)
+    figure.savefig(image, format="png", dpi=2 * _PIXELS_PER_INCH)
     plt.close(figure)
     encoded = base64.b64encode(image.getvalue()).decode()
-    return _PAGE.format(
-        tables=to_html(blocks), image=encoded, width=int(100 * figure.get_figwidth())
-    )
+    width = int(_PIXELS_PER_INCH * figure.get_figwidth())
+    return _PAGE.format(tables=to_html(blocks), image=encoded, width=width)

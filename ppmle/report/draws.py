@@ -1,18 +1,23 @@
-"""Draws in ArviZ's containers, and ArviZ's summary of them, for ArviZ 0.23 and 1 alike."""
+"""Draws in ArviZ's containers, and ArviZ's summary of them, for ArviZ 0.23 and 1 alike.
+
+ArviZ is slow to load, and brings in matplotlib, so each function imports it for itself.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
-import arviz as az
 import pandas as pd
 import xarray as xr
-
-ARVIZ_1 = int(az.__version__.split(".")[0]) >= 1
 
 
 def container(groups: Mapping[str, xr.Dataset]) -> Any:
     """Return a ``DataTree`` or an ``InferenceData``, whichever the installed ArviZ takes."""
-    return xr.DataTree.from_dict(dict(groups)) if ARVIZ_1 else az.InferenceData(**groups)
+    import arviz as az
+
+    major_version = int(az.__version__.split(".")[0])
+    if major_version >= 1:
+        return xr.DataTree.from_dict(dict(groups))
+    return az.InferenceData(**groups)
 
 
 def summarise(draws: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
@@ -20,9 +25,12 @@ def summarise(draws: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
 
     The interval is equal-tailed on both versions. A column with any NaN gets NaN throughout.
     """
+    import arviz as az
+
     complete = draws.loc[:, draws.notna().all().to_numpy()]
-    table = pd.DataFrame(index=range(0), columns=["mean", "sd"], dtype=float)
-    if complete.shape[1]:
+    if complete.shape[1] == 0:
+        table = pd.DataFrame(index=range(0), columns=["mean", "sd"], dtype=float)
+    else:
         dataset = xr.Dataset({"x": (("chain", "draw", "element"), complete.to_numpy()[None])})
         table = az.summary(dataset, kind="stats", round_to="none")[["mean", "sd"]].astype(float)
     table.index = complete.columns

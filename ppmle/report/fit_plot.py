@@ -1,127 +1,145 @@
 """The data against the fit, beside a Q-Q plot; or the estimates, where there is no such plot."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
-from scipy.special import ndtri
 
-from ppmle.report.panels import ALARM, DATA, GUIDE, MODEL, label, panels
+from ppmle.core.likelihood import Array
+from ppmle.report.panels import ALARM, DATA, GUIDE, MODEL, Z_95, UserAxes, label, panels
 
-Data = Mapping[str, np.ndarray]
+PlotData = Mapping[str, Array]
 
-_MOST_ESTIMATES = 24
+_MOST_ESTIMATES = 24  # their panels fill a page
+_NARROW_RANGE = 300  # a log axis that spans a smaller ratio needs ticks between the powers of ten
+_TALLEST_CURVE = 1.5  # relative to the tallest bar, since a density may be infinite at an edge
+_HEADROOM = 1.08  # the top of a histogram's axis, relative to what it must show
+_FEWEST_TO_BIN = 30  # counts in a scatter plot, which then give three bins
+_ROWS_PER_BIN = 10  # at least, so that a bin's mean is steadier than a count
+_MOST_BINS = 10  # enough to show a bend
 
 
-def draw_fit(data: Data, axes: Any = None) -> Figure:
-    """Draw the arrays of ``inference.plotting.plot_data``."""
+def draw_fit(data: PlotData, axes: UserAxes = None) -> Figure:
+    """Draw the arrays that ``plot_data`` gives, whose keys say which plot they are for.
+
+    With ``estimates``, those are drawn with their intervals. Otherwise the left panel is a
+    histogram if there are ``edges``, or else a scatter plot, and the right one is a Q-Q plot.
+    """
     if "estimates" in data:
-        return _estimates(data, axes)
+        return _draw_estimates(data, axes)
     figure, (left, right) = panels(2, axes, (4.6, 3.8))
-    (_histogram if "edges" in data else _scatter)(left, data)
-    _quantiles(right, data)
+    if "edges" in data:
+        _draw_data_histogram(left, data)
+    else:
+        _draw_observed_against_fitted(left, data)
+    _draw_data_quantiles(right, data)
     return figure
 
 
-def _logarithmic(axes: Axes, *which: str) -> None:
-    for side in which:
-        axes.set(**{f"{side}scale": "log"})
-        axis = getattr(axes, f"{side}axis")
-        low, high = axis.get_data_interval()
-        axis.set_major_formatter("{x:g}")
-        axis.set_minor_formatter(NullFormatter())
-        if 0 < high < 300 * low:
-            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-
-
-def _histogram(axes: Axes, data: Data) -> None:
+def _draw_data_histogram(axes: Axes, data: PlotData) -> None:
     edges = data["edges"]
-    axes.bar(
-        edges[:-1],
-        data["counts"],
-        np.diff(edges),
-        align="edge",
-        color=DATA,
-        edgecolor="white",
-        label="data",
-    )
+    counts = data["counts"]
+    expected = data["expected"]
+    widths = np.diff(edges)
+    axes.bar(edges[:-1], counts, widths, align="edge", color=DATA, edgecolor="white", label="data")
     if "curve" in data:
         axes.plot(data["grid"], data["curve"], color=MODEL, label="fit")
-        # A density may be infinite at an edge.
-        tallest = max(data["counts"].max(), data["expected"].max())
-        axes.set_ylim(0, 1.08 * np.clip(np.nanmax(data["curve"]), tallest, 1.5 * tallest))
+        tallest_bar = max(counts.max(), expected.max())
+        top = np.clip(np.nanmax(data["curve"]), tallest_bar, _TALLEST_CURVE * tallest_bar)
+        axes.set_ylim(0, _HEADROOM * top)
     else:
         middles = (edges[1:] + edges[:-1]) / 2
-        axes.plot(
-            middles, data["expected"], "o-", color=MODEL, markersize=4, linewidth=0.8, label="fit"
-        )
+        axes.plot(middles, expected, "o-", color=MODEL, markersize=4, linewidth=0.8, label="fit")
     if data["logarithmic"]:
-        _logarithmic(axes, "x")
+        axes.set_xscale("log")
+        _set_plain_log_ticks(axes.xaxis)
     else:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=bool(data["whole"])))
     label(axes, data["name"], "count")
     axes.legend(frameon=False)
 
 
-def _scatter(axes: Axes, data: Data) -> None:
-    fitted, observed = data["fitted"], data["observed"]
+def _draw_observed_against_fitted(axes: Axes, data: PlotData) -> None:
+    fitted = data["fitted"]
+    observed = data["observed"]
     axes.plot(
         fitted, observed, "o", color=DATA, markersize=4, alpha=0.8, markeredgewidth=0, label="data"
     )
     ends = [np.nanmin(fitted), np.nanmax(fitted)]
     axes.plot(ends, ends, color=MODEL, label="fit")
-    if data["whole"] and len(fitted) >= 30:  # a cloud of counts hides its own mean
-        bins = np.array_split(np.argsort(fitted), min(len(fitted) // 10, 10))
-        means = np.array([(fitted[rows].mean(), observed[rows].mean()) for rows in bins])
-        axes.plot(*means.T, "D", color=ALARM, markersize=4, label="binned means")
+    if data["whole"] and len(fitted) >= _FEWEST_TO_BIN:  # a cloud of counts hides its own mean
+        bins = np.array_split(np.argsort(fitted), min(len(fitted) // _ROWS_PER_BIN, _MOST_BINS))
+        x = [fitted[rows].mean() for rows in bins]
+        y = [observed[rows].mean() for rows in bins]
+        axes.plot(x, y, "D", color=ALARM, markersize=4, label="binned means")
     label(axes, "fitted mean" if data["mean"] else "fitted median", data["name"])
     axes.legend(frameon=False)
 
 
-def _quantiles(axes: Axes, data: Data) -> None:
-    x, y = data["theoretical"], data["empirical"]
+def _draw_data_quantiles(axes: Axes, data: PlotData) -> None:
+    x = data["theoretical"]
+    y = data["empirical"]
     axes.plot(x, y, "o", color=MODEL, markersize=3.5, alpha=0.7, markeredgewidth=0)
     ends = [np.nanmin(x), np.nanmax(x)]
     axes.plot(ends, ends, color=GUIDE, linewidth=1, zorder=1)
     if data["residual"]:
         label(axes, "normal quantiles", "quantile residuals")
-    else:
-        label(axes, "fitted quantiles", data["name"])
-        if data["logarithmic"] and ends[0] > 0:
-            _logarithmic(axes, "x", "y")
+        return
+    label(axes, "fitted quantiles", data["name"])
+    if data["logarithmic"] and ends[0] > 0:
+        axes.set(xscale="log", yscale="log")
+        _set_plain_log_ticks(axes.xaxis)
+        _set_plain_log_ticks(axes.yaxis)
 
 
-def _estimates(data: Data, axes: Any) -> Figure:
+def _set_plain_log_ticks(axis: Axis) -> None:
+    """Label a logarithmic axis with ordinary numbers, rather than with powers of ten."""
+    low, high = axis.get_data_interval()
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
+    if 0 < high < _NARROW_RANGE * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+
+
+def _draw_estimates(data: PlotData, axes: UserAxes) -> Figure:
+    """Give each estimate a panel, since their scales differ; in the user's axes they share one."""
     total = len(data["labels"])
     count = min(total, _MOST_ESTIMATES)
-    # Each gets a panel, since their scales differ; in the user's own axes they share one.
-    figure, made = panels(max(count, 1) if axes is None else 1, axes, (3.0, 1.5))
-    for k in range(count):
-        panel, half = made[k % len(made)], ndtri(0.975) * data["errors"][k]
-        known = np.isfinite(half)
-        face = MODEL if known else "white"
-        row = -k * (axes is not None)
-        panel.errorbar(
-            data["estimates"][k],
-            row,
-            xerr=half if known else None,
-            fmt="o",
-            color=MODEL,
-            markerfacecolor=face,
-        )
-        if axes is None:
-            label(panel, data["labels"][k], width=30)
-            panel.spines["left"].set_visible(False)
-            panel.set_yticks([])
-            panel.locator_params(axis="x", nbins=4)
     title = f"Estimates with 95% Wald intervals\nstatus {data['status']}"
-    title += f"; the first {count} of {total}" * (count < total)
-    if axes is None:
-        figure.suptitle(title, fontsize=10)
-    else:
-        made[0].set_yticks(-np.arange(count), data["labels"][:count], parse_math=False)
-        made[0].set_title(title, fontsize=10)
+    if count < total:
+        title += f"; the first {count} of {total}"
+    size = (3.0, 1.5)
+
+    if axes is not None:
+        figure, (panel,) = panels(1, axes, size)
+        for k in range(count):
+            _draw_interval(panel, data["estimates"][k], data["errors"][k], height=-k)
+        panel.set_yticks(-np.arange(count), data["labels"][:count], parse_math=False)
+        panel.set_title(title, fontsize=10)
+        return figure
+
+    figure, made = panels(max(count, 1), None, size)
+    for k, panel in enumerate(made[:count]):
+        _draw_interval(panel, data["estimates"][k], data["errors"][k], height=0)
+        label(panel, data["labels"][k], width=30)
+        panel.spines["left"].set_visible(False)
+        panel.set_yticks([])
+        panel.locator_params(axis="x", nbins=4)
+    figure.suptitle(title, fontsize=10)
     return figure
+
+
+def _draw_interval(axes: Axes, estimate: float, se: float, height: int) -> None:
+    """Draw an estimate with its Wald interval, or hollow if it has none."""
+    has_error = np.isfinite(se)
+    axes.errorbar(
+        estimate,
+        height,
+        xerr=Z_95 * se if has_error else None,
+        fmt="o",
+        color=MODEL,
+        markerfacecolor=MODEL if has_error else "white",
+    )

@@ -7,7 +7,9 @@ from html import escape
 
 from rich.cells import cell_len
 
-WIDTH = 80
+WIDTH = 80  # of printed text, which then fits any terminal
+GAP = "  "  # between a table's columns
+_NARROWEST = 4  # for a table's first column, however wide the others are
 
 _TONES = {"plain": "", "title": "font-weight:bold", "alarm": "font-weight:bold;color:#c0392b"}
 
@@ -33,58 +35,60 @@ class Table:
 Block = Line | Table
 
 
+def to_text(blocks: Sequence[Block]) -> str:
+    """Render blocks within ``WIDTH`` columns, with a blank line around each table."""
+    lines: list[str] = []
+    for block in blocks:
+        if isinstance(block, Line):
+            lines += _line_text(block)
+            continue
+        if lines and lines[-1] != "":
+            lines.append("")
+        lines += _table_text(block)
+        lines.append("")
+    return "\n".join(lines).rstrip()
+
+
+def to_html(blocks: Sequence[Block]) -> str:
+    """Render blocks as one element, styled inline so that it needs no style sheet."""
+    parts = [_table_html(x) if isinstance(x, Table) else _line_html(x) for x in blocks]
+    return f'<div class="ppmle" style="max-width:50em">{"".join(parts)}</div>'
+
+
 def _printable(text: str) -> str:
     """Keep a name from moving the cursor or breaking the line."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def _line_text(line: Line) -> list[str]:
+    margin = " " * line.indent
+    return textwrap.wrap(
+        _printable(line.text),
+        WIDTH,
+        initial_indent=margin,
+        subsequent_indent=margin or "  ",
+        break_on_hyphens=False,
+    )
+
+
 def _table_text(table: Table) -> list[str]:
     rows = [[_printable(cell) for cell in row] for row in (table.header, *table.rows)]
-    widths = [max(cell_len(cell) for cell in column) for column in zip(*rows)]
-    # A name too long for its column gets a line of its own, so that no digit is pushed out.
-    widths[0] = min(widths[0], max(WIDTH - sum(widths[1:]) - 2 * len(widths[1:]), 4))
+    widths = [max(map(cell_len, column)) for column in zip(*rows)]
+    room_for_names = WIDTH - sum(width + len(GAP) for width in widths[1:])
+    widths[0] = min(widths[0], max(room_for_names, _NARROWEST))
+
     lines = []
     for row in rows:
+        # A name too long for its column gets a line of its own, so that no digit is pushed out.
         if cell_len(row[0]) > widths[0]:
             lines += textwrap.wrap(row[0], WIDTH)
             row[0] = ""
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths)]
-        cells = [
-            c + gap if k in table.left else gap + c for k, (c, gap) in enumerate(zip(row, gaps))
-        ]
-        lines.append("  ".join(cells).rstrip())
-    return ["", *lines, ""]
-
-
-def to_text(blocks: Sequence[Block]) -> str:
-    lines: list[str] = []
-    for block in blocks:
-        if isinstance(block, Table):
-            lines += _table_text(block)[not lines or not lines[-1] :]
-        else:
-            margin = " " * block.indent
-            lines += textwrap.wrap(
-                _printable(block.text),
-                WIDTH,
-                initial_indent=margin,
-                subsequent_indent=margin or "  ",
-                break_on_hyphens=False,
-            )
-    return "\n".join(lines).rstrip()
-
-
-def _table_html(table: Table) -> str:
-    def row(cells: Sequence[str], tag: str) -> str:
-        sides = ("left" if k in table.left else "right" for k in range(len(cells)))
-        return "".join(
-            f'<{tag} style="text-align:{side};padding:.15em .6em">{escape(cell)}</{tag}>'
-            for cell, side in zip(cells, sides)
-        )
-
-    body = "".join(f"<tr>{row(cells, 'td')}</tr>" for cells in table.rows)
-    style = "margin:.6em 0;border-collapse:collapse;font-variant-numeric:tabular-nums"
-    head = f"<thead><tr>{row(table.header, 'th')}</tr></thead>"
-    return f'<table style="{style}">{head}<tbody>{body}</tbody></table>'
+        cells = []
+        for column, (cell, width) in enumerate(zip(row, widths)):
+            padding = " " * (width - cell_len(cell))
+            cells.append(cell + padding if column in table.left else padding + cell)
+        lines.append(GAP.join(cells).rstrip())
+    return lines
 
 
 def _line_html(line: Line) -> str:
@@ -92,6 +96,16 @@ def _line_html(line: Line) -> str:
     return f'<p style="{style}">{escape(line.text)}</p>'
 
 
-def to_html(blocks: Sequence[Block]) -> str:
-    parts = [_table_html(x) if isinstance(x, Table) else _line_html(x) for x in blocks]
-    return f'<div class="ppmle" style="max-width:50em">{"".join(parts)}</div>'
+def _table_html(table: Table) -> str:
+    head = _row_html(table.header, "th", table.left)
+    body = "".join(_row_html(row, "td", table.left) for row in table.rows)
+    style = "margin:.6em 0;border-collapse:collapse;font-variant-numeric:tabular-nums"
+    return f'<table style="{style}"><thead>{head}</thead><tbody>{body}</tbody></table>'
+
+
+def _row_html(row: Sequence[str], tag: str, left: Sequence[int]) -> str:
+    cells = []
+    for column, cell in enumerate(row):
+        side = "left" if column in left else "right"
+        cells.append(f'<{tag} style="text-align:{side};padding:.15em .6em">{escape(cell)}</{tag}>')
+    return f"<tr>{''.join(cells)}</tr>"
