@@ -1,6 +1,8 @@
 """Expression trees with NumPy's meaning and fixed shapes.
 
-The functions that build them tidy as they go, since people read the code printed from them.
+The functions that build them simplify as they go, since people read the code printed from them.
+Reductions and joins act on the last axis only, which keeps the printers small; ``on_axis`` moves
+any other axis there.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,12 +11,17 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ppmle.description.operations import LOGICAL, REDUCTIONS, STRUCTURAL, compute
 from ppmle.errors import ModelError
 
 Shape = tuple[int, ...]
-_KEEP_WHOLE = {"add", "sub", "neg", "abs", "maximum", "minimum", "sum", "cumsum", *STRUCTURAL}
+
+_INTEGER_LIMIT = 2**31  # R's and Stan's integers have 32 bits
+
+# The operations whose result is an integer when all their operands are.
+_PRESERVE_INTEGERS = {"add", "sub", "neg", "abs", "maximum", "minimum", "sum", "cumsum"}
 
 
 class Untranslatable(ModelError):
@@ -23,16 +30,24 @@ class Untranslatable(ModelError):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Expr:
-    """A node of an expression.
+    """A node of an expression. Nodes are compared by identity.
 
     Attributes
     ----------
     op
-        A leaf (``number``, ``data``, ``symbol``), a ``density``, or one of ``operations``.
+        A leaf (``number``, ``constant``, ``arange``, ``data`` or ``symbol``), a ``density``, or one
+        of the operations in ``ppmle.description.operations``.
+    args
+        The operands.
+    shape
+        The shape of the result.
+    detail
+        The operation's setting: the key of an ``index``, the order of a ``transpose``, or what
+        identifies a ``density``.
     value
-        The result, where it depends on no symbol.
+        The result, where it depends on no symbol, and otherwise None.
     name
-        Of a symbol, data or a ``named`` value.
+        The name of a symbol, of data or of a ``named`` value.
     whole
         Whether the elements are integers by construction.
     """
@@ -47,52 +62,75 @@ class Expr:
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     def equals(self, number: float) -> bool:
-        """Whether this is that literal number."""
+        """Return whether this is that literal number."""
         return self.op == "number" and self.value == number
 
 
+# Leaves, and nodes as they stand
+
+
 def node(op: str, args: Sequence[Expr], shape: Shape, detail: Any = None, name: str = "") -> Expr:
-    """Make a node as it stands, with its value if that is known."""
+    """Make a node without simplifying it, and compute its value if its operands have theirs."""
     value = None
     if op != "density" and all(arg.value is not None for arg in args):
-        value = _widen(compute(op, [arg.value for arg in args], shape, detail))
-    operands = args[1:] if op == "where" else args
-    whole = op in LOGICAL or (op in {"where", *_KEEP_WHOLE} and all(x.whole for x in operands))
-    return Expr(op, tuple(args), tuple(shape), detail, value, name, whole)
+        value = _as_64_bits(compute(op, [arg.value for arg in args], shape, detail))
+    return Expr(op, tuple(args), tuple(shape), detail, value, name, _gives_integers(op, args))
 
 
-def _widen(value: Any) -> np.ndarray:
+def _gives_integers(op: str, args: Sequence[Expr]) -> bool:
+    if op in LOGICAL:
+        return True
+    if op == "where":
+        return all(branch.whole for branch in args[1:])
+    if op in _PRESERVE_INTEGERS or op in STRUCTURAL:
+        return all(arg.whole for arg in args)
+    return False
+
+
+def _as_64_bits(value: ArrayLike) -> np.ndarray:
+    """Return floats as float64, and integers and truth values as int64."""
     array = np.asarray(value)
-    return array.astype(np.float64 if array.dtype.kind == "f" else np.int64, copy=False)
+    dtype = np.float64 if array.dtype.kind == "f" else np.int64
+    return array.astype(dtype, copy=False)
 
 
 def number(value: Any) -> Expr:
-    whole = bool(abs(float(value)) < 2**31 and value == int(value))
-    return Expr("number", value=np.asarray(value, np.int64 if whole else float), whole=whole)
+    """Return a literal number. It is an integer if its value is one that every engine can hold."""
+    if abs(float(value)) < _INTEGER_LIMIT and value == int(value):
+        return Expr("number", value=np.asarray(value, np.int64), whole=True)
+    return Expr("number", value=np.asarray(value, float))
 
 
 def symbol(name: str, shape: Shape = ()) -> Expr:
+    """Return an input, whose value is given on evaluation."""
     return Expr("symbol", shape=shape, name=name)
 
 
-def data(value: Any, name: str = "") -> Expr:
-    array = _widen(value)
-    # R's and Stan's integers have 32 bits.
-    if array.dtype.kind == "i" and np.abs(array).max(initial=0) >= 2**31:
+def data(value: ArrayLike, name: str = "") -> Expr:
+    """Return a known array, which a printed program reads from its data."""
+    array = _as_64_bits(value)
+    if array.dtype.kind == "i" and np.abs(array).max(initial=0) >= _INTEGER_LIMIT:
         array = array.astype(float)
     return Expr("data", shape=array.shape, value=array, name=name, whole=array.dtype.kind == "i")
 
 
 def named(x: Expr, name: str) -> Expr:
+    """Return ``x`` under a name, so that a printed program gives it a line of its own."""
     return node("named", [x], x.shape, name=name)
 
 
 def bare(x: Expr) -> Expr:
-    """Look through any names."""
-    return bare(x.args[0]) if x.op == "named" else x
+    """Return ``x`` without the names that it has been given."""
+    while x.op == "named":
+        x = x.args[0]
+    return x
+
+
+# Elementwise operations
 
 
 def loosen(x: Expr) -> Expr:
@@ -105,26 +143,36 @@ def loosen(x: Expr) -> Expr:
 
 
 def apply(op: str, *operands: Expr | float) -> Expr:
-    """Apply an elementwise operation, with broadcasting."""
+    """Apply one of ``ELEMENTWISE``, with broadcasting.
+
+    The operation is applied to the operands in their smallest form, and its result is broadcast.
+    """
     given = [x if isinstance(x, Expr) else number(x) for x in operands]
     args = [loosen(x) for x in given]
-    result = _shortcut(op, args[0], args[-1]) or node(op, args, common_shape(args))
-    if op == "where" and args[0].op == "number":
-        result = args[1] if args[0].value else args[2]
+    result = _simplified(op, args)
+    if result is None:
+        result = node(op, args, common_shape(args))
     if all(x.op == "number" for x in args):
         result = number(result.value)
     return broadcast(result, common_shape(given))
 
 
-def _shortcut(op: str, a: Expr, b: Expr) -> Expr | None:
-    if a.op in LOGICAL or b.op in LOGICAL:  # arithmetic is what turns a truth into a number
-        return None
+def _simplified(op: str, args: Sequence[Expr]) -> Expr | None:
+    """Return a shorter form of the operation, if an identity gives one."""
+    a = args[0]
+    b = args[-1]
+    if op == "where" and a.op == "number":
+        return args[1] if a.value else args[2]
+    if a.op in LOGICAL or b.op in LOGICAL:
+        return None  # even `1 * x` must stay, since it turns a truth value into a number
     match op:
         case "add" | "sub" if b.equals(0):
             return a
         case "mul" | "div" | "pow" if b.equals(1):
             return a
-        case "add" | "mul" if a.equals(op == "mul"):
+        case "add" if a.equals(0):
+            return b
+        case "mul" if a.equals(1):
             return b
         case "div" if b.op == "div" and b.args[0].equals(1):
             return apply("mul", a, b.args[1])
@@ -137,24 +185,39 @@ def _shortcut(op: str, a: Expr, b: Expr) -> Expr | None:
     return None
 
 
+# Shapes and axes
+
+
 def common_shape(args: Sequence[Expr]) -> Shape:
+    """Return the shape that the expressions broadcast to."""
     return np.broadcast_shapes(*(x.shape for x in args))
 
 
 def broadcast(x: Expr, shape: Shape) -> Expr:
+    """Return ``np.broadcast_to(x, shape)``."""
     if prod(x.shape) == prod(shape):
         return reshape(x, shape)
     return node("broadcast", [loosen(x)], shape)
 
 
+def _is_repeated_scalar(x: Expr) -> bool:
+    return x.op == "broadcast" and not x.args[0].shape
+
+
 def reshape(x: Expr, shape: Shape) -> Expr:
+    """Return ``x.reshape(shape)``, in row-major order."""
     if x.shape == tuple(shape):
         return x
     if x.op == "reshape":
         return reshape(x.args[0], shape)
-    if x.op == "broadcast" and not x.args[0].shape:
+    if _is_repeated_scalar(x):
         return broadcast(x.args[0], shape)
     return node("reshape", [x], shape)
+
+
+def flatten(x: Expr) -> Expr:
+    """Return the elements of ``x`` as a vector, in row-major order."""
+    return reshape(x, (prod(x.shape),))
 
 
 def column(x: Expr) -> Expr:
@@ -163,93 +226,126 @@ def column(x: Expr) -> Expr:
 
 
 def transpose(x: Expr, order: Sequence[int] | None = None) -> Expr:
-    order = tuple(range(x.ndim))[::-1] if order is None else tuple(order)
+    """Put the axes of ``x`` in the given order, or by default reverse them."""
+    if order is None:
+        order = range(x.ndim)[::-1]
     if x.op == "transpose":
         return transpose(x.args[0], [x.detail[axis] for axis in order])
     shape = tuple(x.shape[axis] for axis in order)
-    moved = [axis for axis in order if x.shape[axis] != 1]
-    return reshape(x, shape) if moved == sorted(moved) else node("transpose", [x], shape, order)
+    long_axes = [axis for axis in order if x.shape[axis] != 1]
+    if long_axes == sorted(long_axes):  # no element changes its place
+        return reshape(x, shape)
+    return node("transpose", [x], shape, tuple(order))
 
 
 def on_axis(axis: int, function: Callable[..., Expr], *args: Expr) -> Expr:
-    """Apply a function of the last axis to another axis."""
+    """Apply a function that acts on the last axis to another axis, which it may keep or remove."""
     ndim = args[0].ndim
-    order = [*(i for i in range(ndim) if i != axis % ndim), axis % ndim]
+    axis %= ndim
+    order = [*range(axis), *range(axis + 1, ndim), axis]
     result = function(*(transpose(x, order) for x in args))
-    return transpose(result, np.argsort(order).tolist()) if result.ndim == ndim else result
+    if result.ndim != ndim:
+        return result
+    return transpose(result, np.argsort(order).tolist())
 
 
 def over_last(op: str, x: Expr) -> Expr:
-    """Apply one of ``REDUCTIONS`` or ``ALONG``."""
-    if op in REDUCTIONS and x.shape[-1] == 1:
+    """Apply one of ``REDUCTIONS`` or ``ALONG`` to the last axis."""
+    if op not in REDUCTIONS:
+        return node(op, [x], x.shape)
+    if x.shape[-1] == 1:
         return reshape(x, x.shape[:-1])
-    return node(op, [x], x.shape[:-1] if op in REDUCTIONS else x.shape)
+    return node(op, [x], x.shape[:-1])
 
 
 def concatenate(*parts: Expr) -> Expr:
     """Join along the last axis."""
-    parts = tuple(x for x in parts if x.shape[-1])
+    parts = tuple(x for x in parts if x.shape[-1] > 0)
     if len(parts) == 1:
         return parts[0]
-    shape = (*parts[0].shape[:-1], sum(x.shape[-1] for x in parts))
-    if shape[-1] == len(parts):
-        return node("stack", [reshape(x, shape[:-1]) for x in parts], shape)
-    return node("concatenate", parts, shape)
+    batch = parts[0].shape[:-1]
+    length = sum(x.shape[-1] for x in parts)
+    if length == len(parts):
+        return node("stack", [reshape(x, batch) for x in parts], (*batch, length))
+    return node("concatenate", parts, (*batch, length))
+
+
+# Indexing
 
 
 def index(x: Expr, key: Sequence[int | slice | Expr]) -> Expr:
-    """Index every axis by a position, a range, or a vector of positions counted from zero.
+    """Return ``x[key]``.
 
-    Several vectors pick elements one by one, as in NumPy; then the other axes are not indexed.
+    Parameters
+    ----------
+    x
+        The array to index.
+    key
+        For every axis, a position, a slice with a step of one, or a vector of positions counted
+        from zero. Several vectors pick elements one by one, as in NumPy, and then the key must
+        hold no slice.
     """
-    positions = [part for part in key if isinstance(part, Expr)]
-    if positions and any(isinstance(part, int) for part in key):  # NumPy could reorder the axes
+    vectors = [part for part in key if isinstance(part, Expr)]
+    if vectors and any(isinstance(part, int) for part in key):
+        # Given both kinds at once, NumPy could reorder the axes. So the positions go first.
         x = index(x, [part if isinstance(part, int) else slice(None) for part in key])
         key = [part for part in key if not isinstance(part, int)]
-    detail: list[int | slice | None] = []
-    shape = []
-    for part, length in zip(key, x.shape, strict=True):
+    stored_key, shape = _resolve_key(key, x.shape)
+    if not vectors and prod(shape) == prod(x.shape):
+        return reshape(x, shape)
+    if x.op == "stack" and isinstance(stored_key[-1], int):
+        return index(x.args[stored_key[-1]], key[:-1])
+    if _is_repeated_scalar(x):
+        return broadcast(x.args[0], shape)
+    return node("index", [x, *vectors], shape, stored_key)
+
+
+def _resolve_key(
+    key: Sequence[int | slice | Expr], lengths: Shape
+) -> tuple[tuple[int | slice | None, ...], Shape]:
+    """Return the key as a node stores it, and the shape of the result.
+
+    A stored key has no negative position and no open end, and has None in place of each vector.
+    """
+    stored: list[int | slice | None] = []
+    shape: list[int] = []
+    for part, length in zip(key, lengths, strict=True):
         if isinstance(part, slice):
             start, stop, _ = part.indices(length)
-            detail.append(slice(start, stop))
+            stored.append(slice(start, stop))
             shape.append(max(stop - start, 0))
         elif isinstance(part, Expr):
-            shape += [] if None in detail else part.shape
-            detail.append(None)
+            if None not in stored:  # all the vectors share one axis of the result
+                shape.extend(part.shape)
+            stored.append(None)
         else:
-            detail.append(part % length)
-    if not positions and prod(shape) == prod(x.shape):
-        return reshape(x, tuple(shape))
-    if x.op == "stack" and isinstance(detail[-1], int):
-        return index(x.args[detail[-1]], key[:-1])
-    if x.op == "broadcast" and not x.args[0].shape:
-        return broadcast(x.args[0], tuple(shape))
-    return node("index", [x, *positions], tuple(shape), tuple(detail))
+            stored.append(part % length)
+    return tuple(stored), tuple(shape)
 
 
 def last(x: Expr, part: int | slice) -> Expr:
     """Return ``x[..., part]``."""
-    return index(x, [*[slice(None)] * (x.ndim - 1), part])
-
-
-def flatten(x: Expr) -> Expr:
-    return reshape(x, (prod(x.shape),))
+    leading = [slice(None)] * (x.ndim - 1)
+    return index(x, [*leading, part])
 
 
 def gather(x: Expr, positions: np.ndarray) -> Expr:
-    """Take elements by their positions in row-major order."""
-    if positions.size == 1:
-        return reshape(index(flatten(x), [int(positions.item())]), positions.shape)
-    return reshape(index(flatten(x), [data(positions.ravel())]), positions.shape)
+    """Return ``x.ravel()[positions]``."""
+    part = int(positions.item()) if positions.size == 1 else data(positions.ravel())
+    return reshape(index(flatten(x), [part]), positions.shape)
+
+
+# Products
 
 
 def dot(a: Expr, b: Expr) -> Expr:
-    """Return ``a @ b``."""
+    """Return ``a @ b``. A ``dot`` node only ever multiplies vectors and single matrices."""
     if b.ndim > 2:
-        return over_last("sum", apply("mul", *_aligned(a, b)))
+        return _batched_dot(a, b)
     shape = a.shape[:-1] + b.shape[1:]
     if a.ndim > 2:
-        return reshape(dot(reshape(a, (prod(a.shape[:-1]), a.shape[-1])), b), shape)
+        rows = reshape(a, (prod(a.shape[:-1]), a.shape[-1]))
+        return reshape(dot(rows, b), shape)
     if b.shape[1:] == (1,):  # PyTensor multiplies by a vector as by a matrix of one column
         return reshape(dot(a, flatten(b)), shape)
     if a.shape[:-1] == (1,):
@@ -257,11 +353,15 @@ def dot(a: Expr, b: Expr) -> Expr:
     return node("dot", [a, b], shape)
 
 
-def _aligned(a: Expr, b: Expr) -> tuple[Expr, Expr]:
-    """Arrange stacks of matrices so that their product is a sum over the last axis."""
-    b = transpose(b, [*range(b.ndim - 2), b.ndim - 1, b.ndim - 2])
-    a = reshape(a, (*a.shape[:-1], 1, a.shape[-1]))
-    return a, reshape(b, (*b.shape[:-2], 1, *b.shape[-2:]))
+def _batched_dot(a: Expr, b: Expr) -> Expr:
+    """Multiply stacks of matrices, (..., m, k) by (..., k, n), as a sum over (..., m, n, k)."""
+    swapped = transpose(b, [*range(b.ndim - 2), b.ndim - 1, b.ndim - 2])
+    rows = reshape(a, (*a.shape[:-1], 1, a.shape[-1]))
+    columns = reshape(swapped, (*swapped.shape[:-2], 1, *swapped.shape[-2:]))
+    return over_last("sum", apply("mul", rows, columns))
+
+
+# Traversal
 
 
 def walk(*roots: Expr) -> Iterator[Expr]:
@@ -269,20 +369,22 @@ def walk(*roots: Expr) -> Iterator[Expr]:
     seen: set[Expr] = set()
     stack = [(root, False) for root in reversed(roots)]
     while stack:
-        x, ready = stack.pop()
-        if ready:
+        x, arguments_done = stack.pop()
+        if arguments_done:
             yield x
         elif x not in seen:
             seen.add(x)
-            stack += [(x, True), *((arg, False) for arg in reversed(x.args))]
+            stack.append((x, True))
+            stack.extend((arg, False) for arg in reversed(x.args))
 
 
 def evaluate(root: Expr, symbols: Mapping[Expr, Any]) -> np.ndarray:
-    """Compute an expression that holds no density."""
+    """Compute an expression that holds no density, given a value for each of its symbols."""
     values = dict(symbols)
     for x in walk(root):
         if x.value is not None:
             values[x] = x.value
         elif x not in values:
-            values[x] = _widen(compute(x.op, [values[arg] for arg in x.args], x.shape, x.detail))
+            operands = [values[arg] for arg in x.args]
+            values[x] = _as_64_bits(compute(x.op, operands, x.shape, x.detail))
     return np.asarray(values[root])

@@ -1,4 +1,7 @@
-"""The operations of an expression, each defined by what NumPy does with it."""
+"""The operations of an expression, each defined by what NumPy does with it.
+
+The tables group them by how they treat shapes, which is also how the engines print them.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+# Elementwise, with a truth value for a result.
 LOGICAL: dict[str, Callable] = {
     "lt": np.less,
     "le": np.less_equal,
@@ -37,9 +41,15 @@ COMMON = [
     "sinh",
     "cosh",
     "tanh",
+    "asin",
+    "acos",
+    "atan",
+    "asinh",
+    "acosh",
+    "atanh",
 ]
-COMMON += ["asin", "acos", "atan", "asinh", "acosh", "atanh"]
 
+# Every elementwise operation. The operands broadcast against each other.
 ELEMENTWISE: dict[str, Callable] = {
     **LOGICAL,
     **{name: getattr(np, name) for name in COMMON},
@@ -75,7 +85,7 @@ ELEMENTWISE: dict[str, Callable] = {
     "log_i0": lambda x: np.log(special.i0e(x)) + np.abs(x),
 }
 
-# These work on the last axis: the first kind removes it, and the second keeps it.
+# These act on the last axis, and remove it.
 REDUCTIONS: dict[str, Callable] = {
     "sum": np.sum,
     "prod": np.prod,
@@ -83,13 +93,15 @@ REDUCTIONS: dict[str, Callable] = {
     "min": np.min,
     "logsumexp": special.logsumexp,
 }
+
+# These act on the last axis, and keep it.
 ALONG: dict[str, Callable] = {
     "cumsum": np.cumsum,
     "cumprod": np.cumprod,
     "softmax": special.softmax,
 }
 
-# Of one square matrix.
+# Functions of one square matrix.
 MATRIX: dict[str, Callable] = {
     "cholesky": np.linalg.cholesky,
     "inverse": np.linalg.inv,
@@ -103,7 +115,19 @@ STRUCTURAL = {"named", "index", "reshape", "transpose", "broadcast", "stack", "c
 
 
 def compute(op: str, values: list[Any], shape: tuple[int, ...], detail: Any) -> np.ndarray:
-    """Apply one operation to arrays. ``shape`` is that of the result."""
+    """Apply one operation to arrays.
+
+    Parameters
+    ----------
+    op
+        The name of an operation in one of this module's tables, or ``dot``.
+    values
+        The operands.
+    shape
+        The shape of the result.
+    detail
+        The key of an ``index``, or the order of a ``transpose``.
+    """
     x = values[0]
     match op:
         case "named":
@@ -128,4 +152,6 @@ def compute(op: str, values: list[Any], shape: tuple[int, ...], detail: Any) -> 
     with np.errstate(all="ignore"):
         if op in ELEMENTWISE:
             return ELEMENTWISE[op](*values)
-        return {**REDUCTIONS, **ALONG}[op](x, axis=-1)
+        if op in REDUCTIONS:
+            return REDUCTIONS[op](x, axis=-1)
+        return ALONG[op](x, axis=-1)

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable, Mapping
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from math import inf, pi
 
 import numpy as np
@@ -11,33 +11,54 @@ from ppmle.description import expressions as ex
 from ppmle.description.expressions import Expr
 from ppmle.description.operations import ALONG, MATRIX, REDUCTIONS
 
-_OPERATORS = {
-    **{"Add": "add", "Sub": "sub", "Mult": "mul", "Div": "div", "Pow": "pow", "USub": "neg"},
-    **{"Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge", "Eq": "eq", "NotEq": "ne"},
-    **{"And": "and", "Or": "or", "Not": "not"},
+_OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "div",
+    ast.Pow: "pow",
+    ast.USub: "neg",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.And: "and",
+    ast.Or: "or",
+    ast.Not: "not",
 }
-_CONSTANTS = {"inf": ex.number(inf), "pi": Expr("constant", value=np.asarray(pi), name="pi")}
+_CONSTANTS = {
+    "inf": ex.number(inf),
+    "pi": Expr("constant", value=np.asarray(pi), name="pi"),
+}
 
 
-def pick(x: Expr, position: Expr) -> Expr:
-    """Take from the last axis of ``x`` one element for each of ``position``."""
-    x = ex.loosen(x) if ex.loosen(x).shape[-1:] == x.shape[-1:] else x
+def _pick(x: Expr, position: Expr) -> Expr:
+    """Return ``x[..., position]`` row by row: ``position`` broadcasts against the other axes."""
+    smallest = ex.loosen(x)
+    if smallest.shape[-1:] == x.shape[-1:]:
+        x = smallest
     shape = np.broadcast_shapes(x.shape[:-1], position.shape)
-    flat = ex.flatten(ex.broadcast(position, shape))
+    columns = ex.flatten(ex.broadcast(position, shape))
     if x.ndim == 1:
-        return ex.reshape(ex.index(x, [flat]), shape)
-    rows = ex.reshape(ex.broadcast(x, (*shape, x.shape[-1])), (*flat.shape, x.shape[-1]))
-    counter = Expr("arange", shape=flat.shape, value=np.arange(flat.shape[0]), whole=True)
-    return ex.reshape(ex.index(rows, [counter, flat]), shape)
+        return ex.reshape(ex.index(x, [columns]), shape)
+    height = columns.shape[0]
+    width = x.shape[-1]
+    matrix = ex.reshape(ex.broadcast(x, (*shape, width)), (height, width))
+    rows = Expr("arange", shape=(height,), value=np.arange(height), whole=True)
+    return ex.reshape(ex.index(matrix, [rows, columns]), shape)
 
 
 def _padded(before: Expr, x: Expr, after: Expr) -> Expr:
+    """Put one more element at each end of the last axis."""
     shape = (*x.shape[:-1], 1)
     return ex.concatenate(ex.broadcast(before, shape), x, ex.broadcast(after, shape))
 
 
+# What a formula may call, besides the operations themselves.
 _FUNCTIONS: dict[str, Callable[..., Expr]] = {
-    "pick": pick,
+    "pick": _pick,
     "padded": _padded,
     "column": ex.column,
     "transpose": ex.transpose,
@@ -53,7 +74,13 @@ def _statements(formula: str) -> list[ast.stmt]:
 def parse(formula: str, given: Mapping[str, Expr]) -> Expr:
     """Build an expression from a formula such as ``"z = x / s; -z - log(s)"``.
 
-    ``normal.logpdf(y, 0, s)`` is a density, and so are ``logcdf`` and ``logsf``.
+    Parameters
+    ----------
+    formula
+        Any number of assignments, each of which makes a ``named`` value, and then the result. A
+        call such as ``normal.logpdf(y, 0, s)`` is a density, and so are ``logcdf`` and ``logsf``.
+    given
+        What the names in the formula stand for. ``inf`` and ``pi`` are always known.
     """
     scope = {**_CONSTANTS, **given}
     *assignments, result = _statements(formula)
@@ -66,8 +93,8 @@ def parse(formula: str, given: Mapping[str, Expr]) -> Expr:
 
 
 def _build(tree: ast.expr, scope: Mapping[str, Expr]) -> Expr:
-    def apply(op: ast.AST, *operands: ast.expr) -> Expr:
-        return ex.apply(_OPERATORS[type(op).__name__], *(_build(x, scope) for x in operands))
+    def build_all(*operands: ast.expr) -> list[Expr]:
+        return [_build(operand, scope) for operand in operands]
 
     match tree:
         case ast.Constant(value):
@@ -75,19 +102,18 @@ def _build(tree: ast.expr, scope: Mapping[str, Expr]) -> Expr:
         case ast.Name(name):
             return scope[name]
         case ast.BinOp(left, ast.MatMult(), right):
-            return ex.dot(_build(left, scope), _build(right, scope))
+            return ex.dot(*build_all(left, right))
         case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
-            return apply(op, left, right)
-        case ast.UnaryOp(sign, operand):
-            return apply(sign, operand)
-        case ast.BoolOp(logic, operands):
-            name = _OPERATORS[type(logic).__name__]
-            return reduce(lambda a, b: ex.apply(name, a, b), (_build(x, scope) for x in operands))
+            return ex.apply(_OPERATORS[type(op)], *build_all(left, right))
+        case ast.UnaryOp(unary, operand):
+            return ex.apply(_OPERATORS[type(unary)], _build(operand, scope))
+        case ast.BoolOp(connective, operands):
+            return reduce(partial(ex.apply, _OPERATORS[type(connective)]), build_all(*operands))
         case ast.Call(ast.Attribute(ast.Name(family), kind), operands):
-            args = [_build(x, scope) for x in operands]
+            args = build_all(*operands)
             return ex.node("density", args, ex.common_shape(args), (family, kind))
         case ast.Call(ast.Name(name), operands):
-            return _call(name, [_build(x, scope) for x in operands])
+            return _call(name, build_all(*operands))
     raise SyntaxError(ast.unparse(tree))
 
 
@@ -97,5 +123,6 @@ def _call(name: str, args: list[Expr]) -> Expr:
     if name in REDUCTIONS or name in ALONG:
         return ex.over_last(name, *args)
     if name in MATRIX:
-        return ex.node(name, args, () if name.endswith("det") else args[0].shape)
+        shape = () if name in ("det", "logdet") else args[0].shape
+        return ex.node(name, args, shape)
     return ex.apply(name, *args)

@@ -1,4 +1,8 @@
-"""What a description holds: parameters with supports, and data with their distributions."""
+"""What a description holds: parameters with supports, and data with their distributions.
+
+A distribution is a ``Named`` family, or a wrapper around other distributions. The records hold no
+density code: each engine supplies its own.
+"""
 
 from dataclasses import dataclass
 
@@ -17,7 +21,7 @@ class Named:
 
 @dataclass(frozen=True)
 class Censored:
-    """A value equal to a limit stands for any value at or beyond it."""
+    """A value equal to a limit stands for any value at or beyond it. None is no limit."""
 
     base: "Distribution"
     lower: Expr | None
@@ -26,7 +30,7 @@ class Censored:
 
 @dataclass(frozen=True)
 class Truncated:
-    """Only values between the limits, both included, can be seen."""
+    """Only values between the limits, both included, can be seen. None is no limit."""
 
     base: "Distribution"
     lower: Expr | None
@@ -35,7 +39,7 @@ class Truncated:
 
 @dataclass(frozen=True)
 class Mixture:
-    """The last axis of ``weights`` runs over the components.
+    """A finite mixture. The last axis of ``weights`` runs over the components.
 
     A single component stands for them all: the last axis of its batch runs over them.
     """
@@ -54,7 +58,10 @@ class Hurdle:
 
 @dataclass(frozen=True)
 class Mapped:
-    """A draw from ``base`` under ``exp`` or ``expit``, or ``add`` or ``mul`` by ``amount``."""
+    """A function of a draw from ``base``.
+
+    ``op`` is ``exp`` or ``expit``; or it is ``add`` or ``mul``, with ``amount`` for an operand.
+    """
 
     base: "Distribution"
     op: str
@@ -86,9 +93,19 @@ Distribution = (
 
 @dataclass(frozen=True)
 class Parameter:
-    """A symbol and its support, whose ``kind`` and ``axes`` are those of ``spec.Support``.
+    """A symbol and its support.
 
-    One more kind, ``correlation``, is the Cholesky factor of a correlation matrix.
+    Attributes
+    ----------
+    symbol
+        The parameter, on its declared scale.
+    kind
+        One of ``ppmle.reader.spec.SupportKind``, or ``correlation`` for the Cholesky factor of a
+        correlation matrix.
+    lower, upper
+        The bounds, which may depend on other parameters. None is no bound.
+    axes
+        The number of trailing axes along which a ``zero_sum`` parameter sums to zero.
     """
 
     symbol: Expr
@@ -113,7 +130,7 @@ class Addend:
 
 @dataclass(frozen=True)
 class Description:
-    """A model's objective. The data are leaves of its expressions."""
+    """A model's objective: the sum of ``terms``. The data are leaves of its expressions."""
 
     parameters: tuple[Parameter, ...]
     terms: tuple[Addend, ...]
