@@ -1,47 +1,64 @@
 """What differs between PyMC 5 with PyTensor 2, and PyMC 6 with PyTensor 3."""
 
 import warnings
+from contextlib import AbstractContextManager
 from typing import Any
 
-import numpy as np
 import pymc as pm
 import pytensor
 from pytensor.compile.mode import Mode
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.op import Op
 from pytensor.tensor.subtensor import AdvancedSubtensor
+
+from ppmle.core.likelihood import Array
 
 PYMC_6 = int(pm.__version__.split(".")[0]) >= 6
 
+_PLAIN_PYTHON = Mode(linker="py", optimizer=None)
 
-_PLAIN = Mode(linker="py", optimizer=None)
 
-
-def no_compiler() -> Any:
+def no_compiler() -> AbstractContextManager[Any]:
     """Return a context in which whatever PyMC evaluates on its own runs as plain Python."""
-    return pytensor.config.change_flags(cxx="", mode=_PLAIN)
+    return pytensor.config.change_flags(cxx="", mode=_PLAIN_PYTHON)
 
 
-def infer_shape(node: Any) -> list[Any]:
-    """Return the symbolic shapes of the outputs of an ``Apply`` node."""
+def infer_shape(node: Apply) -> list[Any]:
+    """Return the symbolic shape of each of a node's outputs; None for one that is no tensor."""
     shapes = [tuple(x.shape) if hasattr(x, "shape") else None for x in node.inputs]
-    return node.op.infer_shape(node, shapes) if PYMC_6 else node.op.infer_shape(None, node, shapes)
+    if PYMC_6:
+        return node.op.infer_shape(node, shapes)
+    return node.op.infer_shape(None, node, shapes)  # PyTensor 2 takes a function graph first
 
 
-def advanced_subtensor(writer: Any) -> Any:
+def advanced_subtensor(writer: Op) -> Op:
     """Return the Op that reads the elements that an ``AdvancedIncSubtensor`` writes."""
-    return (
-        AdvancedSubtensor(writer.idx_list) if hasattr(writer, "idx_list") else AdvancedSubtensor()
-    )
+    if hasattr(writer, "idx_list"):
+        return AdvancedSubtensor(writer.idx_list)
+    return AdvancedSubtensor()
 
 
-def join_axis(node: Any) -> tuple[Any, list[Any]]:
-    """Return the axis of a ``Join`` and its tensors."""
+def join_axis(node: Apply) -> tuple[int | Variable, list[Variable]]:
+    """Return the axis of a ``Join``, which is either a setting or an input, and its tensors."""
     if hasattr(node.op, "axis"):
         return node.op.axis, node.inputs
     return node.inputs[0], node.inputs[1:]
 
 
-def find_map(model: pm.Model, name: str, evaluations: int, **options: Any) -> np.ndarray:
-    """Run ``pm.find_MAP`` quietly and with no compiler, and return one variable's value."""
+def find_map(model: pm.Model, name: str, evaluations: int, **options: Any) -> Array:
+    """Run ``pm.find_MAP`` quietly and with no compiler, and return one variable's value.
+
+    Parameters
+    ----------
+    model
+        The model to maximise, from its initial point.
+    name
+        The variable to return.
+    evaluations
+        The limit on the work: of evaluations in PyMC 5, and of iterations in PyMC 6.
+    **options
+        Further options for SciPy's L-BFGS-B.
+    """
     with warnings.catch_warnings(), no_compiler():
         warnings.simplefilter("ignore")  # its own view of convergence is no evidence
         if PYMC_6:
@@ -51,7 +68,7 @@ def find_map(model: pm.Model, name: str, evaluations: int, **options: Any) -> np
                 jitter=False,
                 return_inferencedata=True,
                 progressbar=False,
-                compile_kwargs={"mode": _PLAIN},
+                compile_kwargs={"mode": _PLAIN_PYTHON},
                 maxiter=evaluations,
                 **options,
             )
@@ -67,7 +84,7 @@ def find_map(model: pm.Model, name: str, evaluations: int, **options: Any) -> np
     return point[name]
 
 
-def name_pullback(op: Any) -> None:
+def name_pullback(op: type[Op]) -> None:
     """Give an Op's ``pullback`` the name by which PyTensor 2 calls it."""
-    if not hasattr(pytensor.graph.op.Op, "pullback"):
+    if not hasattr(Op, "pullback"):
         op.L_op = op.pullback

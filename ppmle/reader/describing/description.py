@@ -1,19 +1,22 @@
-"""Build the neutral description of a model from its spec."""
-
-from typing import Any
+"""Builds the neutral description of a model from its spec."""
 
 import numpy as np
 from pymc.logprob.abstract import _logprob
+from pytensor.tensor import TensorVariable
 
+from ppmle.core.likelihood import Array
 from ppmle.description import expressions as ex
-from ppmle.description.expressions import Expr, Untranslatable
+from ppmle.description.expressions import Untranslatable
 from ppmle.description.records import Addend, Description, Parameter
 from ppmle.reader.describing.distributions import OwnFormula, distribution
 from ppmle.reader.describing.tensors import Translator
-from ppmle.reader.spec import Observed, Spec, Variable
+from ppmle.reader.spec import Spec, Variable
 
-# An angle needs no bounds: the densities that take one are periodic in it.
-_TRANSFORMS = {"CircularTransform": "interval", "CholeskyCorrTransform": "correlation"}
+# The kind of support that each of these PyMC transforms stands for.
+_SUPPORT_OF_TRANSFORM = {
+    "CircularTransform": "interval",  # with no bounds: the densities of an angle are periodic
+    "CholeskyCorrTransform": "correlation",
+}
 
 
 def describe(spec: Spec) -> Description:
@@ -28,68 +31,75 @@ def describe(spec: Spec) -> Description:
         names = ", ".join(variable.name for variable in spec.latents)
         raise Untranslatable(f"the integral over the latent {names}")
     translate = _translator(spec)
-    terms = [_term(o.name, o.rv, translate, o.weights) for o in spec.observed]
-    formulas = spec.potentials + (spec.penalties if spec.priors else ())
-    terms += [Addend(v.name, translate(v.rv), None) for v in formulas]
+    terms = [_density_term(o.name, o.rv, translate, o.weights) for o in spec.observed]
+    terms += [_potential_term(potential, translate) for potential in spec.potentials]
     if spec.priors:
-        terms += [_term(v.name, v.rv, translate) for v in spec.parameters]
-    return Description(tuple(_parameter(v, translate) for v in spec.parameters), tuple(terms))
+        terms += [_potential_term(penalty, translate) for penalty in spec.penalties]
+        terms += [_density_term(v.name, v.rv, translate) for v in spec.parameters]
+    return Description(_parameters(spec, translate), tuple(terms))
 
 
 def describe_parameters(spec: Spec) -> Description:
     """Describe the parameters alone, which is possible even where the likelihood is not."""
-    translate = _translator(spec)
-    return Description(tuple(_parameter(v, translate) for v in spec.parameters), ())
+    return Description(_parameters(spec, _translator(spec)), ())
 
 
 def describe_prior(spec: Spec, variable: Variable) -> Description:
     """Describe the prior density of one parameter."""
     translate = _translator(spec)
-    parameters = tuple(_parameter(v, translate) for v in spec.parameters)
-    return Description(parameters, (_term(variable.name, variable.rv, translate),))
+    parameters = _parameters(spec, translate)
+    prior = _density_term(variable.name, variable.rv, translate)
+    return Description(parameters, (prior,))
 
 
 def _translator(spec: Spec) -> Translator:
-    known = {rv: ex.data(_contents(rv), name) for name, rv in spec.data.items() if _numeric(rv)}
-    known |= {v.rv: ex.symbol(v.name, v.shape) for v in spec.parameters}
-    known |= {v.rv: ex.data(value, v.name) for v, value in spec.fixed}
-    known |= {o.rv: ex.data(_observations(o), o.name) for o in spec.observed}
-    return Translator(known, {v.rv: v.name for v in spec.deterministics})
+    """Return a translator in which the parameters are symbols, and all else is named data."""
+    known = {}
+    for name, container in spec.data.items():
+        contents = _contents(container)
+        if contents.dtype.kind in "biuf":  # numbers, and not labels
+            known[container] = ex.data(contents, name)
+    for variable in spec.parameters:
+        known[variable.rv] = ex.symbol(variable.name, variable.shape)
+    for variable, value in spec.fixed:
+        known[variable.rv] = ex.data(value, variable.name)
+    for observed in spec.observed:
+        dtype = float if observed.rv.dtype.startswith("float") else int
+        known[observed.rv] = ex.data(np.asarray(observed.values, dtype), observed.name)
+    return Translator(known, {variable.rv: variable.name for variable in spec.deterministics})
 
 
-def _observations(observed: Observed) -> np.ndarray:
-    return np.asarray(observed.values, float if observed.rv.dtype.startswith("float") else int)
+def _contents(container: TensorVariable) -> Array:
+    """Return the values in a ``pm.Data``, which may be a shared variable or a constant."""
+    if hasattr(container, "get_value"):
+        return np.asarray(container.get_value())
+    return np.asarray(container.data)
 
 
-def _numeric(container: Any) -> bool:
-    return _contents(container).dtype.kind in "biuf"
-
-
-def _contents(container: Any) -> np.ndarray:
-    getter = getattr(container, "get_value", None)
-    return np.asarray(getter() if getter else container.data)
-
-
-def _term(name: str, rv: Any, translate: Translator, weights: np.ndarray | None = None) -> Addend:
+def _density_term(
+    name: str, rv: TensorVariable, translate: Translator, weights: Array | None = None
+) -> Addend:
+    """Describe the density of a variable by its family, or else by the user's own formula."""
     try:
         return Addend(name, translate(rv), distribution(rv, translate), weights)
     except OwnFormula:
-        # Called directly, since pm.logp would copy the graph, and with it the parameters.
         value = rv.type()
         translate.done[value] = translate(rv)
+        # Called directly, since pm.logp would copy the graph, and with it the parameters.
         formula = _logprob(rv.owner.op, (value,), *rv.owner.inputs)
         return Addend(name, translate(formula), None, weights)
 
 
-def _parameter(variable: Variable, translate: Translator) -> Parameter:
-    support = variable.support
+def _potential_term(potential: Variable, translate: Translator) -> Addend:
+    return Addend(potential.name, translate(potential.rv), None)
 
-    def bound(graph: Any) -> Expr | None:
-        if graph is None:
-            return None
-        x = ex.loosen(translate(graph))
-        return None if x.value is not None and np.isinf(x.value).all() else x
 
-    lower, upper = bound(support.lower), bound(support.upper)
-    kind = _TRANSFORMS.get(type(support.transform).__name__, support.kind)
-    return Parameter(translate(variable.rv), kind, lower, upper, support.axes)
+def _parameters(spec: Spec, translate: Translator) -> tuple[Parameter, ...]:
+    parameters = []
+    for variable in spec.parameters:
+        support = variable.support
+        lower = translate.limit(support.lower)
+        upper = translate.limit(support.upper)
+        kind = _SUPPORT_OF_TRANSFORM.get(type(support.transform).__name__, support.kind)
+        parameters.append(Parameter(translate(variable.rv), kind, lower, upper, support.axes))
+    return tuple(parameters)

@@ -1,22 +1,39 @@
-"""PyMC's random variables as named families and their wrappers."""
+"""PyMC's random variables as named families and their wrappers.
+
+PyMC turns some parameters into others as it builds a variable: a logit into a probability, a mean
+into a chance of success, cutpoints into the classes' probabilities. Those steps are undone here,
+so that an engine can use its own stable form of the family.
+"""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from pymc.logprob.abstract import _logprob
 from pytensor.graph.basic import Variable
+from pytensor.graph.op import Op
 from pytensor.graph.traversal import ancestors
 from scipy import special
 
+from ppmle.core.likelihood import Array
 from ppmle.description import expressions as ex
 from ppmle.description import records
 from ppmle.description.expressions import Expr, Untranslatable
 from ppmle.description.records import Distribution, Named
 from ppmle.reader.describing.tensors import Translator, inline
 
-_TRUSTED = ("pymc.", "pytensor.", "ppmle.")
-_LINKS: dict[str, Callable] = {"ordered_logistic": special.expit, "ordered_probit": special.ndtr}
+# Another package may use a family's name for another parameterisation.
+_TRUSTED_PACKAGES = ("pymc.", "pytensor.", "ppmle.")
+
+_ORDINAL_LINKS: dict[str, Callable[[Array], Array]] = {
+    "ordered_logistic": special.expit,
+    "ordered_probit": special.ndtr,
+}
+# The ends of the trial cutpoints. They are not symmetric, so that a wrong sign cannot match.
+_TRIAL_CUTPOINTS = (-1.3, 0.9)
+# Relative. It allows for rounding in PyMC's formulas, and the links differ by far more.
+_SAME_PROBABILITY = 1e-6
+# Relative. A literal number that PyMC and ppmle each computed may differ by rounding.
+_SAME_NUMBER = 1e-14
 
 
 class OwnFormula(Untranslatable):
@@ -24,133 +41,200 @@ class OwnFormula(Untranslatable):
 
 
 def distribution(rv: Variable, translate: Translator) -> Distribution:
-    """Describe the distribution of a random variable, given its parents."""
-    op, inputs = rv.owner.op, rv.owner.inputs
-    kinds = [kind.__name__ for kind in type(op).__mro__]
+    """Describe the distribution of a random variable, given its parents.
+
+    Raises
+    ------
+    OwnFormula
+        If the user wrote the log-density.
+    Untranslatable
+        If the distribution has no neutral form.
+    """
+    op = rv.owner.op
+    classes = [kind.__name__ for kind in type(op).__mro__]
+    is_symbolic_custom = "CustomSymbolicDistRV" in classes
+    if "CustomDistRV" in classes or (is_symbolic_custom and type(op) in _logprob.registry):
+        raise OwnFormula(f"the custom distribution {classes[0]}")
+    if is_symbolic_custom:
+        return _transformed_draw(inline(rv), set(ancestors(rv.owner.inputs)), translate)
+    return _wrapper(rv, translate) or _family(rv, translate)
+
+
+# Distributions made of others
+
+
+def _wrapper(rv: Variable, translate: Translator) -> Distribution | None:
+    """Describe a distribution that PyMC builds from others, or return None if this is not one."""
+    op = rv.owner.op
+    inputs = rv.owner.inputs
+    limit = translate.limit
 
     def inner(x: Variable) -> Distribution:
         return distribution(x, translate)
 
-    def limits(lower: Variable, upper: Variable) -> list[Expr | None]:
-        both = [ex.loosen(translate(x)) for x in (lower, upper)]
-        return [None if x.value is not None and np.isinf(x.value).all() else x for x in both]
-
-    if "CustomDistRV" in kinds or ("CustomSymbolicDistRV" in kinds and _has_logp(op)):
-        raise OwnFormula(f"the custom distribution {kinds[0]}")
-    if "CustomSymbolicDistRV" in kinds:
-        return _mapped(inline(rv), set(ancestors(inputs)), translate)
-    match kinds[0]:
+    match type(op).__name__:
         case "CensoredRV":
-            return records.Censored(inner(inputs[0]), *limits(*inputs[1:]))
+            base, lower, upper = inputs
+            return records.Censored(inner(base), limit(lower), limit(upper))
         case "TruncatedRV":
-            base = op.base_rv_op.make_node(*inputs[:-2]).default_output()
-            return records.Truncated(inner(base), *limits(*inputs[-2:]))
+            *base_inputs, lower, upper = inputs
+            base = op.base_rv_op.make_node(*base_inputs).default_output()
+            return records.Truncated(inner(base), limit(lower), limit(upper))
         case "TruncatedNormalRV":
-            normal = Named("normal", tuple(map(translate, inputs[2:4])))
-            return records.Truncated(normal, *limits(*inputs[4:]))
+            _rng, _size, mu, sigma, lower, upper = inputs
+            normal = Named("normal", (translate(mu), translate(sigma)))
+            return records.Truncated(normal, limit(lower), limit(upper))
         case "MixtureRV":
-            return records.Mixture(translate(inputs[1]), tuple(map(inner, inputs[2:])))
+            _rng, weights, *components = inputs
+            return records.Mixture(translate(weights), tuple(map(inner, components)))
         case "_HurdleRV":
-            return records.Hurdle(inner(inputs[3]), ex.last(translate(inputs[1]), 1))
+            _rng, weights, _zero, base, *_ = inputs
+            return records.Hurdle(inner(base), ex.last(translate(weights), 1))
         case "RandomWalkRV":
-            return records.RandomWalk(inner(inputs[0]), inner(inputs[1]))
+            initial, step, *_ = inputs
+            return records.RandomWalk(inner(initial), inner(step))
         case "AutoRegressiveRV":
-            rho, skip = translate(inputs[0]), int(op.constant_term)
-            constant = ex.last(rho, 0) if skip else ex.number(0)
-            lags = ex.last(rho, slice(skip, skip + op.ar_order))
-            return records.Autoregression(inner(inputs[2]), constant, lags, translate(inputs[1]))
-    return _named(rv, translate)
+            coefficients, sigma, initial, *_ = inputs
+            constant, rho = _autoregressive_terms(op, translate(coefficients))
+            return records.Autoregression(inner(initial), constant, rho, translate(sigma))
+    return None
 
 
-def _has_logp(op: Any) -> bool:
-    return type(op) in _logprob.registry
+def _autoregressive_terms(op: Op, coefficients: Expr) -> tuple[Expr, Expr]:
+    """Split the coefficients of ``pm.AR`` into the constant and those of the lags."""
+    if op.constant_term:
+        return ex.last(coefficients, 0), ex.last(coefficients, slice(1, 1 + op.ar_order))
+    return ex.number(0), ex.last(coefficients, slice(0, op.ar_order))
 
 
-def _named(rv: Variable, translate: Translator) -> Named:
+def _transformed_draw(
+    draw: Variable, outside: set[Variable], translate: Translator
+) -> Distribution:
+    """Describe a draw that is a shift, multiple, exponential or inverse logit of another.
+
+    ``draw`` is part of the graph that a ``CustomDist``'s ``dist`` returned, and ``outside`` holds
+    everything that the graph was given.
+    """
+    op = draw.owner.op
+    random_inputs = [x for x in draw.owner.inputs if _holds_a_draw(x, outside)]
+    if _is_draw(draw):
+        if random_inputs and type(op).__name__ != "MixtureRV":
+            raise Untranslatable("a custom distribution made of several random draws")
+        return distribution(draw, translate)
+    name = type(getattr(op, "scalar_op", op)).__name__
+    if len(random_inputs) == 1 and random_inputs[0].type.dtype.startswith("float"):
+        others = [translate(x) for x in draw.owner.inputs if x is not random_inputs[0]]
+        base = _transformed_draw(random_inputs[0], outside, translate)
+        match name:
+            case "Exp":
+                return records.Mapped(base, "exp")
+            case "Sigmoid":
+                return records.Mapped(base, "expit")
+            case "Add" | "Mul" if len(others) == 1:
+                return records.Mapped(base, name.lower(), ex.loosen(others[0]))
+    raise Untranslatable(f"a custom distribution that applies {name} to a draw")
+
+
+def _is_draw(x: Variable) -> bool:
+    return x.owner is not None and hasattr(x.owner.op, "dist_params")
+
+
+def _holds_a_draw(x: Variable, outside: set[Variable]) -> bool:
+    return any(_is_draw(y) for y in ancestors([x], blockers=outside) if y not in outside)
+
+
+# Named families
+
+
+def _family(rv: Variable, translate: Translator) -> Named:
+    """Describe a distribution by its name, in the parameters that the user gave if possible."""
     op = rv.owner.op
-    name = getattr(op, "name", None)
-    # Another package may use the same name for another parameterisation.
-    homes = [kind.__module__ for kind in type(op).__mro__ if vars(kind).get("name") == name]
-    if not name or not any(home.startswith(_TRUSTED) for home in homes):
-        raise Untranslatable(f"the distribution {type(op).__name__.removesuffix('RV')}")
+    name = _family_name(op)
     inputs = op.dist_params(rv.owner)
-    if name == "categorical" and (ordinal := _ordinal(inputs[0], translate)):
-        return ordinal
+    if name == "categorical":
+        ordinal = _ordinal(inputs[0], translate)
+        if ordinal is not None:
+            return ordinal
     args = tuple(map(translate, inputs))
-    chance = ex.bare(ex.loosen(args[-1])) if args else None
-    if chance and name in ("bernoulli", "binomial") and chance.op == "expit":
-        return Named(f"{name}_logit", (*args[:-1], chance.args[0]))
-    if chance and name == "negative_binomial" and (mean := _mean(ex.loosen(args[0]), chance)):
-        return Named("negative_binomial_mean", (mean, args[0]))
+    if name in ("bernoulli", "binomial"):
+        p = ex.bare(ex.loosen(args[-1]))
+        if p.op == "expit":
+            return Named(f"{name}_logit", (*args[:-1], p.args[0]))
+    if name == "negative_binomial":
+        size, p = args
+        mean = _negative_binomial_mean(ex.loosen(size), ex.bare(ex.loosen(p)))
+        if mean is not None:
+            return Named("negative_binomial_mean", (mean, size))
     return Named(name, args)
 
 
-def _mean(size: Expr, p: Expr) -> Expr | None:
-    """Recover the mean from p = size / (mean + size), in which a large size would lose it."""
+def _family_name(op: Op) -> str:
+    """Return the Op's name, provided that a class in a trusted package gave it."""
+    name = getattr(op, "name", None)
+    modules = [kind.__module__ for kind in type(op).__mro__ if vars(kind).get("name") == name]
+    if not name or not any(module.startswith(_TRUSTED_PACKAGES) for module in modules):
+        raise Untranslatable(f"the distribution {type(op).__name__.removesuffix('RV')}")
+    return name
 
-    def same(a: Expr, b: Expr) -> bool:
-        return a is b or (
-            a.op == "number" and b.op == "number" and np.isclose(a.value, b.value, 1e-14, 0)
-        )
 
-    if p.op == "div" and p.args[1].op == "add":
-        top, (mean, again) = p.args[0], p.args[1].args
-        return mean if same(top, size) and same(again, size) else None
-    if p.op == "expit" and p.args[0].op == "sub":
-        first, second = p.args[0].args
-        log_size = ex.apply("log", size)
-        if same(first, log_size) or (first.op == "log" and first.args[0] is size):
-            return second.args[0] if second.op == "log" else ex.apply("exp", second)
+def _negative_binomial_mean(size: Expr, p: Expr) -> Expr | None:
+    """Recover the mean from the formula for ``p``, in whose value a large size would lose it."""
+    if p.op == "div" and p.args[1].op == "add":  # p = size / (mean + size)
+        numerator, denominator = p.args
+        mean, addend = denominator.args
+        if _same(numerator, size) and _same(addend, size):
+            return mean
+    elif p.op == "expit" and p.args[0].op == "sub":  # p = expit(log(size) - log(mean))
+        first, log_mean = p.args[0].args
+        is_log_of_size = first.op == "log" and first.args[0] is size
+        if is_log_of_size or _same(first, ex.apply("log", size)):
+            return log_mean.args[0] if log_mean.op == "log" else ex.apply("exp", log_mean)
     return None
+
+
+def _same(a: Expr, b: Expr) -> bool:
+    if a is b:
+        return True
+    if a.op != "number" or b.op != "number":
+        return False
+    return bool(np.isclose(a.value, b.value, rtol=_SAME_NUMBER, atol=0))
 
 
 def _ordinal(p: Variable, translate: Translator) -> Named | None:
-    """Recognise probabilities that are the steps of a link function of cutpoints less eta.
+    """Recognise the probabilities ``p[k] = F(cutpoints[k] - eta) - F(cutpoints[k - 1] - eta)``.
 
-    PyMC keeps only their formula, which varies between versions. So each difference in it is given
-    trial values, and the probabilities that follow are compared with those of each link.
+    PyMC keeps only their formula, which varies between versions. So each subtraction in it is given
+    trial values, and the probabilities that follow are compared with those of each link F.
     """
-    classes = translate(p).shape[-1]
-    for candidate in ancestors([p]):
-        scalar = getattr(candidate.owner and candidate.owner.op, "scalar_op", None)
-        if type(scalar).__name__ != "Sub" or candidate not in translate.done:
+    cutpoint_count = translate(p).shape[-1] - 1
+    for difference in ancestors([p]):
+        if not _is_subtraction(difference) or difference not in translate.done:
             continue
-        if translate(candidate).shape[-1:] != (classes - 1,):
+        if translate(difference).shape[-1:] != (cutpoint_count,):
             continue
-        trial = np.linspace(-1.3, 0.9, classes - 1).reshape(*[1] * (candidate.ndim - 1), -1)
-        for sign in (1, -1):
-            cutpoints, eta = map(translate, candidate.owner.inputs[::sign])
-            try:
-                found = Translator({candidate: ex.data(sign * trial)}, {})(p).value
-            except (ValueError, IndexError):  # the probabilities depend on more than this
-                break
-            for name, link in _LINKS.items():
-                steps = np.diff(link(trial), prepend=0, append=1)
-                fits = eta.shape[-1] == 1 and found.shape == steps.shape
-                if fits and np.allclose(found, steps, rtol=1e-6, atol=0):
-                    return Named(name, (ex.last(eta, 0), cutpoints))
+        found = _ordinal_through(p, difference, translate)
+        if found is not None:
+            return found
     return None
 
 
-def _mapped(draw: Variable, outside: set[Variable], translate: Translator) -> Distribution:
-    """Describe a draw that is a shift, multiple, exponential or inverse logit of another."""
+def _is_subtraction(x: Variable) -> bool:
+    return x.owner is not None and type(getattr(x.owner.op, "scalar_op", None)).__name__ == "Sub"
 
-    def random(x: Variable) -> bool:
-        inside = (y for y in ancestors([x], blockers=outside) if y not in outside)
-        return any(y.owner is not None and hasattr(y.owner.op, "dist_params") for y in inside)
 
-    op, inputs = draw.owner.op, draw.owner.inputs
-    if hasattr(op, "dist_params"):
-        if any(random(x) for x in inputs if type(op).__name__ != "MixtureRV"):
-            raise Untranslatable("a custom distribution made of several random draws")
-        return distribution(draw, translate)
-    kind = type(getattr(op, "scalar_op", op)).__name__
-    draws = [x for x in inputs if random(x)]
-    if len(draws) == 1 and draws[0].type.dtype.startswith("float"):
-        others = [translate(x) for x in inputs if x is not draws[0]]
-        base = _mapped(draws[0], outside, translate)
-        if kind in ("Exp", "Sigmoid"):
-            return records.Mapped(base, "exp" if kind == "Exp" else "expit")
-        if kind in ("Add", "Mul") and len(others) == 1:
-            return records.Mapped(base, kind.lower(), ex.loosen(others[0]))
-    raise Untranslatable(f"a custom distribution that applies {kind} to a draw")
+def _ordinal_through(p: Variable, difference: Variable, translate: Translator) -> Named | None:
+    """Try ``difference`` as ``cutpoints - eta``, and then as ``eta - cutpoints``."""
+    trial = np.linspace(*_TRIAL_CUTPOINTS, translate(difference).shape[-1])
+    trial = trial.reshape(*[1] * (difference.ndim - 1), -1)
+    left, right = map(translate, difference.owner.inputs)
+    for cutpoints, eta, value in [(left, right, trial), (right, left, -trial)]:
+        try:
+            found = Translator({difference: ex.data(value)}, {})(p).value
+        except (ValueError, IndexError):  # the probabilities depend on more than this difference
+            return None
+        for name, link in _ORDINAL_LINKS.items():
+            expected = np.diff(link(trial), prepend=0, append=1)
+            shapes_fit = eta.shape[-1] == 1 and found.shape == expected.shape
+            if shapes_fit and np.allclose(found, expected, rtol=_SAME_PROBABILITY, atol=0):
+                return Named(name, (ex.last(eta, 0), cutpoints))
+    return None

@@ -1,116 +1,176 @@
 """PyTensor's operations that only move elements: indexing, joining, reshaping and setting.
 
-Their many forms differ between versions, so none is interpreted. Each is run on an array of
-positions, and the result says where every element comes from.
+Indexing is not interpreted: the Op is run on an array of positions, which shows where each element
+comes from (see ``ppmle.reader.pytensor_ops``). The selection is then written as a person would
+write it, if that can be done, and otherwise as a list of positions.
+
+Throughout, ``done`` holds the translation of each of an Op's numeric inputs.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Apply, Variable
 
+from ppmle.core.likelihood import Array
 from ppmle.description import expressions as ex
 from ppmle.description.expressions import Expr, Untranslatable
+from ppmle.reader import compat
+from ppmle.reader.pytensor_ops import (
+    READ_OPS,
+    REARRANGING_OPS,
+    WRITE_OPS,
+    as_input,
+    core_op,
+    dimshuffle_steps,
+    is_numeric,
+    perform,
+    positions,
+    source_positions,
+)
 
-_TAKE = {"Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1", "ExtractDiag", "Repeat", "Split"}
-_PUT = {"IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1"}
-_RESHAPE = {"Reshape", "JoinDims", "SplitDims"}
-MOVES = {"DimShuffle", "Alloc", "MakeVector", "Join", *_TAKE, *_PUT, *_RESHAPE}
+_RESHAPING_OPS = ("Reshape", "JoinDims", "SplitDims")
+STRUCTURAL_OPS = {
+    "Alloc",
+    "DimShuffle",
+    "Join",
+    "MakeVector",
+    *READ_OPS,
+    *REARRANGING_OPS,
+    *WRITE_OPS,
+    *_RESHAPING_OPS,
+}
 
 
-def perform(variable: Variable, done: Mapping[Variable, Expr], *first: np.ndarray) -> np.ndarray:
-    """Run the Python implementation of a variable's operation, replacing its first inputs."""
+def translate_structural(variable: Variable, done: Mapping[Variable, Expr]) -> Expr:
+    """Translate an output of one of ``STRUCTURAL_OPS``."""
     node = variable.owner
-    values = [*first, *(_value(x, done) for x in node.inputs[len(first) :])]
-    storage: list[list[Any]] = [[None] for _ in node.outputs]
-    op = node.op
-    if hasattr(op, "core_op"):  # its own implementation would compile the core
-        if any(x.type.ndim != len(core) for x, core in zip(node.inputs, op.inputs_sig)):
-            raise Untranslatable(f"the batched operation {type(op.core_op).__name__}")
-        op = op.core_op
-        node = op.make_node(*node.inputs)
-    if hasattr(op, "inner_outputs"):
-        raise Untranslatable(f"the operation {type(op).__name__}")
-    op.perform(node, values, storage)
-    return np.asarray(storage[variable.index][0])
+    name = type(core_op(node.op)).__name__
+    args = [done[x] for x in node.inputs if x in done]
+    match name:
+        case "MakeVector" if not args:
+            return ex.data(np.zeros(0, int))
+        case "MakeVector":
+            return ex.concatenate(*map(ex.column, args))
+        case "DimShuffle":
+            order, shape = dimshuffle_steps(node.op, args[0].shape)
+            return ex.reshape(ex.transpose(args[0], order), shape)
+        case "Alloc":
+            return ex.broadcast(args[0], tuple(int(_value(n, done)) for n in node.inputs[1:]))
+        case "Join":
+            axis, tensors = compat.join_axis(node)
+            if not isinstance(axis, int):
+                axis = int(done[axis].value)
+            return ex.on_axis(axis, ex.concatenate, *(done[x] for x in tensors))
+    if name in WRITE_OPS:
+        return _write(variable, done, args[0], args[1])
+    x, *indices = args
+    settings = [_value(setting, done) for setting in node.inputs[1:]]
+    sources = source_positions(_unbatched(node), x.shape, settings)[variable.index]
+    if name in _RESHAPING_OPS:
+        return ex.reshape(x, sources.shape)
+    return _read(x, sources, indices)
+
+
+def run_op(variable: Variable, done: Mapping[Variable, Expr], *first: Array) -> Array:
+    """Compute a variable by running its Op, with the arrays ``first`` for its first inputs.
+
+    Raises
+    ------
+    Untranslatable
+        If another input depends on a parameter, or the Op could not run without compiling.
+    """
+    node = variable.owner
+    rest = [_value(x, done) for x in node.inputs[len(first) :]]
+    return np.asarray(perform(_unbatched(node), [*first, *rest])[variable.index])
+
+
+def _unbatched(node: Apply) -> Apply:
+    """Return a node for the same computation whose Op runs without compiling anything."""
+    if hasattr(node.op, "core_op"):  # a Blockwise compiles its core
+        core = node.op.core_op
+        if any(x.type.ndim != len(axes) for x, axes in zip(node.inputs, node.op.inputs_sig)):
+            raise Untranslatable(f"the batched operation {type(core).__name__}")
+        node = core.make_node(*node.inputs)
+    if hasattr(node.op, "inner_outputs"):  # and any Op compiles its inner graph
+        raise Untranslatable(f"the operation {type(node.op).__name__}")
+    return node
 
 
 def _value(x: Variable, done: Mapping[Variable, Expr]) -> Any:
-    if not hasattr(x.type, "dtype"):  # a slice or None
-        return x.data if x.owner is None else slice(*(_value(i, done) for i in x.owner.inputs))
+    """Return the value of an input as its Op expects it: an array, a scalar, a slice or None."""
+    if not is_numeric(x):
+        if x.owner is None:
+            return x.data
+        return slice(*(_value(part, done) for part in x.owner.inputs))
     if done[x].value is None:
         raise Untranslatable("an index or a size that depends on a parameter")
-    array = np.array(done[x].value, dtype=x.type.dtype)
-    return array if hasattr(x.type, "ndim") and hasattr(x, "dimshuffle") else array[()]
+    return as_input(np.array(done[x].value, dtype=x.type.dtype), x)
 
 
-def _positions(x: Expr) -> np.ndarray:
-    return np.arange(prod(x.shape), dtype=float).reshape(x.shape)
-
-
-def move(variable: Variable, done: Mapping[Variable, Expr]) -> Expr:
-    """Translate one of ``MOVES``, whose inputs are in ``done``."""
-    node = variable.owner
-    kind = type(getattr(node.op, "core_op", node.op)).__name__
-    args = [done[x] for x in node.inputs if x in done]
-    if kind == "MakeVector":
-        return ex.concatenate(*map(ex.column, args)) if args else ex.data(np.zeros(0, int))
-    x = args[0]
-    if kind == "DimShuffle":
-        order = [axis for axis in node.op.new_order if axis != "x"]
-        shape = tuple(1 if axis == "x" else x.shape[axis] for axis in node.op.new_order)
-        return ex.reshape(ex.transpose(x, [*order, *node.op.drop]), shape)
-    if kind == "Alloc":
-        return ex.broadcast(x, tuple(int(_value(size, done)) for size in node.inputs[1:]))
-    if kind == "Join":
-        if hasattr(node.op, "axis"):
-            return ex.on_axis(node.op.axis, ex.concatenate, *args)
-        return ex.on_axis(int(x.value), ex.concatenate, *args[1:])
-    if kind in _PUT:
-        return _put(variable, done, x, args[1])
-    sources = perform(variable, done, _positions(x)).astype(int)
-    return ex.reshape(x, sources.shape) if kind in _RESHAPE else _take(x, sources, args[1:])
-
-
-def _take(x: Expr, sources: np.ndarray, given: list[Expr]) -> Expr:
-    """Write a selection as ordinary indexing, with the user's own index arrays, if possible."""
-    if not sources.size or not x.shape:
-        return ex.broadcast(x, sources.shape) if sources.size else ex.data(np.zeros(sources.shape))
-    key: list[int | slice | Expr] = []
-    for along in np.unravel_index(sources, x.shape):
-        low, high = int(along.min()), int(along.max())
-        matches = (i for i in given if i.ndim == 1 and i.whole and _runs_along(along, i.value))
-        key.append(next(matches, low if low == high else slice(low, high + 1)))
-    vectors = sum(isinstance(part, Expr) for part in key)
-    if vectors < 2 or not any(isinstance(part, slice) for part in key):
-        trial = ex.index(ex.data(_positions(x)), key).value
-        if np.array_equal(trial.ravel(), sources.ravel()):
-            return ex.reshape(ex.index(x, key), sources.shape)
+def _read(x: Expr, sources: Array, indices: Sequence[Expr]) -> Expr:
+    """Write ``x.ravel()[sources]`` as ordinary indexing, by the user's ``indices`` if possible."""
+    if not sources.size:
+        return ex.data(np.zeros(sources.shape))
+    if not x.shape:
+        return ex.broadcast(x, sources.shape)
+    key = [_guess_index(along, indices) for along in np.unravel_index(sources, x.shape)]
+    if _selects(key, x, sources):
+        return ex.reshape(ex.index(x, key), sources.shape)
     return ex.gather(x, sources)
 
 
-def _runs_along(array: np.ndarray, vector: np.ndarray) -> bool:
-    """Whether ``array`` is ``vector`` along one axis, and constant along the others."""
+def _guess_index(along: Array, indices: Sequence[Expr]) -> int | slice | Expr:
+    """Return the simplest index that might give these positions along one axis."""
+    for index in indices:
+        if index.ndim == 1 and index.whole and _runs_along(along, index.value):
+            return index
+    low = int(along.min())
+    high = int(along.max())
+    return low if low == high else slice(low, high + 1)
+
+
+def _runs_along(array: Array, vector: Array) -> bool:
+    """Return whether ``array`` is ``vector`` along one axis, and constant along the others."""
     return any(
         length == len(vector) and (np.moveaxis(array, axis, -1) == vector).all()
         for axis, length in enumerate(array.shape)
     )
 
 
-def _put(variable: Variable, done: Mapping[Variable, Expr], x: Expr, y: Expr) -> Expr:
-    """Translate setting or incrementing the selected elements of ``x`` by ``y``."""
-    blank = np.zeros(x.shape)
-    if perform(variable, done, blank.copy(), np.ones(y.shape)).max(initial=0) > 1:
-        units = np.eye(prod(y.shape)).reshape(-1, *y.shape)  # an element is incremented twice
-        counts = [perform(variable, done, blank.copy(), unit).ravel() for unit in units]
-        added = ex.dot(ex.data(np.transpose(counts)), ex.flatten(y))
-        return ex.apply("add", x, ex.reshape(added, x.shape))
-    sources = perform(variable, done, blank, 1 + _positions(y)).astype(int)
-    padded = ex.concatenate(ex.column(ex.number(0)), ex.flatten(y))
+def _selects(key: Sequence[int | slice | Expr], x: Expr, sources: Array) -> bool:
+    """Return whether ``ex.index`` takes this key, and picks just ``sources`` from ``x`` with it."""
+    vectors = [part for part in key if isinstance(part, Expr)]
+    if len(vectors) > 1 and any(isinstance(part, slice) for part in key):
+        return False
+    selected = ex.index(ex.data(positions(x.shape)), key).value
+    return np.array_equal(selected.ravel(), sources.ravel())
+
+
+def _write(variable: Variable, done: Mapping[Variable, Expr], x: Expr, y: Expr) -> Expr:
+    """Translate ``x[indices] = y`` or ``x[indices] += y``.
+
+    The writing Op itself is run, where ``tracing`` runs the Op that reads the same elements. So the
+    cross-check can tell if the two differ, as they may where an index is repeated.
+    """
+
+    def written(values: Array) -> Array:
+        return run_op(variable, done, np.zeros(x.shape), values)
+
+    y_size = prod(y.shape)
+    if written(np.ones(y.shape)).max(initial=0) > 1:
+        # Some element is incremented more than once. The Op is linear in y, so find its matrix.
+        units = np.eye(y_size).reshape(-1, *y.shape)
+        matrix = np.transpose([written(unit).ravel() for unit in units])
+        increments = ex.dot(ex.data(matrix), ex.flatten(y))
+        return ex.apply("add", x, ex.reshape(increments, x.shape))
+
+    # The element of y that lands in each place, counted from one, and zero where none does.
+    sources = written(1.0 + positions(y.shape)).astype(int)
     if ex.loosen(x).equals(0) or not variable.owner.op.set_instead_of_inc:
-        return ex.apply("add", ex.loosen(x), ex.gather(padded, sources))
-    kept = _positions(x).astype(int) + prod(y.shape)
-    both = ex.concatenate(ex.flatten(y), ex.flatten(x))
-    return ex.gather(both, np.where(sources > 0, sources - 1, kept))
+        zero_then_y = ex.concatenate(ex.column(ex.number(0)), ex.flatten(y))
+        return ex.apply("add", ex.loosen(x), ex.gather(zero_then_y, sources))
+    y_then_x = ex.concatenate(ex.flatten(y), ex.flatten(x))
+    return ex.gather(y_then_x, np.where(sources > 0, sources - 1, y_size + positions(x.shape)))

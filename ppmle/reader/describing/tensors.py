@@ -1,22 +1,29 @@
-"""PyTensor graphs as neutral expressions. Nothing is compiled."""
+"""PyTensor graphs as neutral expressions. Nothing is compiled.
+
+An Op that has no neutral form is still accepted where its inputs are all known, since its result
+can be computed and given to an engine as data.
+"""
 
 from collections.abc import Mapping
-from functools import reduce
+from functools import partial, reduce
 from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.op import Op
 
 from ppmle.description import expressions as ex
 from ppmle.description.expressions import Expr, Untranslatable
-from ppmle.description.operations import ALONG, ELEMENTWISE, LOGICAL
+from ppmle.description.operations import ELEMENTWISE, LOGICAL, REDUCTIONS
 from ppmle.description.parsing import parse
-from ppmle.reader.describing.indexing import MOVES, move, perform
+from ppmle.reader.describing.indexing import STRUCTURAL_OPS, run_op, translate_structural
+from ppmle.reader.pytensor_ops import IDENTITY_OPS, core_op, is_numeric, reduced_axes
 
-# PyTensor's scalar operations by class, where the neutral name is not that name in lower case.
-_SCALARS = {
+# The scalar Ops whose neutral name is not their own in lower case, as formulas in x, y and z.
+_SCALAR_FORMULAS = {
     "TrueDiv": "x / y",
     "Reciprocal": "1 / x",
     "Sqr": "x ** 2",
@@ -36,12 +43,23 @@ _SCALARS = {
     "I0": "exp(log_i0(x))",
     "IntDiv": "floor(x / y)",
     "Mod": "x - y * floor(x / y)",
-    **dict.fromkeys(["Identity", "Real", "Conj"], "x"),
+    "Identity": "x",
+    "Real": "x",
+    "Conj": "x",
 }
-_REDUCED = {"add": "sum", "mul": "prod", "maximum": "max", "minimum": "min"}
-_REDUCED |= {"and": "min", "or": "max"}
-_UNCHANGED = {"SpecifyShape", "ViewOp", "DeepCopyOp", "ScalarFromTensor", "TensorFromScalar"}
-_UNCHANGED |= {"Assert", "CheckAndRaise", "DisconnectedGrad", "ZeroGrad", "SpecifyAssumptions"}
+
+# The associative operations, each with the reduction that repeats it along an axis.
+_REDUCTION_OF = {
+    "add": "sum",
+    "mul": "prod",
+    "maximum": "max",
+    "minimum": "min",
+    "and": "min",
+    "or": "max",
+}
+
+# The Ops whose value is that of their first input.
+_UNCHANGED_OPS = {*IDENTITY_OPS, "Assert", "CheckAndRaise", "DisconnectedGrad", "ZeroGrad"}
 
 
 class Translator:
@@ -53,14 +71,20 @@ class Translator:
         What the model's variables and data stand for.
     names
         The names of the Deterministics.
+
+    Attributes
+    ----------
+    done
+        The expression for each variable that was given or has been translated.
     """
 
     def __init__(self, known: Mapping[Variable, Expr], names: Mapping[Variable, str]) -> None:
         self.done = dict(known)
         self._names = names
-        self._arrays: dict[tuple[Any, ...], Expr] = {}
+        self._arrays: dict[tuple[Any, ...], Expr] = {}  # by their contents, so each is stored once
 
     def __call__(self, root: Variable) -> Expr:
+        """Return the expression for ``root``, or raise ``Untranslatable``."""
         # A stack, since a long sum is deeper than Python's recursion limit.
         stack = [root]
         while stack:
@@ -70,23 +94,34 @@ class Translator:
             if variable.owner is None:
                 self.done[variable] = self._leaf(variable)
                 continue
-            inputs = self._operands(variable.owner)
-            if waiting := [x for x in inputs if x not in self.done]:
+            operands = _operands(variable.owner)
+            waiting = [x for x in operands if x not in self.done]
+            if waiting:
                 stack += [variable, *waiting]
                 continue
-            result = self._translate(variable, [self.done[x] for x in inputs])
+            result = self._translate(variable, [self.done[x] for x in operands])
             if variable in self._names and result.args:
                 result = ex.named(result, self._names[variable])
             self.done[variable] = result
         return self.done[root]
 
-    def constant(self, value: Any) -> Expr:
+    def limit(self, graph: Variable | None) -> Expr | None:
+        """Return a bound in its smallest form, or None if there is none or it is infinite."""
+        if graph is None:
+            return None
+        bound = ex.loosen(self(graph))
+        if bound.value is not None and np.isinf(bound.value).all():
+            return None
+        return bound
+
+    def _constant(self, value: ArrayLike) -> Expr:
         """Return an array that has no name in its smallest form: repeated axes are broadcast."""
         array = np.asarray(value)
         shape = array.shape
         for axis in range(array.ndim):
-            first = array[(*[slice(None)] * axis, slice(1))]
-            array = first if array.size and (array == first).all() else array
+            first = array[(slice(None),) * axis + (slice(1),)]
+            if array.size and (array == first).all():
+                array = first
         if array.size == 1:
             return ex.broadcast(ex.number(array.item()), shape)
         squeezed = array.squeeze()
@@ -96,69 +131,87 @@ class Translator:
 
     def _leaf(self, variable: Variable) -> Expr:
         if isinstance(variable, Constant):
-            return self.constant(variable.data)
+            return self._constant(variable.data)
         if hasattr(variable, "get_value"):
             return ex.data(variable.get_value(), variable.name or "")
         raise Untranslatable(f"the free input {variable}")
 
-    def _operands(self, node: Apply) -> list[Variable]:
-        if hasattr(node.op, "dist_params") or type(node.op).__name__ == "Scan":
-            raise Untranslatable(f"the operation {type(node.op).__name__}")
-        # Slices and None are not tensors; the operations that take them find them in the node.
-        operands = []
-        for x in node.inputs:
-            operands += (
-                [x] if hasattr(x.type, "dtype") else self._operands(x.owner) if x.owner else []
-            )
-        return operands
-
     def _translate(self, variable: Variable, args: list[Expr]) -> Expr:
-        node = variable.owner
-        kind = type(node.op).__name__
-        if kind in ("Shape", "Shape_i"):
-            return self.constant(np.array(args[0].shape, int)[getattr(node.op, "i", ...)])
-        if not all(arg.value is not None for arg in args):
-            return self._symbolic(variable, args)
-        # Arithmetic on the user's named data is kept for the reader; other constants are folded.
+        op = variable.owner.op
+        if type(op).__name__ == "Shape":
+            return self._constant(np.array(args[0].shape, int))
+        if type(op).__name__ == "Shape_i":
+            return self._constant(args[0].shape[op.i])
+        if all(arg.value is not None for arg in args):
+            return self._folded(variable, args)
+        return self._symbolic(variable, args)
+
+    def _folded(self, variable: Variable, args: list[Expr]) -> Expr:
+        """Translate an operation on known values, as its result unless a reader needs more.
+
+        Arithmetic on the user's named data is kept, so that the printed program shows it.
+        """
         try:
             result = self._symbolic(variable, args)
         except Untranslatable:
-            return self.constant(perform(variable, self.done))
-        real = np.dtype(variable.type.dtype).kind == "f"
+            return self._constant(run_op(variable, self.done))
+        is_real = np.dtype(variable.type.dtype).kind == "f"
+        is_integer_arithmetic = result.whole and result.op not in LOGICAL
         mentions_data = any(x.op == "data" and x.name for x in ex.walk(result))
-        if mentions_data and (real or (result.whole and result.op not in LOGICAL)):
+        if mentions_data and (is_real or is_integer_arithmetic):
             return result
-        return self.constant(result.value if real else result.value.astype(int))
+        return self._constant(result.value if is_real else result.value.astype(int))
 
     def _symbolic(self, variable: Variable, args: list[Expr]) -> Expr:
+        """Translate an operation as an operation."""
         node = variable.owner
-        op = getattr(node.op, "core_op", node.op)
-        kind = type(op).__name__
-        if kind in _UNCHANGED:
+        op = core_op(node.op)
+        name = type(op).__name__
+        is_blockwise = op is not node.op
+        if name in _UNCHANGED_OPS:
             return args[0]
-        if kind in MOVES and (op is node.op or kind == "ExtractDiag"):
-            return move(variable, self.done)
-        if kind == "Elemwise":
-            return _scalar(op.scalar_op, args)
-        if kind == "CheckParameterValue":
-            return ex.apply("where", reduce(_both, args[1:]), args[0], -np.inf)
+        if name in STRUCTURAL_OPS and (not is_blockwise or name == "ExtractDiag"):
+            return translate_structural(variable, self.done)
         if hasattr(op, "scalar_op") and hasattr(op, "axis"):
-            return _over_axes(_REDUCED.get(_scalar_name(op.scalar_op), kind), args[0], op.axis)
-        if kind in ("Softmax", "LogSoftmax", "LogSumExp"):
-            result = _over_axes(kind.lower().replace("logsoft", "soft"), args[0], op.axis)
-            return ex.apply("log", result) if kind == "LogSoftmax" else result
-        if kind == "CumOp":
-            return _over_axes({"add": "cumsum", "mul": "cumprod"}[op.mode], args[0], op.axis)
-        if kind == "Dot":
-            return ex.dot(*args)
-        if isinstance(op, OpFromGraph) and (op is node.op or not node.op.batch_ndim(node)):
+            return _reduction(op, args[0])
+        match name:
+            case "Elemwise":
+                return _elementwise(op.scalar_op, args)
+            case "CheckParameterValue":
+                value, *conditions = args
+                all_hold = reduce(partial(ex.apply, "and"), conditions)
+                return ex.apply("where", all_hold, value, -np.inf)
+            case "Dot":
+                return ex.dot(*args)
+            case "LogSumExp":
+                return _over_axes("logsumexp", args[0], op.axis)
+            case "Softmax":
+                return _over_axes("softmax", args[0], op.axis)
+            case "LogSoftmax":
+                return ex.apply("log", _over_axes("softmax", args[0], op.axis))
+            case "CumOp":
+                return _over_axes({"add": "cumsum", "mul": "cumprod"}[op.mode], args[0], op.axis)
+        if isinstance(op, OpFromGraph) and not (is_blockwise and node.op.batch_ndim(node)):
             return self(inline(variable))
         return _linear_algebra(op, args)
 
 
+def _operands(node: Apply) -> list[Variable]:
+    """Return the numeric inputs of a node, those inside its slices included."""
+    if hasattr(node.op, "dist_params") or type(node.op).__name__ == "Scan":
+        raise Untranslatable(f"the operation {type(node.op).__name__}")
+    operands = []
+    for x in node.inputs:
+        if is_numeric(x):
+            operands.append(x)
+        elif x.owner is not None:
+            operands.extend(_operands(x.owner))
+    return operands
+
+
 def inline(variable: Variable) -> Variable:
     """Return the inner graph that computes an output of an ``OpFromGraph``, on its own inputs."""
-    op = getattr(variable.owner.op, "core_op", variable.owner.op)
+    op = core_op(variable.owner.op)
     copies = dict(zip(op.inner_inputs, variable.owner.inputs))
 
     def copy(x: Variable) -> Variable:
@@ -170,61 +223,78 @@ def inline(variable: Variable) -> Variable:
     return copy(op.inner_outputs[variable.index])
 
 
-def _both(a: Expr, b: Expr) -> Expr:
-    return ex.apply("and", a, b)
+def _neutral_name(scalar_op: Op) -> str:
+    """Return what the description would call a scalar Op: ``asin`` for ``ArcSin``, for example."""
+    name = type(scalar_op).__name__
+    if name.startswith("Arc"):
+        return "a" + name.removeprefix("Arc").lower()
+    return name.lower().removeprefix("scalar")
 
 
-def _scalar_name(op: Any) -> str:
-    return type(op).__name__.lower().removeprefix("arc").removeprefix("scalar")
-
-
-def _scalar(op: Any, args: list[Expr]) -> Expr:
-    kind = type(op).__name__
-    if kind == "Second":
+def _elementwise(scalar_op: Op, args: list[Expr]) -> Expr:
+    name = type(scalar_op).__name__
+    if name == "Second":
         return ex.broadcast(args[1], ex.common_shape(args))
-    if kind == "Cast":
-        x, target = args[0], np.dtype(op.o_type.dtype).kind
-        if target == "b":
-            return ex.apply("ne", x, 0)
-        return ex.apply("mul", 1, x) if target == "f" or x.whole else parse(_TRUNCATE, {"x": x})
-    if kind in _SCALARS:
-        return parse(_SCALARS[kind], dict(zip("xyz", args)))
-    name = ("a" if kind.startswith("Arc") else "") + _scalar_name(op)
-    if name not in ELEMENTWISE or not type(op).__module__.startswith("pytensor."):
-        raise Untranslatable(f"the function {kind}")
-    if name in ("add", "mul", "maximum", "minimum", "and", "or"):
-        return reduce(lambda a, b: ex.apply(name, a, b), args)
-    return ex.apply(name, *args)
+    if name == "Cast":
+        return _cast(args[0], np.dtype(scalar_op.o_type.dtype))
+    if name in _SCALAR_FORMULAS:
+        return parse(_SCALAR_FORMULAS[name], dict(zip("xyz", args)))
+    operation = _neutral_name(scalar_op)
+    if operation not in ELEMENTWISE or not type(scalar_op).__module__.startswith("pytensor."):
+        raise Untranslatable(f"the function {name}")
+    if operation in _REDUCTION_OF:  # these take any number of operands
+        return reduce(partial(ex.apply, operation), args)
+    return ex.apply(operation, *args)
 
 
-_TRUNCATE = "sign(x) * floor(abs(x))"
+def _cast(x: Expr, dtype: np.dtype) -> Expr:
+    if dtype.kind == "b":
+        return ex.apply("ne", x, 0)
+    if dtype.kind == "f" or x.whole:
+        return ex.apply("mul", 1, x)  # which is x, unless x is a truth value
+    return parse("sign(x) * floor(abs(x))", {"x": x})
 
 
-def _over_axes(op: str, x: Expr, axis: Any) -> Expr:
+def _reduction(op: Op, x: Expr) -> Expr:
+    """Translate an Op that repeats a scalar Op along some axes."""
+    reduction = _REDUCTION_OF.get(_neutral_name(op.scalar_op))
+    if reduction is None:
+        raise Untranslatable(f"the reduction {type(op).__name__}")
+    return _over_axes(reduction, x, op.axis)
+
+
+def _over_axes(operation: str, x: Expr, axis: int | tuple[int, ...] | None) -> Expr:
     """Apply an operation on the last axis to any axes, by moving them there and merging them."""
-    if op not in {*_REDUCED.values(), *ALONG, "logsumexp"}:
-        raise Untranslatable(f"the reduction {op}")
-    axes = range(x.ndim) if axis is None else [int(i) % x.ndim for i in np.atleast_1d(axis)]
+    axes = reduced_axes(axis, x.ndim)
     kept = [i for i in range(x.ndim) if i not in axes]
-    moved = ex.transpose(x, [*kept, *axes])
+    order = [*kept, *axes]
+    moved = ex.transpose(x, order)
     batch = moved.shape[: len(kept)]
-    result = ex.over_last(op, ex.reshape(moved, (*batch, prod(moved.shape[len(kept) :]))))
-    if op not in ALONG or (axis is None and op != "softmax"):
+    merged_length = prod(moved.shape[len(kept) :])
+    result = ex.over_last(operation, ex.reshape(moved, (*batch, merged_length)))
+    stays_flat = axis is None and operation != "softmax"  # as np.cumsum(x) does
+    if operation in REDUCTIONS or stays_flat:
         return result
-    return ex.transpose(ex.reshape(result, moved.shape), np.argsort([*kept, *axes]).tolist())
+    return ex.transpose(ex.reshape(result, moved.shape), np.argsort(order).tolist())
 
 
-def _linear_algebra(op: Any, args: list[Expr]) -> Expr:
-    kind = type(op).__name__
+def _linear_algebra(op: Op, args: list[Expr]) -> Expr:
+    """Translate a function of one matrix A, or the solution of A X = B."""
+    name = type(op).__name__
     if args and args[0].ndim == 2 and args[-1].ndim <= 2:
         given = dict(zip("AB", args))
-        if kind == "Cholesky":
-            return parse("cholesky(A)" if op.lower else "transpose(cholesky(A))", given)
-        if kind in ("MatrixInverse", "Det"):
-            return parse("det(A)" if kind == "Det" else "inverse(A)", given)
-        if kind in ("Solve", "SolveTriangular") and not getattr(op, "unit_diagonal", False):
-            if kind == "SolveTriangular":
-                half = (np.tril if op.lower else np.triu)(np.ones(args[0].shape))
-                given["A"] = ex.apply("mul", args[0], ex.data(half))
-            return parse("inverse(A) @ B", given)
-    raise Untranslatable(f"the operation {kind}")
+        match name:
+            case "Cholesky":
+                return parse("cholesky(A)" if op.lower else "transpose(cholesky(A))", given)
+            case "Det":
+                return parse("det(A)", given)
+            case "MatrixInverse":
+                return parse("inverse(A)", given)
+            case "Solve":
+                return parse("inverse(A) @ B", given)
+            case "SolveTriangular" if not op.unit_diagonal:
+                ones = np.ones(args[0].shape)
+                triangle = np.tril(ones) if op.lower else np.triu(ones)
+                given["A"] = ex.apply("mul", args[0], ex.data(triangle))
+                return parse("inverse(A) @ B", given)
+    raise Untranslatable(f"the operation {name}")

@@ -8,17 +8,21 @@ from pymc.distributions.custom import CustomSymbolicDistRV
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
+from pytensor.tensor import TensorVariable
 
-from ppmle.algebra.node import constant, symbol
+from ppmle.algebra.node import Node, Shape, constant, symbol
 from ppmle.algebra.program import Program
+from ppmle.core.likelihood import Array
 from ppmle.errors import InputError, ModelError, PpmleError
 from ppmle.reader.drawing.random_ops import STREAM, Sampler, Stream
 from ppmle.reader.observations import term_shape
+from ppmle.reader.pytensor_ops import is_numeric
 from ppmle.reader.spec import Observed, Spec, Variable
 
-Array = np.ndarray
-
-_LAGS = 8
+# How far back a covariate is compared with the series. Longer lags are rare, and go unnoticed.
+_LONGEST_LAG = 7
+# In a shorter series, so few values overlap that a covariate could match by chance.
+_SHORTEST_SERIES = 16
 
 
 class Simulator:
@@ -26,6 +30,8 @@ class Simulator:
 
     Parameters
     ----------
+    spec
+        The model.
     data
         Other values for some ``pm.Data`` containers. Where one changes length, so do the observed
         variables that had that length.
@@ -53,35 +59,51 @@ class Simulator:
                 f"The Potential {spec.potentials[0].name} is part of the likelihood, and nothing "
                 "can be drawn from a Potential. Write it as an observed CustomDist with a random=."
             )
-        self._inputs = {
-            v.name: symbol(f"given {v.name}", v.shape) for v in (*spec.parameters, *given)
-        }
         known = {variable.rv: constant(value) for variable, value in spec.fixed}
-        known.update({v.rv: self._inputs[v.name] for v in (*spec.parameters, *given)})
-        replaced, lengths = _new_data(spec, data or {})
-        sampler, nodes = Sampler({**known, **replaced}), {}
+        self._inputs: dict[str, Node] = {}
+        for variable in (*spec.parameters, *given):
+            self._inputs[variable.name] = symbol(f"given {variable.name}", variable.shape)
+            known[variable.rv] = self._inputs[variable.name]
+        replaced, new_lengths = _new_data(spec, data or {})
+        sampler = Sampler(known | replaced)
+
+        draws: dict[str, Node] = {}
         wanted: list[Observed | Variable] = [*spec.observed, *also]
-        for variable in wanted:
+        for each in wanted:
             try:
-                if isinstance(variable, Observed) and lengths:
-                    sampler.known[variable.rv] = sampler(_stretched(variable, lengths, replaced))
-                nodes[variable.name] = sampler(variable.rv)
+                if isinstance(each, Observed) and new_lengths:
+                    sampler.known[each.rv] = sampler(_sized_for_data(each, new_lengths, replaced))
+                draws[each.name] = sampler(each.rv)
+            except PpmleError:
+                raise
             except (ValueError, IndexError, AssertionError) as error:
-                if isinstance(error, PpmleError):
-                    raise
                 kind = InputError if data else ModelError
-                raise kind(f"The shapes in {variable.name} do not fit together: {error}") from None
-        self.shapes = {name: node.shape for name, node in nodes.items()}
-        self._program = Program(list(nodes.values()), [STREAM, *self._inputs.values()])
+                raise kind(f"The shapes in {each.name} do not fit together: {error}") from None
+        self.shapes = {name: draw.shape for name, draw in draws.items()}
+        self._program = Program(list(draws.values()), [STREAM, *self._inputs.values()])
 
     def draw(
         self, point: Mapping[str, Any], count: int, rng: np.random.Generator
     ) -> dict[str, Array]:
-        """Return ``count`` independent data sets, by name, as floats of shape (count, ...).
+        """Draw independent data sets.
 
-        ``point`` has a value for every parameter, on the declared scale. A value with a leading
-        axis of length ``count`` gives each data set its own. Rows that are missing in the model's
-        own data are drawn like any other, and weights play no part.
+        Rows that are missing in the model's own data are drawn like any other, and weights play no
+        part.
+
+        Parameters
+        ----------
+        point
+            A value for every parameter, on the declared scale. A value with a leading axis of
+            length ``count`` gives each data set its own.
+        count
+            The number of data sets.
+        rng
+            The source of random numbers.
+
+        Returns
+        -------
+        dict of arrays
+            The draws of each variable by name, as read-only floats of shape (count, ...).
         """
         values = [np.asarray(point[name], float) for name in self._inputs]
         names = ", ".join(self.shapes)
@@ -89,9 +111,9 @@ class Simulator:
             results = self._program(Stream(rng, count), *values)
         except NotImplementedError as error:
             raise ModelError(f"{names} cannot be drawn from: {error}") from None
+        except ModelError:
+            raise
         except (ValueError, OverflowError) as error:
-            if isinstance(error, ModelError):
-                raise
             raise InputError(f"{names} cannot be drawn at these values: {error}") from None
         return {
             name: np.broadcast_to(np.asarray(x, float), (count, *shape))
@@ -99,65 +121,107 @@ class Simulator:
         }
 
 
-def _new_data(spec: Spec, data: Mapping[str, Any]) -> tuple[dict[Any, Any], dict[int, int]]:
-    """Return the containers' new values, and the new length for each length that has changed."""
-    replaced, lengths = {}, dict[int, int]()
+def _new_data(
+    spec: Spec, data: Mapping[str, Any]
+) -> tuple[dict[TensorVariable, Node], dict[int, int]]:
+    """Check new values for ``pm.Data`` containers, and see which lengths they change.
+
+    Returns
+    -------
+    replaced
+        The new value of each container, and of the length of each dimension that changes with them.
+    new_lengths
+        The new length for each old one that has changed.
+    """
+    replaced = {}
+    new_lengths: dict[int, int] = {}
     for name, value in data.items():
         if name not in spec.data:
             raise InputError(f"The model has no pm.Data named {name!r}; it has {list(spec.data)}.")
-        old, new = Sampler({})(spec.data[name]), np.array(value, float)
+        container = spec.data[name]
+        old = Sampler({})(container)
+        new = np.array(value, float)
         if new.ndim != old.ndim:
             raise InputError(f"{name} needs {old.ndim} axes, but its new value has {new.ndim}.")
-        replaced[spec.data[name]] = constant(new)
+        replaced[container] = constant(new)
         for before, after in zip(old.shape, new.shape):
-            if before != after and lengths.setdefault(before, after) != after:
-                raise InputError(f"{name} has length {after}, and other data {lengths[before]}.")
+            if before == after:
+                continue
+            agreed = new_lengths.setdefault(before, after)
+            if agreed != after:
+                raise InputError(f"{name} has length {after}, and other data {agreed}.")
     for observed in spec.observed:
         for dim, length in zip(observed.dims, observed.values.shape):
-            if length in lengths and dim in spec.lengths:
-                replaced[spec.lengths[dim]] = constant(lengths[length])
-    return replaced, lengths
+            if length in new_lengths and dim in spec.lengths:
+                replaced[spec.lengths[dim]] = constant(new_lengths[length])
+    return replaced, new_lengths
 
 
-def _stretched(observed: Observed, lengths: Mapping[int, int], replaced: Mapping[Any, Any]) -> Any:
+def _sized_for_data(
+    observed: Observed, new_lengths: Mapping[int, int], replaced: Mapping[TensorVariable, Node]
+) -> TensorVariable:
     """Return the variable with as many rows as the new data that it depends on."""
     old = term_shape(observed)
-    new = tuple(lengths.get(length, length) for length in old)
+    new = tuple(new_lengths.get(length, length) for length in old)
     if new == old or replaced.keys().isdisjoint(ancestors([observed.rv])):
         return observed.rv
     return with_size(observed.rv, new)
 
 
-def with_size(rv: Any, size: tuple[int, ...]) -> Any:
+def with_size(rv: TensorVariable, size: Shape) -> TensorVariable:
     """Return a random variable with another size, and the same parents.
 
     PyMC resizes a symbolic ``CustomDist`` with the parameters that it was declared with. Those
     belong to the user's model and not to our copy of it, so they are put back.
     """
-    before = {type(n.op): n for n in toposort([rv]) if isinstance(n.op, CustomSymbolicDistRV)}
-    sized = change_dist_size(rv, size)
-    strangers = {
-        new: old
-        for node in toposort([sized])
-        if type(node.op) in before
-        for new, old in zip(node.inputs[1:], before[type(node.op)].inputs[1:])
-        if new is not old and hasattr(new.type, "dtype")
+    # Each CustomDist has a class of its own, by which its resized node can be recognised.
+    originals = {
+        type(node.op): node for node in toposort([rv]) if isinstance(node.op, CustomSymbolicDistRV)
     }
-    return graph_replace(sized, strangers, strict=False) if strangers else sized
+    resized = change_dist_size(rv, size)
+    restored = {}
+    for node in toposort([resized]):
+        original = originals.get(type(node.op))
+        if original is None:
+            continue
+        for new, old in zip(node.inputs[1:], original.inputs[1:]):  # the first is the size
+            if new is not old and is_numeric(new):
+                restored[new] = old
+    if not restored:
+        return resized
+    return graph_replace(resized, restored, strict=False)
 
 
 def lagged_covariate(spec: Spec) -> str | None:
     """Name an observed series whose own past is among its covariates, which no draw changes."""
     for observed in spec.observed:
-        y = observed.values
-        if y.ndim != 1 or len(y) < 2 * _LAGS or np.allclose(np.diff(y, 2), 0):
+        series = observed.values
+        if series.ndim != 1 or len(series) < _SHORTEST_SERIES:
             continue
-        for root in graph_inputs(observed.rv.owner.inputs):
-            x = root.data if hasattr(root, "data") else getattr(root, "get_value", tuple)()
-            if not isinstance(x, np.ndarray) or x.ndim not in (1, 2) or len(x) < len(y):
-                continue
-            x = x.reshape(len(x), -1)[: len(y)].T
-            x = x[(x != y).any(1)]  # the data themselves, in a container, may set the shape
-            if any((x[:, lag:] == y[:-lag]).all(1).any() for lag in range(1, _LAGS)):
+        if np.allclose(np.diff(series, 2), 0):  # a straight line may match a trend by chance
+            continue
+        for leaf in graph_inputs(observed.rv.owner.inputs):
+            if _holds_lag_of(series, _stored_value(leaf)):
                 return observed.name
     return None
+
+
+def _stored_value(leaf: TensorVariable) -> Any:
+    """Return the value of a constant or a shared variable, and None for any other."""
+    if hasattr(leaf, "data"):
+        return leaf.data
+    if hasattr(leaf, "get_value"):
+        return leaf.get_value()
+    return None
+
+
+def _holds_lag_of(series: Array, value: Any) -> bool:
+    """Return whether ``value`` is a vector or a matrix with a column that lags ``series``."""
+    if not isinstance(value, np.ndarray) or value.ndim not in (1, 2) or len(value) < len(series):
+        return False
+    columns = value.reshape(len(value), -1)[: len(series)].T
+    # The series itself, in a container, may be there to set the shape.
+    columns = columns[(columns != series).any(1)]
+    return any(
+        (columns[:, lag:] == series[:-lag]).all(1).any() for lag in range(1, _LONGEST_LAG + 1)
+    )

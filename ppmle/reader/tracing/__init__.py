@@ -1,10 +1,10 @@
-"""Copies PyTensor graphs into the expressions of ``ppmle.algebra``."""
+"""Translates PyTensor graphs into the expressions of ``ppmle.algebra``, which the fit evaluates.
 
-from ppmle.reader.tracing import (
-    control,  # noqa: F401  (they register Ops)
-    formulas,  # noqa: F401  (they register Ops)
-    indexing,  # noqa: F401  (they register Ops)
-)
+``tracer`` traverses a graph, and looks up each Op in a registry. ``formulas``, ``indexing`` and
+``control`` fill that registry as they are imported, and ``opaque`` serves any Op that they leave.
+"""
+
+from ppmle.reader.tracing import control, formulas, indexing  # noqa: F401
 from ppmle.reader.tracing.tracer import Tracer, VaryingShape
 
 __all__ = ["Tracer", "VaryingShape"]

@@ -1,17 +1,25 @@
-"""Translations of arithmetic: elementwise Ops, reductions and products."""
+"""Translations of arithmetic: elementwise Ops, reductions, products and triangular systems.
+
+A translation that returns None leaves its Op to ``opaque``, which runs the Op itself.
+"""
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
 
 from ppmle.algebra import reductions, triangles
 from ppmle.algebra.arithmetic import apply, number, truth, where
 from ppmle.algebra.node import Node
 from ppmle.algebra.views import broadcast, reshape, swap
+from ppmle.reader.pytensor_ops import core_op, reduced_axes
 from ppmle.reader.tracing.tracer import Tracer, translates
 
+# Elementwise Ops
+
+# The scalar Ops whose name in lower case is that of an operation in the algebra.
 _SAME_NAME = """Sub Neg Pow Sqrt Exp Expm1 Log Log1p Log1mexp Sigmoid Softplus Abs Sign Floor Ceil
     Trunc Mod Sin Cos Tan ArcSin ArcCos ArcTan ArcTan2 Sinh Cosh Tanh ArcSinh ArcCosh ArcTanh Erf
     Erfc Erfcx Erfinv Erfcinv Gamma GammaLn GammaInc GammaIncC BetaInc Ive GE GT EQ IsNan IsInf"""
@@ -24,31 +32,48 @@ _RENAMED = {
 }
 
 
-def _variadic(op: str) -> Callable[..., Node]:
-    return lambda *args: reduce(partial(apply, op), args)
+def _fold(op: str, *args: Node) -> Node:
+    """Apply a binary operation to any number of operands, from the left."""
+    return reduce(partial(apply, op), args)
 
 
-def _logical(op: str) -> Callable[..., Node | None]:
-    """On integers these Ops work bit by bit, which is left to the Op itself."""
-    return lambda *args: apply(op, *args) if any(arg.boolean for arg in args) else None
+def _multiply(*args: Node) -> Node:
+    if all(arg.boolean for arg in args):
+        return _fold("and", *args)
+    return _fold("mul", *args)
 
 
-def _bessel(order: Any, x: Node) -> Node:
+def _logical(op: str, *args: Node) -> Node | None:
+    if not any(arg.boolean for arg in args):
+        return None  # on integers these Ops work bit by bit
+    return apply(op, *args)
+
+
+def _bessel(order: Node | float, x: Node) -> Node:
+    """Return the modified Bessel function I(order, x), from its exponentially scaled form."""
     return apply("ive", order, x) * apply("exp", apply("abs", x))
 
 
-def _round_away(x: Node) -> Node:
+def _polygamma(order: Node, x: Node) -> Node | None:
+    if not order.number:  # the algebra's takes one known order, above zero
+        return None
+    return apply("polygamma", order, x)
+
+
+def _round_half_away(x: Node) -> Node:
     return apply("sign", x) * apply("floor", apply("abs", x) + 0.5)
 
 
-_SCALAR: dict[str, Callable[..., Node | None]] = {
+_SCALAR_OPS: dict[str, Callable[..., Node | None]] = {
     **{name: partial(apply, name.lower()) for name in _SAME_NAME.split()},
     **{name: partial(apply, op) for name, op in _RENAMED.items()},
-    **{name: _variadic(name.lower()) for name in ("Add", "Maximum", "Minimum")},
-    "Mul": lambda *args: _variadic("and" if all(x.boolean for x in args) else "mul")(*args),
-    "AND": _logical("and"),
-    "OR": _logical("or"),
-    "Invert": _logical("not"),
+    "Add": partial(_fold, "add"),
+    "Maximum": partial(_fold, "maximum"),
+    "Minimum": partial(_fold, "minimum"),
+    "Mul": _multiply,
+    "AND": partial(_logical, "and"),
+    "OR": partial(_logical, "or"),
+    "Invert": partial(_logical, "not"),
     "LE": lambda a, b: apply("ge", b, a),
     "LT": lambda a, b: apply("gt", b, a),
     "NEQ": lambda a, b: apply("not", apply("eq", a, b)),
@@ -60,9 +85,9 @@ _SCALAR: dict[str, Callable[..., Node | None]] = {
     "Exp2": lambda x: apply("exp", np.log(2) * x),
     "Log2": lambda x: apply("log", x) / np.log(2),
     "Log10": lambda x: apply("log", x) / np.log(10),
-    "RoundHalfAwayFromZero": _round_away,
+    "RoundHalfAwayFromZero": _round_half_away,
     "TriGamma": lambda x: apply("polygamma", 1.0, x),
-    "PolyGamma": lambda k, x: apply("polygamma", k, x) if k.number else None,
+    "PolyGamma": _polygamma,
     "I0": partial(_bessel, 0.0),
     "I1": partial(_bessel, 1.0),
     "Iv": _bessel,
@@ -72,32 +97,49 @@ _SCALAR: dict[str, Callable[..., Node | None]] = {
 
 
 @translates("Elemwise", "ScalarOp")
-def _elementwise(tracer: Tracer, node: Any, *args: Node) -> Node | list[Node] | None:
+def _elementwise(tracer: Tracer, node: Apply, *args: Node) -> Node | list[Node] | None:
     op = getattr(node.op, "scalar_op", node.op)
-    name, dtype = type(op).__name__, node.outputs[0].type.dtype
-    if name == "Cast":
-        whole = "int" in dtype and node.inputs[0].type.dtype.startswith("float")
-        result = apply("trunc", args[0]) if whole else args[0]
-    elif name == "Composite":
-        inner = tracer.inner(op.inputs, list(args))
+    name = type(op).__name__
+    if name == "Composite":
+        inner = tracer.inner(op.inputs, args)
         shape = np.broadcast_shapes(*(arg.shape for arg in args))
         return [broadcast(inner(output), shape) for output in op.outputs]
-    elif name not in _SCALAR or (found := _SCALAR[name](*args)) is None:
-        return None
-    else:
-        result = found
-    return truth(result) if dtype == "bool" else result
+    result = None
+    if name == "Cast":
+        result = _cast(node, args[0])
+    elif name in _SCALAR_OPS:
+        result = _SCALAR_OPS[name](*args)
+    if result is not None and node.outputs[0].type.dtype == "bool":
+        return truth(result)
+    return result
 
 
-def _product(x: Node, axes: Any) -> Node | None:
-    """Multiply, as a sign and a sum of logarithms; constants are left exact, to the Op itself."""
+def _cast(node: Apply, x: Node) -> Node:
+    """The algebra holds every number as a float, so a cast can only drop a fraction."""
+    from_float = node.inputs[0].type.dtype.startswith("float")
+    to_integer = "int" in node.outputs[0].type.dtype
+    return apply("trunc", x) if from_float and to_integer else x
+
+
+@translates("LogAddExp")
+def _logaddexp(tracer: Tracer, node: Apply, *args: Node) -> Node:
+    return _fold("logaddexp", *args)
+
+
+# Reductions
+
+
+def _product(x: Node, axes: list[int]) -> Node | None:
+    """Multiply, as a sign times the exponential of a sum of logarithms."""
     if x.op == "constant":
-        return None
-    negative = reductions.total(apply("gt", 0.0, x), axes)
-    size = apply("exp", reductions.total(apply("log", apply("abs", x)), axes))
-    return (1.0 - 2.0 * apply("mod", negative, 2.0)) * size
+        return None  # the Op's own product is exact
+    negatives = reductions.total(apply("gt", 0.0, x), axes)
+    magnitude = apply("exp", reductions.total(apply("log", apply("abs", x)), axes))
+    sign = 1.0 - 2.0 * apply("mod", negatives, 2.0)
+    return sign * magnitude
 
 
+# Each keeps the reduced axes, with a length of one.
 _REDUCTIONS: dict[str, Callable[..., Node | None]] = {
     "Sum": reductions.total,
     "Max": reductions.largest,
@@ -109,33 +151,28 @@ _REDUCTIONS: dict[str, Callable[..., Node | None]] = {
 }
 
 
-def _axes(op: Any, x: Node) -> list[int]:
-    chosen = range(x.ndim) if op.axis is None else np.atleast_1d(op.axis)
-    return [int(axis) % x.ndim for axis in chosen]
-
-
 @translates(*_REDUCTIONS)
-def _reduce(tracer: Tracer, node: Any, x: Node) -> Node | None:
-    axes = _axes(node.op, x)
+def _reduce(tracer: Tracer, node: Apply, x: Node) -> Node | None:
+    axes = reduced_axes(node.op.axis, x.ndim)
     name = next(kind.__name__ for kind in type(node.op).__mro__ if kind.__name__ in _REDUCTIONS)
     result = _REDUCTIONS[name](x, axes)
-    shape = tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
-    return None if result is None else reshape(result, shape)
+    if result is None:
+        return None
+    return reshape(result, tuple(n for axis, n in enumerate(x.shape) if axis not in axes))
 
 
-@translates("Softmax", "LogSoftmax")
-def _softmax(tracer: Tracer, node: Any, x: Node) -> Node:
-    logarithm = x - reductions.logsumexp(x, _axes(node.op, x))
-    return logarithm if type(node.op).__name__ == "LogSoftmax" else apply("exp", logarithm)
+@translates("LogSoftmax")
+def _log_softmax(tracer: Tracer, node: Apply, x: Node) -> Node:
+    return x - reductions.logsumexp(x, reduced_axes(node.op.axis, x.ndim))
 
 
-@translates("LogAddExp")
-def _logaddexp(tracer: Tracer, node: Any, *args: Node) -> Node:
-    return _variadic("logaddexp")(*args)
+@translates("Softmax")
+def _softmax(tracer: Tracer, node: Apply, x: Node) -> Node:
+    return apply("exp", _log_softmax(tracer, node, x))
 
 
 @translates("CumOp")
-def _cumulative(tracer: Tracer, node: Any, x: Node) -> Node | None:
+def _cumulative(tracer: Tracer, node: Apply, x: Node) -> Node | None:
     if node.op.mode != "add":
         return None
     if node.op.axis is None:
@@ -143,32 +180,43 @@ def _cumulative(tracer: Tracer, node: Any, x: Node) -> Node | None:
     return reductions.cumsum(x, node.op.axis)
 
 
+# Linear algebra
+
+
 @translates("Dot", "BatchedDot", "StructuredDot")
-def _dot(tracer: Tracer, node: Any, a: Node, b: Node) -> Node:
+def _dot(tracer: Tracer, node: Apply, a: Node, b: Node) -> Node:
     left = reshape(a, (1, a.size)) if a.ndim == 1 else a
     right = reshape(b, (b.size, 1)) if b.ndim == 1 else b
-    shape = a.shape[:-1] + (b.shape[-1:] if b.ndim > 1 else ())
-    return reshape(reductions.matmul(number(left), number(right)), shape)
-
-
-def _solve(op: Any, a: Node, b: Node) -> Node | None:
-    name, columns = type(op).__name__, b if op.b_ndim == 2 else reshape(b, (*b.shape, 1))
-    if name == "CholeskySolve":
-        factor = a if op.lower else swap(a)
-        x = triangles.solve(swap(factor), triangles.solve(factor, columns, lower=True), lower=False)
-    elif op.unit_diagonal:
-        return None
-    else:
-        x = triangles.solve(a, columns, lower=op.lower)
-    return x if op.b_ndim == 2 else reshape(x, x.shape[:-1])
+    columns = b.shape[-1:] if b.ndim > 1 else ()
+    return reshape(reductions.matmul(number(left), number(right)), a.shape[:-1] + columns)
 
 
 @translates("Blockwise", "Cholesky", "SolveTriangular", "CholeskySolve")
-def _linear_algebra(tracer: Tracer, node: Any, *args: Node) -> Node | None:
-    op = getattr(node.op, "core_op", node.op)
-    name = type(op).__name__
-    if name == "Dot" and node.op.signature.count(",") == 4:
-        return reductions.matmul(*args)
-    if name == "Cholesky":
-        return triangles.cholesky(args[0]) if op.lower else swap(triangles.cholesky(swap(args[0])))
-    return _solve(op, *args) if name in ("SolveTriangular", "CholeskySolve") else None
+def _linear_algebra(tracer: Tracer, node: Apply, *args: Node) -> Node | None:
+    op = core_op(node.op)
+    match type(op).__name__:
+        case "Dot" if node.op.signature.count(",") == 4:  # (m,k),(k,n)->(m,n)
+            return reductions.matmul(*args)
+        case "Cholesky" if op.lower:
+            return triangles.cholesky(args[0])
+        case "Cholesky":
+            return swap(triangles.cholesky(swap(args[0])))
+        case "CholeskySolve":
+            return _solve(_solve_with_cholesky, op, *args)
+        case "SolveTriangular" if not op.unit_diagonal:
+            return _solve(triangles.solve, op, *args)
+    return None
+
+
+def _solve(solver: Callable[..., Node], op: Op, triangle: Node, b: Node) -> Node:
+    """Apply a solver for matrices to a right-hand side that may be a vector."""
+    if op.b_ndim == 2:
+        return solver(triangle, b, lower=op.lower)
+    x = solver(triangle, reshape(b, (*b.shape, 1)), lower=op.lower)
+    return reshape(x, x.shape[:-1])
+
+
+def _solve_with_cholesky(triangle: Node, b: Node, *, lower: bool) -> Node:
+    """Solve L L' x = b, given L or, if not ``lower``, its transpose."""
+    factor = triangle if lower else swap(triangle)
+    return triangles.solve(swap(factor), triangles.solve(factor, b, lower=True), lower=False)

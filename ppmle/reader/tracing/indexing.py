@@ -1,129 +1,165 @@
-"""Translations of the Ops that rearrange elements.
+"""Translations of the Ops that give shapes, or that move elements without changing them.
 
-Running such an Op on an array of positions shows where each element goes, whatever the kind of
-index and whatever the version of PyTensor.
+Indexing is not interpreted: the Op is run on an array of positions, which shows where each element
+goes (see ``ppmle.reader.pytensor_ops``). An index that depends on a symbol, as a latent class or
+the data of a categorical variable does, takes a few such runs.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
 from pytensor.tensor import subtensor
 
 from ppmle.algebra import views
 from ppmle.algebra.arithmetic import apply, where
-from ppmle.algebra.node import Node, constant
+from ppmle.algebra.node import Node, Shape, constant
 from ppmle.reader import compat
-from ppmle.reader.tracing.tracer import Tracer, concrete, perform, translates
+from ppmle.reader.pytensor_ops import (
+    READ_OPS,
+    REARRANGING_OPS,
+    WRITE_OPS,
+    dimshuffle_steps,
+    perform,
+    positions,
+    source_positions,
+)
+from ppmle.reader.tracing.tracer import Tracer, concrete, translates
 
 
 @translates("Shape")
-def _shape(tracer: Tracer, node: Any) -> Node:
+def _shape(tracer: Tracer, node: Apply) -> Node:
     return constant(np.array(tracer.shape(node.inputs[0]), float))
 
 
 @translates("Shape_i")
-def _length(tracer: Tracer, node: Any) -> Node:
+def _length(tracer: Tracer, node: Apply) -> Node:
     return constant(tracer.shape(node.inputs[0])[node.op.i])
 
 
 @translates("DimShuffle")
-def _dimshuffle(tracer: Tracer, node: Any, x: Node) -> Node:
-    kept = [axis for axis in node.op.new_order if axis != "x"]
-    moved = views.transpose(x, kept + [axis for axis in range(x.ndim) if axis not in kept])
-    return views.reshape(moved, tuple(1 if a == "x" else x.shape[a] for a in node.op.new_order))
+def _dimshuffle(tracer: Tracer, node: Apply, x: Node) -> Node:
+    order, shape = dimshuffle_steps(node.op, x.shape)
+    return views.reshape(views.transpose(x, order), shape)
 
 
 @translates("Reshape")
-def _reshape(tracer: Tracer, node: Any, x: Node, shape: Node) -> Node:
-    wanted = concrete(shape, node.inputs[1])
-    return views.reshape(x, np.empty(x.shape, dtype=[]).reshape(wanted).shape)
+def _reshape(tracer: Tracer, node: Apply, x: Node, shape: Node) -> Node:
+    # NumPy works out any length of -1, on an array whose elements take no memory.
+    empty = np.empty(x.shape, dtype=[])
+    return views.reshape(x, empty.reshape(concrete(shape, node.inputs[1])).shape)
 
 
-@translates("Alloc", "AllocEmpty")
-def _alloc(tracer: Tracer, node: Any, *args: Node) -> Node:
-    first = int(type(node.op).__name__ == "Alloc")
-    shape = tuple(int(concrete(n, v)) for n, v in zip(args[first:], node.inputs[first:]))
-    return views.broadcast(args[0] if first else constant(0.0), shape)
+@translates("Alloc")
+def _fill(tracer: Tracer, node: Apply, value: Node, *lengths: Node) -> Node:
+    return views.broadcast(value, tuple(map(tracer.integer, node.inputs[1:])))
+
+
+@translates("AllocEmpty")
+def _empty(tracer: Tracer, node: Apply, *lengths: Node) -> Node:
+    return views.broadcast(constant(0.0), tuple(map(tracer.integer, node.inputs)))
 
 
 @translates("MakeVector")
-def _make_vector(tracer: Tracer, node: Any, *args: Node) -> Node:
-    return views.concat(args)
+def _make_vector(tracer: Tracer, node: Apply, *elements: Node) -> Node:
+    return views.concat(elements)
 
 
 @translates("Join")
-def _join(tracer: Tracer, node: Any, *args: Node) -> Node:
+def _join(tracer: Tracer, node: Apply, *args: Node) -> Node:
     axis, tensors = compat.join_axis(node)
-    axis = axis if isinstance(axis, int) else int(concrete(tracer(axis), axis))
-    return views.join([tracer(x) for x in tensors], axis)
+    return views.join([tracer(x) for x in tensors], tracer.integer(axis))
 
 
-@translates("ExtractDiag", "Split", "Repeat")
-def _rearrange(tracer: Tracer, node: Any, x: Node, *rest: Any) -> list[Node]:
-    settings = [concrete(value, v) for value, v in zip(rest, node.inputs[1:])]
+@translates(*REARRANGING_OPS)
+def _rearrange(tracer: Tracer, node: Apply, x: Node, *rest: Any) -> list[Node]:
+    """Translate an Op that moves the elements of ``x``, in a way that depends on no symbol."""
+    settings = [concrete(value, variable) for value, variable in zip(rest, node.inputs[1:])]
     if x.op == "constant":
-        return [constant(part) for part in perform(node, [x.value, *settings])]
-    return [views.take(x, part) for part in perform(node, [views.positions(x.shape), *settings])]
+        return [constant(output) for output in perform(node, [x.value, *settings])]
+    return [views.take(x, sources) for sources in source_positions(node, x.shape, settings)]
 
 
-@translates("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
-def _read(tracer: Tracer, node: Any, x: Node, *indices: Any) -> Any:
-    if any(_varies(index) for index in indices):
-        return views.take(x, _targets(node, x, indices))
+@translates(*READ_OPS)
+def _read(tracer: Tracer, node: Apply, x: Node, *indices: Any) -> Node | list[Node]:
+    if any(_is_symbolic(index) for index in indices):
+        return views.take(x, _positions_read(node, x.shape, indices))
     return _rearrange(tracer, node, x, *indices)
 
 
-def _varies(index: Any) -> bool:
+def _is_symbolic(index: Any) -> bool:
+    """Return whether this is an integer index that depends on a symbol."""
     return isinstance(index, Node) and index.op != "constant" and not index.boolean
 
 
-def _targets(node: Any, x: Node, indices: tuple[Any, ...]) -> Node:
-    """Return the flat positions that ``node`` reads from ``x``; the indices may vary."""
-    moving = [k for k, index in enumerate(indices) if _varies(index)]
-    settings = [
-        concrete(constant(0.0, index.shape) if k in moving else index, v)
-        for k, (index, v) in enumerate(zip(indices, node.inputs[1:]))
-    ]
+def _positions_read(node: Apply, shape: Shape, indices: Sequence[Any]) -> Node:
+    """Return the flat positions that ``node`` reads from an array of this shape.
 
-    def read(array: np.ndarray, k: int = -1, index: Any = None) -> np.ndarray:
-        return perform(node, [array, *(index if j == k else s for j, s in enumerate(settings))])[0]
+    They are linear in the indices: the positions with every symbolic index at zero, plus each
+    such index times the stride of its axis.
+    """
+    settings = []
+    for index, variable in zip(indices, node.inputs[1:]):
+        trial = constant(0.0, index.shape) if _is_symbolic(index) else index
+        settings.append(concrete(trial, variable))
 
-    numbered = views.positions(x.shape)
-    base = read(numbered)
-    targets = constant(base)
-    for k in moving:
-        last = read(numbered, k, settings[k] - 1)
-        if last.shape != base.shape:  # the end of a slice, not an index
-            concrete(indices[k], node.inputs[1 + k])
-        offsets = np.unravel_index(last.flat[0] - base.flat[0], x.shape)
-        if not any(offsets):
+    def read_with(array: np.ndarray, slot: int, index: Any) -> np.ndarray:
+        return perform(node, [array, *settings[:slot], index, *settings[slot + 1 :]])[0]
+
+    at_zero = source_positions(node, shape, settings)[0]
+    result = constant(at_zero)
+    for slot, index in enumerate(indices):
+        if not _is_symbolic(index):
             continue
-        axis, index = int(np.argmax(offsets)), indices[k]
-        # Lengthen that axis so that each element of the index can be told apart in the result.
-        ruler = np.arange(index.size).reshape([-1 if a == axis else 1 for a in range(x.ndim)])
-        ruler = np.broadcast_to(ruler, (*x.shape[:axis], index.size, *x.shape[axis + 1 :]))
-        placed = read(ruler, k, views.positions(index.shape)[()])
-        wrapped = where(apply("gt", 0.0, index), index + x.shape[axis], index)
-        targets = targets + np.prod(x.shape[axis + 1 :]) * views.take(wrapped, placed)
-    return targets
+        # Moving the index from the first element to the last shows which axis it is for.
+        at_last = read_with(positions(shape), slot, settings[slot] - 1)
+        if at_last.shape != at_zero.shape:
+            concrete(index, node.inputs[1 + slot])  # raises, since this is the end of a slice
+        offsets = np.unravel_index(at_last.flat[0] - at_zero.flat[0], shape)
+        if not any(offsets):  # the axis has one element
+            continue
+        axis = int(np.argmax(offsets))
+        # Which element of the index decides each element of the result.
+        deciding = read_with(_counting(shape, axis, index.size), slot, positions(index.shape)[()])
+        from_start = where(apply("gt", 0.0, index), index + shape[axis], index)
+        stride = np.prod(shape[axis + 1 :])
+        result = result + stride * views.take(from_start, deciding)
+    return result
 
 
-@translates("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1")
-def _write(tracer: Tracer, node: Any, x: Node, y: Node, *indices: Any) -> Node:
-    name = type(node.op).__name__
-    if name == "IncSubtensor":
-        reader = subtensor.Subtensor(node.op.idx_list)
-    elif name == "AdvancedIncSubtensor":
-        reader = compat.advanced_subtensor(node.op)
-    else:
-        reader = subtensor.AdvancedSubtensor1()
-    targets = _targets(reader.make_node(node.inputs[0], *node.inputs[2:]), x, indices)
-    y = views.broadcast(views.reshape(y, y.shape[max(y.ndim - targets.ndim, 0) :]), targets.shape)
+def _counting(shape: Shape, axis: int, length: int) -> np.ndarray:
+    """Return an array that counts to ``length`` along ``axis``, and is otherwise of ``shape``."""
+    before = shape[:axis]
+    after = shape[axis + 1 :]
+    counts = np.arange(length).reshape((length,) + (1,) * len(after))
+    return np.broadcast_to(counts, (*before, length, *after))
+
+
+@translates(*WRITE_OPS)
+def _write(tracer: Tracer, node: Apply, x: Node, y: Node, *indices: Any) -> Node:
+    """Translate ``x[indices] = y`` or ``x[indices] += y``."""
+    reading = _reading_op(node.op).make_node(node.inputs[0], *node.inputs[2:])
+    targets = _positions_read(reading, x.shape, indices)
+    spare_axes = max(y.ndim - targets.ndim, 0)
+    y = views.broadcast(views.reshape(y, y.shape[spare_axes:]), targets.shape)
     if not node.op.set_instead_of_inc:
         return x + views.scatter(y, targets, x.shape)
     if targets.op == "constant":
         sources = np.arange(x.size)
         sources[targets.value.astype(int).ravel()] = x.size + np.arange(y.size)
         return views.take(views.concat([x, y]), sources.reshape(x.shape))
+    # An element that a symbolic index sets more than once gets the mean of the values.
     hits = views.scatter(constant(1.0), targets, x.shape)
     return where(hits, views.scatter(y, targets, x.shape) / hits, x)
+
+
+def _reading_op(writer: Op) -> Op:
+    """Return the Op that reads the elements that ``writer`` writes."""
+    match type(writer).__name__:
+        case "IncSubtensor":
+            return subtensor.Subtensor(writer.idx_list)
+        case "AdvancedIncSubtensor":
+            return compat.advanced_subtensor(writer)
+    return subtensor.AdvancedSubtensor1()

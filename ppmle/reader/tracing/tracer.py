@@ -1,20 +1,26 @@
-"""The walk over a PyTensor graph, and the register of how each Op is translated."""
+"""The traversal of a PyTensor graph, and the registry of how each Op is translated.
 
-from collections.abc import Callable, Mapping
+Every shape is fixed while tracing, and whatever depends on no symbol is computed at once. A numeric
+variable is traced as a ``Node``. A slice, a None or a random generator stays as it is.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Constant
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor.random.type import RandomType
 
 from ppmle.algebra.node import Node, Shape, constant, symbol
 from ppmle.errors import ModelError
 from ppmle.reader import compat
+from ppmle.reader.pytensor_ops import SHAPE_OPS, as_input, perform  # noqa: F401
 
 Translation = Callable[..., Any]
 
 RANDOM = "random "  # the start of the name of a symbol that stands for a random draw
+
 _TRANSLATIONS: dict[str, Translation] = {}
 
 
@@ -23,17 +29,28 @@ class VaryingShape(ModelError):
 
 
 def translates(*names: str) -> Callable[[Translation], Translation]:
-    """Register ``function(tracer, apply_node, *inputs)`` for the Op classes with these names."""
+    """Register a translation for the Op classes with these names, and for their subclasses.
+
+    It is called as ``function(tracer, apply_node, *traced_inputs)``. It returns the traced output,
+    or a list of them; or None, to leave the Op to the translation of a base class.
+    """
 
     def register(function: Translation) -> Translation:
-        _TRANSLATIONS.update(dict.fromkeys(names, function))
+        for name in names:
+            _TRANSLATIONS[name] = function
         return function
 
     return register
 
 
-def concrete(value: Any, variable: Any) -> Any:
-    """Return a traced constant as the NumPy value that PyTensor would hold for ``variable``."""
+def concrete(value: Any, variable: Variable) -> Any:
+    """Return a traced constant as the NumPy value that PyTensor would hold for ``variable``.
+
+    Raises
+    ------
+    VaryingShape
+        If the value depends on a symbol.
+    """
     if not isinstance(value, Node):
         return value
     if value.op != "constant":
@@ -42,102 +59,120 @@ def concrete(value: Any, variable: Any) -> Any:
             "Write it with pm.math.switch, so that every shape is fixed."
         )
     dtype = variable.type.dtype
-    array = value.value.astype(float if dtype.startswith("float") else dtype, copy=False)
-    return array if hasattr(variable.type, "broadcastable") else array[()]
+    if dtype.startswith("float"):
+        dtype = "float64"
+    return as_input(value.value.astype(dtype, copy=False), variable)
 
 
-def perform(node: Any, inputs: list[Any]) -> list[Any]:
-    """Run an Op's Python implementation."""
-    storage = [[None] for _ in node.outputs]
-    node.op.perform(node, inputs, storage)
-    return [cell[0] for cell in storage]
-
-
-def is_random(node: Any) -> bool:
+def is_random(node: Apply) -> bool:
+    """Return whether the node draws random numbers."""
     return any(isinstance(x.type, RandomType) for x in node.inputs)
 
 
 class Tracer:
     """Translates PyTensor variables, given expressions for some of them.
 
+    A random variable that is not given becomes a symbol whose name starts with ``RANDOM``.
+
     Attributes
     ----------
+    known
+        The traced value of each variable that was given or has been traced.
     checks
         The conditions that PyMC's ``check_parameters`` placed on what has been traced so far.
     """
 
-    def __init__(self, known: Mapping[Any, Any], checks: list[Node] | None = None) -> None:
+    def __init__(self, known: Mapping[Variable, Any], checks: list[Node] | None = None) -> None:
         self.known = dict(known)
         self.checks = [] if checks is None else checks
-        self._sizing: set[Any] = set()
+        self._inferring: set[Apply] = set()
 
-    def __call__(self, variable: Any) -> Any:
+    def __call__(self, variable: Variable) -> Any:
+        """Return the traced value of ``variable``."""
+        # A stack, since a long sum is deeper than Python's recursion limit.
         stack = [variable]
         while stack:
             top = stack[-1]
             if top in self.known:
                 stack.pop()
             elif top.owner is None:
-                self.known[top] = self._root(top)
-            elif needed := [x for x in self._needs(top.owner) if x not in self.known]:
-                stack.extend(needed)
+                self.known[top] = _leaf(top)
             else:
-                results = self._translate(top.owner)
-                results = results if isinstance(results, list) else [results]
-                for output, result in zip(top.owner.outputs, results, strict=True):
-                    self.known.setdefault(output, result)
+                waiting = [x for x in self._operands(top.owner) if x not in self.known]
+                if waiting:
+                    stack.extend(waiting)
+                else:
+                    self._record_outputs(top.owner)
         return self.known[variable]
 
-    def inner(self, inputs: list[Any], values: list[Any]) -> "Tracer":
-        """Return a tracer for an Op's inner graph."""
-        return Tracer(dict(zip(inputs, values, strict=True)), self.checks)
+    def inner(self, inputs: Sequence[Variable], values: Sequence[Any]) -> "Tracer":
+        """Return a tracer of this kind for an Op's inner graph. It adds to the same ``checks``."""
+        return type(self)(dict(zip(inputs, values, strict=True)), self.checks)
 
-    def shape(self, variable: Any) -> Shape:
-        if variable not in self.known and None not in getattr(variable.type, "shape", ()):
-            return tuple(getattr(variable.type, "shape", ()))
+    def shape(self, variable: Variable) -> Shape:
+        """Return the shape of ``variable``, without tracing it if its type states the shape."""
+        stated = getattr(variable.type, "shape", ())
+        if variable not in self.known and None not in stated:
+            return tuple(stated)
         return self(variable).shape
 
-    def inferred_shapes(self, node: Any) -> list[Shape | None]:
-        """Return the shapes of an Op's outputs, as the Op itself infers them."""
-        if node in self._sizing:
+    def inferred_shapes(self, node: Apply) -> list[Shape | None]:
+        """Return the shapes of an Op's outputs as the Op infers them; None where there is none."""
+        if node in self._inferring:  # the Op gave the shape in terms of its own result
             raise VaryingShape(f"The shape of the result of {node.op} cannot be told in advance.")
-        self._sizing.add(node)
+        self._inferring.add(node)
         try:
             return [
-                None if shape is None else tuple(map(self._length, shape))
+                None if shape is None else tuple(map(self.integer, shape))
                 for shape in compat.infer_shape(node)
             ]
         finally:
-            self._sizing.discard(node)
+            self._inferring.discard(node)
 
-    def _length(self, length: Any) -> int:
-        return length if isinstance(length, int) else int(concrete(self(length), length))
+    def integer(self, given: int | Variable) -> int:
+        """Return the value of a length or an axis, which must not depend on a symbol."""
+        if isinstance(given, int):
+            return given
+        return int(concrete(self(given), given))
 
-    @staticmethod
-    def _needs(node: Any) -> list[Any]:
-        lazy = type(node.op).__name__ in ("Shape", "Shape_i") or is_random(node)
-        return [] if lazy else node.inputs
+    def _operands(self, node: Apply) -> list[Variable]:
+        """Return the inputs that must be traced before ``node`` can be."""
+        if type(node.op).__name__ in SHAPE_OPS or is_random(node):
+            return []
+        return node.inputs
 
-    @staticmethod
-    def _root(variable: Any) -> Any:
-        if not isinstance(variable, Constant | SharedVariable):
-            raise ModelError(f"The model depends on {variable}, which has no value.")
-        value = variable.data if isinstance(variable, Constant) else variable.get_value(borrow=True)
-        if hasattr(value, "toarray"):  # a sparse design matrix
-            value = value.toarray()
-        numeric = isinstance(value, np.ndarray | np.number | np.bool_ | int | float)
-        return constant(value) if numeric else value
+    def _record_outputs(self, node: Apply) -> None:
+        results = self._translate(node)
+        if not isinstance(results, list):
+            results = [results]
+        for output, result in zip(node.outputs, results, strict=True):
+            self.known.setdefault(output, result)
 
-    def _translate(self, node: Any) -> Any:
+    def _translate(self, node: Apply) -> Any:
         if is_random(node):
             return [
                 None if shape is None else symbol(f"{RANDOM}{output.name or node.op}", shape)
                 for output, shape in zip(node.outputs, self.inferred_shapes(node))
             ]
-        inputs = [self.known[x] for x in self._needs(node)]
+        inputs = [self.known[x] for x in self._operands(node)]
         for kind in type(node.op).__mro__:
             if kind.__name__ in _TRANSLATIONS:
                 result = _TRANSLATIONS[kind.__name__](self, node, *inputs)
                 if result is not None:
                     return result
         raise AssertionError("every Op has the translation of last resort")
+
+
+def _leaf(variable: Variable) -> Any:
+    """Return the traced value of a variable that no Op computes."""
+    if isinstance(variable, Constant):
+        value = variable.data
+    elif isinstance(variable, SharedVariable):
+        value = variable.get_value(borrow=True)
+    else:
+        raise ModelError(f"The model depends on {variable}, which has no value.")
+    if hasattr(value, "toarray"):  # a sparse design matrix
+        value = value.toarray()
+    if isinstance(value, np.ndarray | np.number | np.bool_ | int | float):
+        return constant(value)
+    return value

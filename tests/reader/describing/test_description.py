@@ -55,6 +55,7 @@ SHARED = {
     "determinant": lambda m, a: m.linalg.det(a[:, :3]),
     "shape": lambda m, a: a[0] / a.shape[1] + m.arange(a.shape[1]),
 }
+# Each is a PyTensor function, with the value at A that SciPy gives.
 PAIRED = {
     "softmax down": (lambda a: pt.special.softmax(a, axis=0), special.softmax(A, axis=0)),
     "softmax of all": (lambda a: pt.special.softmax(a, axis=None), special.softmax(A)),
@@ -65,7 +66,9 @@ PAIRED = {
 
 
 def translated(function):
-    variable, symbol = pt.dmatrix("a"), ex.symbol("a", A.shape)
+    """Translate a function of a matrix, and return its value at A."""
+    variable = pt.dmatrix("a")
+    symbol = ex.symbol("a", A.shape)
     result = Translator({variable: symbol}, {})(function(variable))
     value = ex.evaluate(result, {symbol: A})
     assert value.shape == result.shape
@@ -94,15 +97,16 @@ def test_what_has_no_neutral_form_is_named(function, part):
 
 
 def test_any_operation_on_data_alone_is_computed():
-    assert translated(lambda a: a[0] + pt.sort(pt.as_tensor(A[1]))) == pytest.approx(
-        A[0] + np.sort(A[1])
-    )
+    found = translated(lambda a: a[0] + pt.sort(pt.as_tensor(A[1])))
+    assert found == pytest.approx(A[0] + np.sort(A[1]))
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_strangers_distribution_is_not_taken_for_one_of_the_same_name():
     class Other(RandomVariable):
-        name, signature, dtype = "gamma", "(),()->()", "float64"
+        name = "gamma"
+        signature = "(),()->()"
+        dtype = "float64"
 
     with pm.Model() as model:
         model.register_rv(Other()(pm.HalfNormal("a"), 1.0, size=2), "y", observed=np.ones(2))

@@ -1,0 +1,103 @@
+"""What both translations of a PyTensor graph, ``tracing`` and ``describing``, ask of its Ops.
+
+Indexing takes many forms, which differ between versions of PyTensor, so neither translation
+interprets it. Running the Op on an array of positions shows where each element comes from.
+
+Nothing here knows an expression language or a density, since the cross-check must share neither
+with the fit.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.op import Op
+
+Shape = tuple[int, ...]
+
+# Ops go by the name of their class, since not every class exists in every version.
+SHAPE_OPS = ("Shape", "Shape_i")  # these need only the shape of their input, not its values
+READ_OPS = ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
+WRITE_OPS = ("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1")
+REARRANGING_OPS = ("ExtractDiag", "Repeat", "Split")
+IDENTITY_OPS = (
+    "DeepCopyOp",
+    "ScalarFromTensor",
+    "SpecifyAssumptions",
+    "SpecifyShape",
+    "TensorFromScalar",
+    "ViewOp",
+)
+
+
+def core_op(op: Op) -> Op:
+    """Return the Op that a ``Blockwise`` applies to each member of a batch, or else ``op``."""
+    return getattr(op, "core_op", op)
+
+
+def is_numeric(variable: Variable) -> bool:
+    """Return whether a variable holds numbers, and not a slice, None or a random generator."""
+    return hasattr(variable.type, "dtype")
+
+
+def as_input(array: np.ndarray, variable: Variable) -> np.ndarray | np.generic:
+    """Return a value of ``variable`` as an Op expects it: an array, or else a NumPy scalar."""
+    is_tensor = hasattr(variable.type, "broadcastable")
+    return array if is_tensor else array[()]
+
+
+def perform(node: Apply, inputs: list[Any]) -> list[Any]:
+    """Run an Op's Python implementation, which compiles nothing, and return its outputs."""
+    storage = [[None] for _ in node.outputs]
+    node.op.perform(node, inputs, storage)
+    return [cell[0] for cell in storage]
+
+
+def positions(shape: Shape) -> np.ndarray:
+    """Return an array in which each element is its own position, in row-major order."""
+    return np.arange(prod(shape)).reshape(shape)
+
+
+def source_positions(node: Apply, shape: Shape, settings: Sequence[Any]) -> list[np.ndarray]:
+    """Find where an Op that only moves the elements of its first input takes each one from.
+
+    Parameters
+    ----------
+    node
+        The application of the Op.
+    shape
+        The shape of its first input, ``x``.
+    settings
+        The values of its other inputs, such as indices.
+
+    Returns
+    -------
+    list of arrays
+        For each output, the positions ``p`` such that the output is ``x.ravel()[p]``.
+    """
+    return [np.asarray(output) for output in perform(node, [positions(shape), *settings])]
+
+
+def dimshuffle_steps(op: Op, shape: Shape) -> tuple[list[int], Shape]:
+    """Split a ``DimShuffle`` of an array of this shape into a transposition and a reshaping.
+
+    Returns
+    -------
+    order
+        The order of the axes after the transposition. Those that the Op drops come last.
+    shape
+        The shape of the result.
+    """
+    kept = [axis for axis in op.new_order if axis != "x"]
+    dropped = [axis for axis in range(len(shape)) if axis not in kept]
+    result = tuple(1 if axis == "x" else shape[axis] for axis in op.new_order)
+    return kept + dropped, result
+
+
+def reduced_axes(axis: int | Sequence[int] | None, ndim: int) -> list[int]:
+    """Return the axes that a reduction's ``axis`` stands for, counted from zero. None is all."""
+    if axis is None:
+        return list(range(ndim))
+    return [int(each) % ndim for each in np.atleast_1d(axis)]
