@@ -1,36 +1,53 @@
 """A private copy of a model's graphs, which later changes to the model do not reach."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 import pytensor
 from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.type import RandomType
 
+# The Ops whose first inputs are the full data, or the unscaled variable, for their outputs.
+_MINIBATCH_OPS = ("MinibatchOp", "MinibatchRandomVariable")
+
 
 def copy_graphs(
-    outputs: Iterable[Any], replacements: Mapping[Any, Any] | None = None
-) -> Callable[[Any], Any]:
-    """Copy the graphs, and return the function from each variable in them to its copy.
+    outputs: Iterable[Variable], replacements: Mapping[Variable, Variable] | None = None
+) -> Callable[[Variable], Variable]:
+    """Copy some graphs. Shared data are copied too, and a minibatch becomes the full data.
 
-    Shared data are copied too, and a minibatch becomes the whole data.
+    Parameters
+    ----------
+    outputs
+        The variables whose graphs to copy.
+    replacements
+        What to use for some variables in place of a copy.
+
+    Returns
+    -------
+    callable
+        The function from each variable in the graphs to its copy. A constant is its own copy.
     """
-    outputs, new = list(outputs), dict(replacements or {})
-    for variable in ancestors(outputs, blockers=list(new)):
-        if isinstance(variable, SharedVariable) and variable not in new:
-            if isinstance(variable.type, RandomType):
-                new[variable] = pytensor.shared(variable.get_value())
-            else:
-                new[variable] = type(variable)(
-                    type=variable.type, value=variable.get_value(), strict=False, name=variable.name
-                )
-    for node in toposort(outputs, blockers=list(replacements or ())):
-        inputs = [new.get(x, x) for x in node.inputs]
-        if type(node.op).__name__ in ("MinibatchOp", "MinibatchRandomVariable"):
-            copies = inputs[: len(node.outputs)]
+    outputs = list(outputs)
+    copies = dict(replacements or {})
+    replaced = list(copies)
+    for variable in ancestors(outputs, blockers=replaced):
+        if isinstance(variable, SharedVariable) and variable not in copies:
+            copies[variable] = _copy_shared(variable)
+    for node in toposort(outputs, blockers=replaced):
+        inputs = [copies.get(x, x) for x in node.inputs]
+        if type(node.op).__name__ in _MINIBATCH_OPS:
+            new_outputs = inputs[: len(node.outputs)]
         else:
-            copies = node.clone_with_new_inputs(inputs, strict=False).outputs
-        for old, copy in zip(node.outputs, copies):
-            new.setdefault(old, copy)
-    return lambda variable: new.get(variable, variable)
+            new_outputs = node.clone_with_new_inputs(inputs, strict=False).outputs
+        for old, new in zip(node.outputs, new_outputs):
+            copies.setdefault(old, new)
+    return lambda variable: copies.get(variable, variable)
+
+
+def _copy_shared(variable: SharedVariable) -> SharedVariable:
+    value = variable.get_value()  # which is a copy
+    if isinstance(variable.type, RandomType):
+        return pytensor.shared(value)
+    return type(variable)(type=variable.type, value=value, strict=False, name=variable.name)

@@ -1,90 +1,148 @@
-"""Reads the observed variables: their data, what is missing from it, and its weights."""
+"""Reads the observed variables: their data, what is missing from it, and its weights.
+
+Missing values arrive in three ways. They may be NaN in the data; PyMC may have split a multivariate
+variable into an observed and an imputed part, with a mask; or it may have made two variables and a
+Deterministic that joins them. In the first two cases the row stays, with a weight of zero. In the
+third it is already gone, and ``Observed.kept`` records where the other rows were.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from pytensor.tensor import TensorVariable
 
+from ppmle.algebra.node import Shape
+from ppmle.core.likelihood import Array
 from ppmle.errors import InputError, ModelError
 from ppmle.reader.spec import Observed
 from ppmle.reader.tracing import Tracer
 
 
-def event_axes(rv: Any) -> int:
+def event_axes(rv: TensorVariable) -> int:
     """Return the number of axes that one draw of ``rv`` spans."""
     return getattr(rv.owner.op, "ndim_supp", 0) or 0
 
 
-def term_shape(observed: Observed) -> tuple[int, ...]:
+def term_shape(observed: Observed) -> Shape:
     """Return the shape of the log-density: that of the data, less the axes of one draw."""
     return observed.values.shape[: observed.values.ndim - event_axes(observed.rv)]
 
 
-def _is_count(rv: Any) -> bool | None:
-    """Whether ``rv`` takes whole numbers, looking through censoring; None if it does not say."""
+def measure(observed: Sequence[Observed]) -> str:
+    """Say whether a likelihood is a "probability" or a "density", which cannot be compared.
+
+    The answer is "" where it is some of each, or cannot be told.
+    """
+    discrete = {_is_discrete(variable.rv) for variable in observed}
+    if discrete == {True}:
+        return "probability"
+    if discrete == {False}:
+        return "density"
+    return ""
+
+
+def _is_discrete(rv: TensorVariable) -> bool | None:
+    """Return whether ``rv`` takes integers, looking through censoring; None if it does not say."""
     op = rv.owner.op
-    if "int" in rv.dtype or "int" in str(getattr(getattr(op, "base_rv_op", None), "dtype", "")):
+    untruncated = getattr(op, "base_rv_op", None)
+    if "int" in rv.dtype or "int" in str(getattr(untruncated, "dtype", "")):
         return True
     if type(op).__name__ == "CensoredRV":
-        return _is_count(rv.owner.inputs[0])
-    return None if type(op).__name__.startswith("CustomDist") else False
+        return _is_discrete(rv.owner.inputs[0])
+    if type(op).__name__.startswith("CustomDist"):
+        return None  # its dtype is float unless the user says otherwise
+    return False
 
 
-def measure(observed: Sequence[Observed]) -> str:
-    """Say whether a likelihood is a "probability" or a "density", which cannot be compared."""
-    kinds = {_is_count(variable.rv) for variable in observed}
-    return "probability" if kinds == {True} else "density" if kinds == {False} else ""
+# The data, and what is missing from them
 
 
 def read_observed(
-    name: str, rv: Any, data: Any, dims: tuple[str, ...], joined: Any, tracer: Tracer
+    name: str,
+    rv: TensorVariable,
+    data: TensorVariable,
+    dims: tuple[str, ...],
+    joined: TensorVariable | None,
+    tracer: Tracer,
 ) -> Observed:
-    """Check one variable's data. ``joined`` is PyMC's imputed whole, if values were missing."""
+    """Read and check one variable's data.
+
+    Parameters
+    ----------
+    name, rv, dims
+        The variable's name, its graph, and the names of its axes.
+    data
+        The graph of its observed values.
+    joined
+        PyMC's Deterministic of the observed and the imputed values together, if it made one.
+    tracer
+        Computes the graphs' values and shapes.
+    """
     traced = tracer(data)
     if traced.op != "constant":
         raise ModelError(f"The data of {name} are random. Observe fixed values.")
-    values, kept = np.array(traced.value, float), None
+    values = np.array(traced.value, float)
+    kept = None
     if type(rv.owner.op).__name__ == "PartialObservedRV":
         rv, mask = rv.owner.inputs[:2]
-        present = ~tracer(mask).value
-        values, given = np.full(present.shape + values.shape[1:], np.nan), values
-        values[present] = given
+        values = _with_gaps(values, present=~tracer(mask).value)
     elif joined is not None:
-        while type(joined.owner.op).__name__ == "ViewOp":
-            joined = joined.owner.inputs[0]
-        kept = _kept(joined, rv, tracer)
+        kept = _kept_terms(joined, rv, tracer)
         dims = tuple(f"{name}_dim_{axis}" for axis in range(values.ndim))
-    if np.isinf(values).any():
-        place = ", ".join(map(str, np.argwhere(np.isinf(values))[0]))
-        raise InputError(f"The data of {name} hold an infinite value, at position [{place}].")
-    if not rv.dtype.startswith("float") and (np.nan_to_num(values) % 1).any():
-        raise InputError(f"{name} takes whole numbers, but its data hold fractions.")
-    observed = _without_missing(Observed(name, rv, values, dims, kept=kept))
-    return observed if kept is None else replace(observed, missing=int((~kept).sum()))
+    _check_values(name, rv, values)
+    observed = _with_gaps_filled(Observed(name, rv, values, dims, kept=kept))
+    if kept is None:
+        return observed
+    return replace(observed, missing=int((~kept).sum()))
 
 
-def _kept(joined: Any, rv: Any, tracer: Tracer) -> np.ndarray:
-    """Find where PyMC puts the observed values back among the imputed ones."""
-    empty, _, *indices = joined.owner.inputs
-    shape = tracer.shape(empty)
+def _with_gaps(values: Array, present: Array) -> Array:
+    """Put the values back in their places, with NaN in the others."""
+    full = np.full(present.shape + values.shape[1:], np.nan)
+    full[present] = values
+    return full
+
+
+def _kept_terms(joined: TensorVariable, rv: TensorVariable, tracer: Tracer) -> Array:
+    """Mark where PyMC puts the observed values back among the imputed ones."""
+    while type(joined.owner.op).__name__ == "ViewOp":
+        joined = joined.owner.inputs[0]
+    # The last step in joining them is `imputed[indices] = observed`.
+    imputed, _, *indices = joined.owner.inputs
+    shape = tracer.shape(imputed)
+    key = []
+    for index in map(tracer, indices):
+        key.append(index.value if index.boolean else index.value.astype(int))
     kept = np.zeros(shape[: len(shape) - event_axes(rv)], bool)
-    values = [tracer(index) for index in indices]
-    kept[tuple(v.value if v.boolean else v.value.astype(int) for v in values)] = True
+    kept[tuple(key)] = True
     return kept
 
 
-def _without_missing(observed: Observed) -> Observed:
-    values, name = observed.values, observed.name
+def _check_values(name: str, rv: TensorVariable, values: Array) -> None:
+    infinite = np.isinf(values)
+    if infinite.any():
+        place = ", ".join(map(str, np.argwhere(infinite)[0]))
+        raise InputError(f"The data of {name} hold an infinite value, at position [{place}].")
+    if not rv.dtype.startswith("float") and (np.nan_to_num(values) % 1).any():
+        raise InputError(f"{name} takes whole numbers, but its data hold fractions.")
+
+
+def _with_gaps_filled(observed: Observed) -> Observed:
+    """Give each missing row a weight of zero, and another row's values, which are harmless."""
+    name = observed.name
+    values = observed.values
     gaps = np.isnan(values)
+    if not values.size and observed.kept is None:
+        raise InputError(f"The data of {name} are empty, so there is nothing to fit.")
     if gaps.all():
-        problem = "are all missing" if values.size or observed.kept is not None else "are empty"
-        raise InputError(f"The data of {name} {problem}, so there is nothing to fit.")
+        raise InputError(f"The data of {name} are all missing, so there is nothing to fit.")
     if not gaps.any():
         return observed
-    event = tuple(range(len(term_shape(observed)), values.ndim))
-    absent = gaps.all(event)
-    if (gaps.any(event) != absent).any():
+    axes_of_one_draw = tuple(range(len(term_shape(observed)), values.ndim))
+    absent = gaps.all(axes_of_one_draw)
+    if (gaps.any(axes_of_one_draw) != absent).any():
         raise ModelError(
             f"{name} is missing part of a multivariate observation or of a series, and ppmle "
             "cannot integrate that part out. Drop the incomplete rows, or observe each pattern "
@@ -92,11 +150,30 @@ def _without_missing(observed: Observed) -> Observed:
         )
     filled = values.copy()
     filled[absent] = values[~absent][0]
-    return replace(observed, values=filled, weights=1.0 * ~absent, missing=int(absent.sum()))
+    weights = np.where(absent, 0.0, 1.0)
+    return replace(observed, values=filled, weights=weights, missing=int(absent.sum()))
 
 
-def per_term(observed: Observed, values: np.ndarray, what: str) -> np.ndarray:
-    """Spread one value for each row of the data as given over the terms of the log-density."""
+# Weights, and other values that the user gives by row
+
+
+def per_term(observed: Observed, values: Array, what: str) -> Array:
+    """Spread one value for each row of the data as given over the terms of the log-density.
+
+    Parameters
+    ----------
+    observed
+        The variable.
+    values
+        An array over the leading axes of the user's data, missing rows included.
+    what
+        What to call ``values`` in an error.
+
+    Returns
+    -------
+    array
+        Of shape ``term_shape(observed)``.
+    """
     terms = term_shape(observed)
     given = terms if observed.kept is None else observed.kept.shape
     if values.ndim == 0 or values.shape != given[: values.ndim]:
@@ -104,30 +181,34 @@ def per_term(observed: Observed, values: np.ndarray, what: str) -> np.ndarray:
             f"{what} has shape {values.shape}, but needs one value for each observation of "
             f"{observed.name}: shape {given}."
         )
-    spread = np.broadcast_to(
-        values.reshape(values.shape + (1,) * (len(given) - values.ndim)), given
-    )
-    return spread if observed.kept is None else spread[observed.kept].reshape(terms)
+    trailing = (1,) * (len(given) - values.ndim)
+    spread = np.broadcast_to(values.reshape(values.shape + trailing), given)
+    if observed.kept is None:
+        return spread
+    return spread[observed.kept].reshape(terms)
 
 
-def with_weights(observed: Sequence[Observed], weights: Any) -> tuple[Observed, ...]:
+def with_weights(
+    observed: Sequence[Observed], weights: ArrayLike | Mapping[str, ArrayLike]
+) -> tuple[Observed, ...]:
     """Apply frequency weights: one array for every variable, or arrays by name."""
     names = [variable.name for variable in observed]
     by_name = weights if isinstance(weights, Mapping) else dict.fromkeys(names, weights)
-    for name in by_name.keys() - set(names):
-        raise InputError(f"weights names {name!r}, but the observed variables are {names}.")
-    result = []
-    for variable in observed:
-        if variable.name in by_name:
-            try:
-                given = np.asarray(by_name[variable.name], float)
-            except (TypeError, ValueError) as error:
-                raise InputError(f"weights must be numbers: {error}") from None
-            if not (np.isfinite(given) & (given >= 0)).all():
-                raise InputError("weights are frequencies: they must be finite and not negative.")
-            present = 1.0 if variable.weights is None else variable.weights
-            variable = replace(variable, weights=present * per_term(variable, given, "weights"))
-        result.append(variable)
-    if not any(v.weights is None or v.weights.any() for v in result):
+    unknown = [name for name in by_name if name not in names]
+    if unknown:
+        raise InputError(f"weights names {unknown[0]!r}, but the observed variables are {names}.")
+    weighted = tuple(_weighted(v, by_name[v.name]) if v.name in by_name else v for v in observed)
+    if all(v.weights is not None and not v.weights.any() for v in weighted):
         raise InputError("Every weight is zero, so there is nothing to fit.")
-    return tuple(result)
+    return weighted
+
+
+def _weighted(observed: Observed, weights: ArrayLike) -> Observed:
+    try:
+        frequencies = np.asarray(weights, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"weights must be numbers: {error}") from None
+    if not (np.isfinite(frequencies) & (frequencies >= 0)).all():
+        raise InputError("weights are frequencies: they must be finite and not negative.")
+    present = 1.0 if observed.weights is None else observed.weights
+    return replace(observed, weights=present * per_term(observed, frequencies, "weights"))

@@ -1,29 +1,43 @@
-"""Decides which free variables are parameters, which are latent and which do not matter."""
+"""Decides which free variables are parameters, which are latent and which do not matter.
 
-from collections.abc import Iterable, Sequence
+A *hyperparameter* is a free variable that reaches the data only through other variables' densities.
+A variable is *latent*, and is integrated out, when its density depends on a hyperparameter. Any
+other free variable that the objective depends on is a parameter. A prior whose bounds alone depend
+on another variable does not make a hierarchy, since bounds are kept when a prior is flattened.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from math import prod
-from typing import Any
 
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable
 
 from ppmle.errors import InputError, ModelError
+from ppmle.reader.pytensor_ops import SHAPE_OPS, core_op
 from ppmle.reader.spec import Spec, Variable
 from ppmle.reader.supports import limits, natural_transform
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The names of the variables that the objective depends on, and of the latent ones."""
+    """The names of the free variables that the objective depends on, and of the latent ones."""
 
     needed: set[str]
     latent: set[str]
 
 
-def reached(graphs: Iterable[Any], variables: Iterable[Any]) -> set[Any]:
-    """Return those of ``variables`` whose values the graphs use directly, not just their shapes."""
-    stops, found, seen = set(variables), set(), set()
+def reached(
+    graphs: Iterable[TensorVariable | None], variables: Iterable[TensorVariable]
+) -> set[TensorVariable]:
+    """Return those of ``variables`` whose values the graphs use directly, not just their shapes.
+
+    A use is direct if it passes through no other of ``variables``.
+    """
+    stops = set(variables)
+    found = set()
+    seen = set()
     stack = [graph for graph in graphs if graph is not None]
     while stack:
         top = stack.pop()
@@ -31,77 +45,109 @@ def reached(graphs: Iterable[Any], variables: Iterable[Any]) -> set[Any]:
             found.add(top)
         elif top not in seen and top.owner is not None:
             seen.add(top)
-            if type(top.owner.op).__name__ not in ("Shape", "Shape_i"):
+            if type(top.owner.op).__name__ not in SHAPE_OPS:
                 stack.extend(top.owner.inputs)
     return found
 
 
 def assign_roles(
     free: Sequence[Variable],
-    observed: Sequence[Any],
-    likelihood: Sequence[Any],
-    penalties: Sequence[Any],
+    observed: Sequence[TensorVariable],
+    likelihood: Sequence[TensorVariable],
+    penalties: Sequence[TensorVariable],
     *,
     imputed: set[str],
     latent: Sequence[str] | None,
     priors: bool,
 ) -> Roles:
-    """Apply the rule: a variable is latent when its density depends on a hyperparameter.
+    """Give each free variable its role.
 
-    A hyperparameter is a free variable that reaches the data only through such densities.
-    ``likelihood`` and ``penalties`` are the graphs that each part of the objective reads.
+    Parameters
+    ----------
+    free, observed
+        The model's free and observed variables.
+    likelihood, penalties
+        The graphs that each of these parts of the objective reads.
+    imputed
+        The names of the variables that PyMC made for missing values.
+    latent
+        The variables that the user names as latent, or None to apply this module's rule.
+    priors
+        Whether the objective includes the priors and the penalties.
+
+    Raises
+    ------
+    ModelError
+        If the rule cannot decide, or imputed values would be maximised over.
     """
     names = {variable.rv: variable.name for variable in free}
 
-    def used(graphs: Iterable[Any]) -> set[str]:
+    def used_by(graphs: Iterable[TensorVariable | None]) -> set[str]:
         return {names[rv] for rv in reached(graphs, [*names, *observed]) if rv in names}
 
-    parents = {v.name: used(v.rv.owner.inputs) for v in free}
-    bounding = {v.name: used([v.support.lower, v.support.upper]) for v in free}
-    shaping = {v.name: used(_density_inputs(v.rv)) for v in free}
-    direct = used(likelihood)
+    in_likelihood = used_by(likelihood)
     if latent is None:
-        hidden = _infer_latents(direct, shaping, imputed)
+        density_parents = {v.name: used_by(_density_inputs(v.rv)) for v in free}
+        latents = _infer_latents(in_likelihood, density_parents, imputed)
     else:
-        hidden = _named_latents(latent, list(parents))
-        if biased := sorted(imputed & direct - hidden):
+        latents = _named_latents(latent, [variable.name for variable in free])
+        maximised_imputations = (imputed & in_likelihood) - latents
+        if maximised_imputations:
             raise ModelError(
-                f"{biased[0]} holds imputed values that the data depend on, and maximising over "
-                "them would bias the estimates. Add it to latent=, or drop those rows."
+                f"{min(maximised_imputations)} holds imputed values that the data depend on, and "
+                "maximising over them would bias the estimates. Add it to latent=, or drop those "
+                "rows."
             )
-    needed = direct | (used(penalties) if priors else set())
-    while True:
-        more = set().union(*(parents[n] if priors or n in hidden else bounding[n] for n in needed))
-        if more <= needed:
-            return Roles(needed, hidden & needed)
-        needed = needed | more
+
+    # A variable needs all its parents if its density counts, and otherwise those in its bounds.
+    needs = {}
+    for variable in free:
+        if priors or variable.name in latents:
+            needs[variable.name] = used_by(variable.rv.owner.inputs)
+        else:
+            needs[variable.name] = used_by([variable.support.lower, variable.support.upper])
+    in_objective = in_likelihood | used_by(penalties) if priors else in_likelihood
+    needed = _closure(in_objective, needs)
+    return Roles(needed, latents & needed)
 
 
-def _density_inputs(rv: Any) -> list[Any]:
+def _closure(names: set[str], parents: Mapping[str, set[str]]) -> set[str]:
+    """Return the names with all their ancestors."""
+    found: set[str] = set()
+    waiting = list(names)
+    while waiting:
+        name = waiting.pop()
+        if name not in found:
+            found.add(name)
+            waiting.extend(parents[name])
+    return found
+
+
+def _density_inputs(rv: TensorVariable) -> list[TensorVariable]:
+    """Return the inputs of a random variable, other than those that are its bounds."""
     bounds = limits(natural_transform(rv), rv) or ()
     return [x for x in rv.owner.inputs if not any(x is bound for bound in bounds)]
 
 
-def _infer_latents(direct: set[str], shaping: dict[str, set[str]], imputed: set[str]) -> set[str]:
-    hidden: set[str] = set()
-    waiting = sorted(direct)
-    while waiting:
-        name = waiting.pop()
-        if name not in hidden and (shaping[name] or name in imputed):
-            hidden.add(name)
-            waiting.extend(sorted(shaping[name]))
-    for name in sorted(hidden - imputed):
-        if shaping[name] <= direct:
-            parent = min(shaping[name])
+def _infer_latents(
+    in_likelihood: set[str], density_parents: Mapping[str, set[str]], imputed: set[str]
+) -> set[str]:
+    """Return the variables that reach the data, and are imputed or have a free parent."""
+    reach_data = _closure(in_likelihood, density_parents)
+    latents = {name for name in reach_data if density_parents[name] or name in imputed}
+    for name in sorted(latents - imputed):
+        if density_parents[name] <= in_likelihood:  # none of its parents is a hyperparameter
+            parent = min(density_parents[name])
             raise ModelError(
                 f"The prior of {name} depends on {parent}, which also enters the likelihood "
                 f"directly, so {name} could be a parameter or a random effect. Pass latent=[] to "
-                f"estimate it, or latent={sorted(hidden)!r} to integrate it out."
+                f"estimate it, or latent={sorted(latents)!r} to integrate it out."
             )
-    return hidden
+    return latents
 
 
 def _named_latents(latent: Sequence[str], free: list[str]) -> set[str]:
+    """Check the user's ``latent=``, which may also be one name, or a list of variables."""
     given = [latent] if isinstance(latent, str) else [getattr(v, "name", v) for v in latent]
     for name in given:
         if name not in free:
@@ -114,24 +160,34 @@ def _named_latents(latent: Sequence[str], free: list[str]) -> set[str]:
 def scaled_vectors(spec: Spec) -> list[str]:
     """Name the vector parameters that look like the z of a non-centred hierarchy.
 
-    Such a vector has no bounds, and is multiplied by something made from a bounded parameter.
+    Such a vector has no lower bound, and is multiplied by a function of what could be a scale.
     """
     by_rv = {variable.rv: variable for variable in spec.parameters}
     graphs = [x for observed in spec.observed for x in observed.rv.owner.inputs]
     found: set[str] = set()
-    for product in ancestors(graphs, list(by_rv)):
-        op = product.owner.op if product.owner and product not in by_rv else None
-        core = getattr(op, "scalar_op", getattr(op, "core_op", op))
-        if type(core).__name__ in ("Mul", "Dot"):
-            factors = [[by_rv[rv] for rv in reached([x], by_rv)] for x in product.owner.inputs]
-            for own, other in permutations(factors, 2):
-                if len(own) == 1 and any(map(_is_scale, other)) and not _is_scale(own[0]):
-                    found.update(v.name for v in own if prod(v.shape) > 1)
+    for product in ancestors(graphs, blockers=list(by_rv)):
+        if product in by_rv or not _is_product(product):
+            continue
+        # The parameters in each factor.
+        factors = [[by_rv[rv] for rv in reached([x], by_rv)] for x in product.owner.inputs]
+        for own, other in permutations(factors, 2):
+            if len(own) == 1 and _could_be_effects(own[0]) and any(map(_could_be_scale, other)):
+                found.add(own[0].name)
     return [variable.name for variable in spec.parameters if variable.name in found]
 
 
-def _is_scale(variable: Variable) -> bool:
+def _is_product(x: TensorVariable) -> bool:
+    if x.owner is None:
+        return False
+    op = getattr(x.owner.op, "scalar_op", core_op(x.owner.op))
+    return type(op).__name__ in ("Mul", "Dot")
+
+
+def _could_be_effects(variable: Variable) -> bool:
+    return prod(variable.shape) > 1 and not _could_be_scale(variable)
+
+
+def _could_be_scale(variable: Variable) -> bool:
     support = variable.support
-    return (
-        support.lower is not None or support.kind in ("cholesky", "simplex") or not variable.shape
-    )
+    is_scalar = not variable.shape  # which may be the logarithm of one
+    return is_scalar or support.lower is not None or support.kind in ("cholesky", "simplex")

@@ -1,59 +1,80 @@
-"""The objective as expressions: its terms, and the guards on its support."""
+"""The objective as expressions: its terms, and the guards on its support.
+
+A term is the log-density of one variable, or a Potential. PyMC writes a support into a log-density
+as ``switch(condition, value, -inf)``. Each such condition is taken out as a *guard*, which leaves a
+smooth body and gives the search a constraint that it can see.
+
+The observed values and their weights are symbols, so that one expression serves every data set of a
+study. Throughout, ``moving`` names the symbols that are searched or integrated over.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from math import prod
 
-import numpy as np
+from pytensor.tensor import TensorVariable
 
 from ppmle.algebra.arithmetic import apply, number
 from ppmle.algebra.likelihood import Term
 from ppmle.algebra.node import Node, constant, symbol
 from ppmle.algebra.passes.guards import Guard, conditions, lift
 from ppmle.algebra.views import broadcast
+from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
 from ppmle.reader.densities import log_density, trace
 from ppmle.reader.observations import term_shape
 from ppmle.reader.spec import Observed, Spec, Variable
 from ppmle.reader.supports import natural_transform
 
-Known = dict[Any, Node]
+Known = dict[TensorVariable, Node]  # the expression for each of a model's variables
 
 
 def data_symbol(observed: Observed) -> Node:
+    """Return the symbol for an observed variable's values."""
     return symbol(f"data {observed.name}", observed.values.shape)
 
 
 def weight_symbol(observed: Observed) -> Node:
+    """Return the symbol for the frequency weights of an observed variable's terms."""
     return symbol(f"weight {observed.name}", term_shape(observed))
 
 
-def data_values(spec: Spec) -> dict[Node, np.ndarray]:
-    """Return the value of each data symbol."""
-    weighted = {weight_symbol(o): o.weights for o in spec.observed if o.weights is not None}
-    return {**{data_symbol(o): o.values for o in spec.observed}, **weighted}
+def data_values(spec: Spec) -> dict[Node, Array]:
+    """Return the value of each symbol for data or weights, in the model's own data set."""
+    values = {data_symbol(o): o.values for o in spec.observed}
+    weights = {weight_symbol(o): o.weights for o in spec.observed if o.weights is not None}
+    return values | weights
 
 
 def constants(spec: Spec) -> Known:
-    """Return the fixed variables' values and the observed ones'."""
+    """Return the fixed variables and the observed ones as constants."""
     fixed = {variable.rv: constant(value) for variable, value in spec.fixed}
-    return {**fixed, **{o.rv: constant(o.values) for o in spec.observed}}
+    observed = {variable.rv: constant(variable.values) for variable in spec.observed}
+    return fixed | observed
 
 
 def _term(
     name: str, density: Node, checks: list[Node], moving: frozenset[str], weight: Node | None = None
 ) -> Term:
-    mask = constant(True) if weight is None else apply("gt", weight, 0.0)
-    body, guards = lift(name, number(density), mask, moving)
-    guards += [guard for check in checks for guard in conditions(name, check)]
+    """Split a log-density into its body and its guards. A row with no weight is not guarded."""
+    counted = constant(True) if weight is None else apply("gt", weight, 0.0)
+    body, guards = lift(name, number(density), counted, moving)
+    for check in checks:
+        guards.extend(conditions(name, check))
     return Term(name, body, tuple(dict.fromkeys(guards)), weight)
 
 
 def observed_term(observed: Observed, known: Known, moving: frozenset[str]) -> Term:
-    """Return an observed variable's term; ``moving`` names the symbols that are searched over."""
+    """Return an observed variable's term.
+
+    Raises
+    ------
+    ModelError
+        If the log-density has more terms than the data have, or cannot be weighted row by row.
+    """
     density, checks = log_density(observed.name, observed.rv, known[observed.rv], known)
     shape = term_shape(observed)
-    if density.size > np.prod(shape) and density.shape != observed.values.shape:
+    if density.size > prod(shape) and density.shape != observed.values.shape:
         raise ModelError(
             f"The parameters of {observed.name} broadcast its data, of shape "
             f"{observed.values.shape}, to shape {density.shape}, which counts rows more than "
@@ -87,8 +108,9 @@ def prior_guards(spec: Spec, known: Known, moving: frozenset[str]) -> Sequence[G
     """Return the constraints that only the priors' densities and the penalties state."""
     terms = [potential_term(penalty, known, moving) for penalty in spec.penalties]
     for variable in spec.parameters:
-        if natural_transform(variable.rv) is None:
+        if natural_transform(variable.rv) is None:  # otherwise the transform states the support
             # It may have no density, or one that needs a variable that has been dropped.
             with suppress(ModelError):
                 terms.append(density_term(variable, known, moving))
-    return [guard for term in terms for guard in term.guards if guard.condition.symbols & moving]
+    guards = [guard for term in terms for guard in term.guards]
+    return [guard for guard in guards if guard.condition.symbols & moving]

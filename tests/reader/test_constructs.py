@@ -27,15 +27,19 @@ CLASSES = np.digitize(Y, [0, 1, 3])
 ORDERED = pm.distributions.transforms.ordered
 
 
+# Ways to write a likelihood
+
+
 def test_several_observed_variables_share_a_parameter():
     with pm.Model() as model:
         rate = pm.Gamma("rate", 2, 1)
         pm.Poisson("counts", rate, observed=[3, 5, 4])
         pm.Exponential("waits", rate, observed=[0.5, 0.25])
     fit = regular(model)
-    assert_allclose(
-        [fit.estimates["rate"], fit.se()["rate"]], np.array([14, 14**0.5]) / 3.75, 1e-10
-    )
+    events = 3 + 5 + 4 + 2
+    exposure = 3 + 0.5 + 0.25
+    assert_allclose(fit.estimates["rate"], events / exposure, 1e-10)
+    assert_allclose(fit.se()["rate"], events**0.5 / exposure, 1e-10)
     assert fit.nobs == 5
 
 
@@ -47,9 +51,11 @@ def test_data_containers_dims_and_deterministics():
         pm.Deterministic("root", -beta[0] / beta[1])
         pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=pm.Data("response", Y), dims="row")
         pm.Normal("future", beta[0], 1)
-    fit, peer = regular(model), sm.OLS(Y, sm.add_constant(X)).fit()
+    fit = regular(model)
+    peer = sm.OLS(Y, sm.add_constant(X)).fit()
     pm.set_data({"design": np.ones((60, 2)), "response": X}, model=model)
-    covariance, (a, b) = peer.cov_params() * 58 / 60, peer.params
+    covariance = peer.cov_params() * 58 / 60  # maximum likelihood divides by n, not n - 2
+    a, b = peer.params
     slope = np.array([-1 / b, a / b**2])
     assert_allclose(fit.estimates["beta"].sel(term="x"), b, 1e-10)
     assert_allclose(fit.cov().loc["beta[intercept]", "beta[x]"], covariance[0, 1], 1e-8)
@@ -73,10 +79,10 @@ def test_ordinal_regression():
         cuts = pm.Normal("cuts", [-1, 0, 1], transform=ORDERED)
         pm.OrderedLogistic("y", pm.Normal("b") * X, cuts, observed=CLASSES)
     ordinal = OrderedModel(CLASSES, X[:, None], distr="logit")
-    peer, fit = ordinal.fit(method="newton", disp=False), regular(model)
-    assert_allclose(
-        fit.estimates["cuts"], ordinal.transform_threshold_params(peer.params)[1:-1], 1e-5
-    )
+    peer = ordinal.fit(method="newton", disp=False)
+    fit = regular(model)
+    thresholds = ordinal.transform_threshold_params(peer.params)[1:-1]
+    assert_allclose(fit.estimates["cuts"], thresholds, 1e-5)
     assert_allclose([fit.loglik, fit.se()["b"]], [peer.llf, peer.bse[0]], 1e-5)
 
 
@@ -84,16 +90,19 @@ def test_zero_sum_effects_in_a_softmax():
     with pm.Model() as model:
         logits = pm.ZeroSumNormal("a", shape=4) + X[:, None] * pm.ZeroSumNormal("b", shape=4)
         pm.Categorical("y", logit_p=logits, observed=CLASSES)
-    peer, fit = sm.MNLogit(CLASSES, sm.add_constant(X)).fit(disp=False), regular(model)
+    peer = sm.MNLogit(CLASSES, sm.add_constant(X)).fit(disp=False)
+    fit = regular(model)
     b = fit.estimates["b"].values
     assert_allclose([fit.loglik, *(b[1:] - b[0])], [peer.llf, *peer.params[1]], 1e-8)
-    assert (fit.df, round(b.sum(), 12)) == (6, 0)
+    assert fit.df == 6
+    assert round(b.sum(), 12) == 0
 
 
 def test_a_simplex():
     with pm.Model() as model:
         pm.Categorical("y", pm.Dirichlet("p", [50, 1, 1, 1]), observed=CLASSES)
-    fit, p = regular(model), np.bincount(CLASSES) / 60
+    fit = regular(model)
+    p = np.bincount(CLASSES) / 60
     assert_allclose(fit.cov(), (np.diag(p) - np.outer(p, p)) / 60, 1e-9)
     assert_allclose(fit.score_at({"p": p})["p"], 0, atol=1e-10)
 
@@ -103,7 +112,8 @@ def test_a_multivariate_normal_with_an_lkj_covariance_and_missing_rows():
         chol, _, _ = pm.LKJCholeskyCov("L", n=3, eta=4, sd_dist=pm.Exponential.dist(1))
         rows = np.insert(PAIRS, 4, np.nan, axis=0)
         pm.MvNormal("y", pm.Normal("mu", shape=3), chol=chol, observed=rows)
-    fit, corr = regular(model), np.corrcoef(PAIRS.T)
+    fit = regular(model)
+    corr = np.corrcoef(PAIRS.T)
     assert_allclose(fit.estimates["L_corr"], corr, 1e-9)
     assert_allclose(fit.se()["L_corr"], (1 - corr**2) / np.sqrt(50), 1e-8, 1e-12)
     assert_allclose(fit.se()["L_stds"], PAIRS.std(0) / 10, 1e-8)
@@ -112,8 +122,12 @@ def test_a_multivariate_normal_with_an_lkj_covariance_and_missing_rows():
 def test_an_lkj_correlation():
     scaled = (PAIRS - PAIRS.mean(0)) / PAIRS.std(0)
     with pm.Model() as model:
-        c = pm.LKJCorr("c", n=3, eta=2, **({} if PYMC_6 else {"return_matrix": True}))
-        corr = pm.Deterministic("corr", c @ c.T if PYMC_6 else c)
+        if PYMC_6:
+            factor = pm.LKJCorr("c", n=3, eta=2)
+            matrix = factor @ factor.T
+        else:
+            matrix = pm.LKJCorr("c", n=3, eta=2, return_matrix=True)
+        corr = pm.Deterministic("corr", matrix)
         pm.MvNormal("y", np.zeros(3), corr, observed=scaled)
     fit = regular(model)
     assert_allclose(fit.estimates["corr"], np.corrcoef(PAIRS.T), 1e-8)
@@ -123,9 +137,11 @@ def test_an_lkj_correlation():
 def test_an_autoregression():
     y = np.cumsum(X)
     with pm.Model() as model:
-        rho, first = pm.Normal("rho", shape=2), pm.Normal.dist(0, 10)
+        rho = pm.Normal("rho", shape=2)
+        first = pm.Normal.dist(0, 10)
         pm.AR("y", rho, sigma=pm.HalfNormal("sigma"), constant=True, init_dist=first, observed=y)
-    fit, peer = regular(model), sm.OLS(y[1:], sm.add_constant(y[:-1])).fit()
+    fit = regular(model)
+    peer = sm.OLS(y[1:], sm.add_constant(y[:-1])).fit()
     assert_allclose(fit.estimates["rho"], peer.params, 1e-9)
     assert_allclose(fit.loglik, peer.llf + stats.norm(0, 10).logpdf(y[0]), 1e-12)
     assert fit.nobs == 60
@@ -172,7 +188,8 @@ def test_an_op_with_no_gradient():
 
     with pm.Model() as model:
         pm.Normal("y", Line()(pm.Normal("theta", shape=2)), 1, observed=Y)
-    fit, peer = regular(model), sm.OLS(Y, sm.add_constant(X)).fit()
+    fit = regular(model)
+    peer = sm.OLS(Y, sm.add_constant(X)).fit()
     assert_allclose(fit.estimates["theta"], [peer.params[0], np.log(peer.params[1])], 1e-8)
     assert_allclose(fit.se()["theta"], peer.bse / np.sqrt(peer.scale) / [1, peer.params[1]], 1e-6)
 
@@ -186,6 +203,14 @@ def test_a_logp_that_picks_rows_by_their_values():
     assert_allclose(regular(model).estimates["rate"], 1 / X[X > 0].mean(), 1e-10)
 
 
+# Priors, which give a support and nothing more
+
+
+def uniform_with_bounds_from_data():
+    low = pm.Data("low", -3.0)
+    return pm.Uniform("mu", low, low + 10)
+
+
 @pytest.mark.parametrize(
     "prior",
     [
@@ -193,7 +218,7 @@ def test_a_logp_that_picks_rows_by_their_values():
         lambda: pm.Truncated("mu", pm.Cauchy.dist(0, 0.01), -10, 10),
         lambda: pm.Normal("mu", 100, 0.01, initval=-40),
         lambda: pm.HalfNormal("mu", 0.01, default_transform=None),
-        lambda: pm.Uniform("mu", (low := pm.Data("low", -3.0)), low + 10),
+        uniform_with_bounds_from_data,
         lambda: pm.NormalMixture("mu", [0.5, 0.5], [-5, 5], 1),
         lambda: pm.VonMises("mu", -3, 5),
         lambda: pm.CustomDist("mu", logp=lambda x: -(x**4)),
@@ -237,6 +262,9 @@ def test_ordered_values_pool_where_the_data_disagree(prior):
     assert_allclose(irregular(model, "boundary").estimates["mu"], [0.3, 0.6, 0.6], 1e-9)
 
 
+# Roles: Potentials and latent variables
+
+
 def penalised():
     with pm.Model() as model:
         mu = pm.Flat("mu")
@@ -248,20 +276,23 @@ def penalised():
 def test_a_potential_needs_a_role():
     with pytest.raises(ppmle.ModelError, match='potentials="likelihood"'):
         ppmle.fit(penalised())
-    assert_allclose(regular(penalised(), potentials="prior").estimates["mu"], 2, 1e-12)
-    assert_allclose(regular(penalised(), potentials="likelihood").estimates["mu"], 1.5, 1e-12)
-    assert_allclose(
-        regular(penalised(), potentials="prior", priors=True).estimates["mu"], 1.5, 1e-12
-    )
+    as_prior = regular(penalised(), potentials="prior")
+    as_likelihood = regular(penalised(), potentials="likelihood")
+    posterior_mode = regular(penalised(), potentials="prior", priors=True)
+    assert_allclose(as_prior.estimates["mu"], 2, 1e-12)
+    assert_allclose(as_likelihood.estimates["mu"], 1.5, 1e-12)
+    assert_allclose(posterior_mode.estimates["mu"], 1.5, 1e-12)
 
 
 def test_a_constraint_in_a_potential_is_kept_and_the_rest_move_along_it():
     with pm.Model() as model:
-        a, b, c = (pm.Flat(name) for name in "abc")
+        a = pm.Flat("a")
+        b = pm.Flat("b")
+        c = pm.Flat("c")
         pm.Normal("y", pt.stack([a, b, a + c]), 1, observed=[2, 3, 0])
         pm.Potential("budget", pt.switch(a + b <= 1, 0, -np.inf))
     fit = irregular(model, "boundary", potentials="prior")
-    assert_allclose(flat(fit.estimates, *"abc"), [0, 1, 0], atol=1e-8)
+    assert_allclose(flat(fit.estimates, "a", "b", "c"), [0, 1, 0], atol=1e-8)
     assert_allclose(fit.se()["c"], np.sqrt(1.5), 1e-5)
 
 
@@ -271,9 +302,11 @@ def test_a_conjugate_prior_asks_for_latent():
         pm.Normal("y", pm.Normal("mu", 0, sigma), sigma, observed=Y)
     with pytest.raises(ppmle.ModelError, match=r"latent=\[\]"):
         ppmle.fit(model)
-    assert_allclose(
-        flat(regular(model, latent=[]).estimates, "mu", "sigma"), [Y.mean(), Y.std()], 1e-10
-    )
+    fit = regular(model, latent=[])
+    assert_allclose(flat(fit.estimates, "mu", "sigma"), [Y.mean(), Y.std()], 1e-10)
+
+
+# The data
 
 
 def test_a_partly_missing_vector_is_refused():
@@ -295,10 +328,11 @@ def test_weights_are_repeated_rows_even_beside_missing_ones(censored):
                 pm.Weibull("y", *parameters, observed=y)
         return model
 
-    y, counts = np.array([1, np.nan, 2.5, 4, -1, 7]), np.array([3, 9, 1, 4, 0, 2])
+    y = np.array([1, np.nan, 2.5, 4, -1, 7])
+    counts = np.array([3, 9, 1, 4, 0, 2])
     weighted = regular(model(y), weights=counts)
     repeated = regular(model(np.repeat(np.delete(y, 1), np.delete(counts, 1))))
-    assert (weighted.nobs, repeated.nobs) == (10, 10)
+    assert weighted.nobs == repeated.nobs == 10
     assert_allclose(weighted.bic, repeated.bic, 1e-12)
     for kind in ("hessian", "opg"):
         assert_allclose(weighted.cov(kind), repeated.cov(kind), 1e-8)
