@@ -1,8 +1,11 @@
 """LDL' factors of a batch of symmetric matrices that share one sparsity pattern.
 
-Each round eliminates, all at once, a set of variables of which no two are neighbours. Independent
-groups then take as many rounds as a group has dimensions, nested factors a few more, and a series
-the logarithm of its length. What crossed factors leave is a dense core, which goes to LAPACK.
+``Elimination`` is the symbolic phase, done once for a pattern, and ``Factor`` the numerical one.
+
+Each round eliminates, all at once, a set of variables of low degree of which no two are neighbours,
+much as in multiple minimum degree ordering (Liu, 1985). Independent groups then take as many rounds
+as a group has dimensions, nested factors a few more, and a series the logarithm of its length. What
+crossed factors leave is a dense core, which goes to LAPACK.
 
 A matrix is an array (B, entries): the diagonal first, then each entry below it once.
 """
@@ -15,13 +18,20 @@ from scipy import linalg, sparse
 
 from ppmle.core.likelihood import EPS, Array
 from ppmle.errors import ModelError
+from ppmle.numerics.integration.rounds import DenseRound, IndexedRound, Round
 
-LARGEST_CORE = 5000
-_MOST_UPDATES = 30_000_000
-# One indexed update costs as much as this many operations within LAPACK.
-_INDEXED = 100
-_CALLS = 2000  # and the NumPy calls of one round, as much as this many updates
-_FEW = 4
+# Work is counted in indexed updates: one multiplication, with its gathers and its scatter.
+LARGEST_CORE = 5000  # variables; one dense matrix then takes 200 MB
+_MOST_UPDATES = 30_000_000  # in one round, whose index arrays must fit in memory
+_MOST_UPDATES_PER_ENTRY = 40  # the budget for all rounds grows in proportion to a large pattern
+_MOST_OVERRUN = 3  # the forecast of work is rough, so the rounds may spend this many budgets
+_FLOPS_PER_UPDATE = 100  # LAPACK does about this many operations in the time of one update
+_ROUND_OVERHEAD = 2000  # the NumPy calls of one round take as long as this many updates
+_SMALL_GROUP = 4  # groups of up to this many variables never go to the core
+
+_TINY_PIVOT = 1e-300  # a pivot below this would overflow its multipliers
+_LEAST_MODIFIED_PIVOT = 1e-3  # bounds the step along a direction that has no curvature
+_RELATIVE_SHIFT = 1e-10  # of the largest entry: keeps a damped core definite despite rounding
 
 
 class TooDense(ModelError):
@@ -35,264 +45,347 @@ class TooDense(ModelError):
         )
 
 
-def adder(targets: Array, size: int) -> sparse.csr_array:
-    """Return the matrix that adds each row of its operand to the row that ``targets`` names."""
-    count = len(targets)
-    return sparse.csc_array((np.ones(count), targets, np.arange(count + 1)), (size, count)).tocsr()
-
-
 def pairs(counts: Array) -> tuple[Array, Array]:
-    """For consecutive runs of these lengths, return every i >= j that share a run."""
-    first = np.repeat(np.cumsum(counts) - counts, counts)
-    rank = np.arange(len(first)) - first + 1
-    i = np.repeat(np.arange(len(first)), rank)
-    return i, first[i] + np.arange(len(i)) - np.repeat(np.cumsum(rank) - rank, rank)
+    """For consecutive runs of these lengths, return every pair of positions i >= j in one run.
+
+    Runs of lengths 2 and 1 give i = [0, 1, 1, 2] and j = [0, 0, 1, 2].
+    """
+    run_start = np.repeat(np.cumsum(counts) - counts, counts)
+    positions = np.arange(len(run_start))
+    partners = positions - run_start + 1
+    i = np.repeat(positions, partners)
+    first_pair = np.repeat(np.cumsum(partners) - partners, partners)
+    j = run_start[i] + np.arange(len(i)) - first_pair
+    return i, j
 
 
 @dataclass(frozen=True)
-class _Round:
-    """Pivots, their links to the variables that remain, and the entries that they update.
+class _PivotSet:
+    """A round that is being considered. The first four fields are as in ``Round``.
 
-    Link l joins pivot number ``owner[l]`` to the variable ``other[l]``, and is stored at
-    ``links[l]``. Links ``left[t]`` and ``right[t]`` share a pivot and update ``targets[t]``.
+    ``is_link`` marks the links among the entries that remain.
     """
 
     pivots: Array
     owner: Array
-    other: Array
+    neighbour: Array
     links: Array
-    left: Array
-    right: Array
-    targets: Array
-    size: int
-    stored: int
+    is_link: Array
 
     @cached_property
-    def onto_pivots(self) -> sparse.csr_array:
-        return adder(self.owner, len(self.pivots))
+    def degrees(self) -> Array:
+        return np.bincount(self.owner, minlength=len(self.pivots))
 
     @cached_property
-    def onto_others(self) -> sparse.csr_array:
-        return adder(self.other, self.size)
+    def distinct_neighbours(self) -> Array:
+        return np.unique(self.neighbour)
 
-    @cached_property
-    def _products(self) -> tuple[sparse.csr_array, sparse.csr_array, sparse.csr_array]:
-        onto_right = adder(self.right, len(self.links))
-        onto_right.data *= (self.left != self.right)[onto_right.indices]
-        return adder(self.targets, self.stored), adder(self.left, len(self.links)), onto_right
+    @property
+    def indexed_work(self) -> float:
+        return float(self.degrees @ (self.degrees + 1.0) / 2)
 
-    def update(self, links: Array, multipliers: Array) -> Array:
-        """Return what eliminating the pivots takes from each stored entry."""
-        return self._products[0] @ (links.take(self.left, 0) * multipliers.take(self.right, 0))
+    @property
+    def dense_work(self) -> float:
+        square = len(self.distinct_neighbours) ** 2
+        return len(self.pivots) * square / _FLOPS_PER_UPDATE + square
 
-    def spread(self, inverse: Array, multipliers: Array) -> Array:
-        """Multiply each pivot's multipliers by the inverse among its neighbours."""
-        _, onto_left, onto_right = self._products
-        known = inverse.take(self.targets, 0)
-        return onto_left @ (known * multipliers.take(self.right, 0)) + onto_right @ (
-            known * multipliers.take(self.left, 0)
-        )
+    @property
+    def dense_is_quicker(self) -> bool:
+        return self.dense_work < self.indexed_work
 
-
-@dataclass(frozen=True)
-class _WideRound(_Round):
-    """A round whose pivots each meet much of what remains, so that dense products are quicker.
-
-    ``left`` and ``right`` hold each link's column and the ``targets``' places in a square array.
-    """
-
-    width: int = 0
-
-    def _dense(self, values: Array) -> Array:
-        full = np.zeros((values.shape[1], len(self.pivots), self.width), values.dtype)
-        full[:, self.owner, self.left] = values.T
-        return full
-
-    def update(self, links: Array, multipliers: Array) -> Array:
-        result = np.zeros((self.stored, links.shape[1]), links.dtype)
-        result[self.targets] = (self._dense(links).mT @ self._dense(multipliers))[:, *self.right].T
-        return result
-
-    def spread(self, inverse: Array, multipliers: Array) -> Array:
-        known = np.zeros((inverse.shape[1], self.width, self.width), inverse.dtype)
-        known[:, *self.right] = known[:, *self.right[::-1]] = inverse[self.targets].T
-        return (self._dense(multipliers) @ known)[:, self.owner, self.left].T
+    @property
+    def work(self) -> float:
+        return min(self.indexed_work, self.dense_work)
 
 
 class Elimination:
-    """The order of elimination for a pattern: ``rows`` > ``columns`` are its entries."""
+    """The order of elimination for a sparsity pattern, and where the fill-in is stored.
+
+    Parameters
+    ----------
+    size
+        The number of variables.
+    rows, columns
+        The entries below the diagonal, so that ``rows > columns``.
+
+    Attributes
+    ----------
+    entries, stored
+        The number of entries in the pattern, diagonal included; and that number with the fill-in.
+    rounds
+        The rounds, in order.
+    core
+        The variables that no round eliminates.
+    core_places, core_rows, core_columns
+        Where each entry of the core is stored, and its row and column within the core.
+    cost, width
+        For one matrix: the work to factorise it, and the elements in the largest array on the way.
+
+    Raises
+    ------
+    TooDense
+        If the factors would not fit in memory.
+    """
 
     def __init__(self, size: int, rows: Array, columns: Array) -> None:
-        self.size, self.entries = size, size + len(rows)
-        self.stored, self.rounds, self.cost = self.entries, list[_Round](), float(size)
-        keys = rows.astype(np.int64) * size + columns
+        self.size = size
+        self.entries = size + len(rows)
+        self.stored = self.entries
+        self.rounds: list[Round] = []
+        self.cost = float(size)
+
+        # The entries below the diagonal that remain: their sorted keys, and where each is stored.
+        keys = self._key(rows, columns)
         order = np.argsort(keys)
-        self._keys, self._places = keys[order], size + order
+        self._keys = keys[order]
+        self._places = size + order
         # Ties are broken by a fixed shuffle, so that a series loses a third of itself each round.
         self._shuffle = np.random.default_rng(0).permutation(size)
+
         remaining = np.ones(size, bool)
-        while remaining.any() and self._eliminate(remaining):
-            pass
+        while remaining.any():
+            candidate = self._choose_pivots(remaining)
+            if not self._is_worthwhile(candidate, int(remaining.sum())):
+                break
+            self._add_round(candidate)
+            remaining[candidate.pivots] = False
+
         self.core = np.flatnonzero(remaining)
         if len(self.core) > LARGEST_CORE:
             raise TooDense(f"it has {len(self.core):,} values, and the limit is {LARGEST_CORE:,}")
-        number = np.cumsum(remaining) - 1
+        position_in_core = np.cumsum(remaining) - 1
+        rows, columns = np.divmod(self._keys, size)
         self.core_places = np.r_[self.core, self._places]
-        self.core_rows, self.core_columns = (
-            number[np.r_[self.core, x]] for x in np.divmod(self._keys, size)
-        )
-        self.cost += len(self.core) ** 3 / _INDEXED
+        self.core_rows = position_in_core[np.r_[self.core, rows]]
+        self.core_columns = position_in_core[np.r_[self.core, columns]]
+        self.cost += len(self.core) ** 3 / _FLOPS_PER_UPDATE
         self.width = max(self.stored, len(self.core) ** 2, *(len(r.targets) for r in self.rounds))
 
-    def _choose(self, remaining: Array, rows: Array, columns: Array) -> Array:
-        """Mark variables of low degree, no two of them neighbours."""
-        degree = np.bincount(np.r_[rows, columns], minlength=self.size)
-        rank = degree * self.size + self._shuffle
-        chosen = remaining & (degree <= 2 * np.median(degree[remaining]) + 1)
-        chosen[np.where(rank[rows] < rank[columns], columns, rows)] = False
-        return chosen
+    def _key(self, rows: Array, columns: Array) -> Array:
+        return rows.astype(np.int64) * self.size + columns
 
-    def _eliminate(self, remaining: Array) -> bool:
-        """Add a round, unless a dense core would be quicker or the only way."""
+    def _choose_pivots(self, remaining: Array) -> _PivotSet:
+        """Choose variables of low degree, no two of them neighbours."""
         rows, columns = np.divmod(self._keys, self.size)
-        chosen = self._choose(remaining, rows, columns)
-        pivots, left_over = np.flatnonzero(chosen), int(remaining.sum())
-        cut = chosen[rows] | chosen[columns]
-        own, other = np.where(chosen[rows], [rows, columns], [columns, rows])[:, cut]
-        order = np.lexsort([other, own])
-        owner, other, links = np.searchsorted(pivots, own[order]), other[order], self._places[cut]
-        counts = np.bincount(owner, minlength=len(pivots))
-        updates = float(counts @ (counts + 1.0) / 2)
-        met = np.unique(other)
-        wide = len(pivots) * len(met) ** 2 / _INDEXED + len(met) ** 2
-        work = min(updates, wide)
-        saved = (left_over**3 - (left_over - len(pivots)) ** 3) / _INDEXED
+        degree = np.bincount(np.r_[rows, columns], minlength=self.size)
+        chosen = remaining & (degree <= 2 * np.median(degree[remaining]) + 1)
+        # Of any two neighbours, the one of higher degree waits for a later round.
+        rank = degree * self.size + self._shuffle
+        chosen[np.where(rank[rows] < rank[columns], columns, rows)] = False
+
+        pivots = np.flatnonzero(chosen)
+        is_link = chosen[rows] | chosen[columns]
+        pivot = np.where(chosen[rows], rows, columns)[is_link]
+        neighbour = np.where(chosen[rows], columns, rows)[is_link]
+        order = np.lexsort([neighbour, pivot])
+        return _PivotSet(
+            pivots=pivots,
+            owner=np.searchsorted(pivots, pivot[order]),
+            neighbour=neighbour[order],
+            links=self._places[is_link][order],
+            is_link=is_link,
+        )
+
+    def _is_worthwhile(self, candidate: _PivotSet, left: int) -> bool:
+        """Whether a round is better than sending all the ``left`` variables to the dense core."""
+        count = len(candidate.pivots)
+        work = candidate.work + len(self._keys)
+        saved_in_core = (left**3 - (left - count) ** 3) / _FLOPS_PER_UPDATE
         # Small groups keep to rounds whatever their number, since a core loops over the batch.
-        grouped = len(self.rounds) < _FEW and _FEW * len(pivots) >= left_over
-        if work + len(self._keys) + _CALLS > saved and not grouped:
+        has_small_groups = len(self.rounds) < _SMALL_GROUP and _SMALL_GROUP * count >= left
+        if work + _ROUND_OVERHEAD > saved_in_core and not has_small_groups:
             return False
-        if work > _MOST_UPDATES or (wide < updates and len(met) > LARGEST_CORE):
+
+        if candidate.work > _MOST_UPDATES:
             return False
+        if candidate.dense_is_quicker and len(candidate.distinct_neighbours) > LARGEST_CORE:
+            return False
+
         # Later rounds are no cheaper, so this one shows whether a small enough core is in reach.
-        ahead = (work + len(self._keys)) * (left_over - LARGEST_CORE) / len(pivots)
-        if max(ahead, self.cost / 3) > max(_MOST_UPDATES, 40 * self.entries):
-            return False
-        self._keys, self._places = self._keys[~cut], self._places[~cut]
-        head = pivots, owner, other, links[order]
-        if wide < updates and len(pivots) * len(met) < _MOST_UPDATES:
-            below = np.array(np.tril_indices(len(met)))
-            targets, column = self._locate(*met[below]), np.searchsorted(met, other)
-            made: _Round = _WideRound(
-                *head, column, below, targets, self.size, self.stored, len(met)
-            )
-        elif updates <= _MOST_UPDATES:
-            left, right = pairs(counts)
-            targets = self._locate(other[left], other[right])
-            made = _Round(*head, left, right, targets, self.size, self.stored)
+        work_ahead = work * (left - LARGEST_CORE) / count
+        budget = max(_MOST_UPDATES, _MOST_UPDATES_PER_ENTRY * self.entries)
+        return work_ahead <= budget and self.cost / _MOST_OVERRUN <= budget
+
+    def _add_round(self, candidate: _PivotSet) -> None:
+        self._keys = self._keys[~candidate.is_link]
+        self._places = self._places[~candidate.is_link]
+        dense_size = len(candidate.pivots) * len(candidate.distinct_neighbours)
+        if candidate.dense_is_quicker and dense_size < _MOST_UPDATES:
+            self.rounds.append(self._dense_round(candidate))
+        elif candidate.indexed_work <= _MOST_UPDATES:
+            self.rounds.append(self._indexed_round(candidate))
         else:
-            raise TooDense(f"eliminating it takes {updates:.2g} indexed updates")
-        self.rounds.append(made)
-        self.cost += work
-        remaining[pivots] = False
-        return True
+            raise TooDense(f"eliminating it takes {candidate.indexed_work:.2g} indexed updates")
+        self.cost += candidate.work
+
+    def _dense_round(self, candidate: _PivotSet) -> DenseRound:
+        neighbours = candidate.distinct_neighbours
+        triangle = np.array(np.tril_indices(len(neighbours)))
+        targets = self._locate(*neighbours[triangle])
+        return DenseRound(
+            candidate.pivots,
+            candidate.owner,
+            candidate.neighbour,
+            candidate.links,
+            targets,
+            self.size,
+            self.stored,
+            width=len(neighbours),
+            column=np.searchsorted(neighbours, candidate.neighbour),
+            triangle=triangle,
+        )
+
+    def _indexed_round(self, candidate: _PivotSet) -> IndexedRound:
+        left, right = pairs(candidate.degrees)
+        targets = self._locate(candidate.neighbour[left], candidate.neighbour[right])
+        return IndexedRound(
+            candidate.pivots,
+            candidate.owner,
+            candidate.neighbour,
+            candidate.links,
+            targets,
+            self.size,
+            self.stored,
+            left=left,
+            right=right,
+        )
 
     def _locate(self, rows: Array, columns: Array) -> Array:
         """Return where entries are stored, making room for those that fill in."""
-        off = rows != columns
-        wanted = rows[off].astype(np.int64) * self.size + columns[off]
-        keys, first, which = np.unique(
+        known = len(self._keys)
+        off_diagonal = rows != columns
+        wanted = self._key(rows[off_diagonal], columns[off_diagonal])
+        keys, first, position = np.unique(
             np.r_[self._keys, wanted], return_index=True, return_inverse=True
         )
-        old = first < len(self._keys)
+        is_fill = first >= known
+        fill = int(is_fill.sum())
         places = np.empty(len(keys), np.intp)
-        places[old], places[~old] = self._places, self.stored + np.arange((~old).sum())
-        found = rows.copy()
-        found[off] = places[which[len(self._keys) :]]
-        self._keys, self._places, self.stored = keys, places, self.stored + int((~old).sum())
+        places[~is_fill] = self._places
+        places[is_fill] = self.stored + np.arange(fill)
+        self._keys = keys
+        self._places = places
+        self.stored += fill
+
+        found = rows.copy()  # diagonal entry i is stored at i
+        found[off_diagonal] = places[position[known:]]
         return found
 
 
 class Factor:
-    """The factors of matrices (B, entries). A complex matrix carries a derivative of a real one.
+    """The LDL' factors of a batch of matrices.
 
-    Where a matrix is not positive definite, the factors are those of one that is, so that they
-    still give a direction of ascent; ``pivots`` (B, size) then has one that is not positive.
+    Where a matrix is not positive definite, the factors are those of a modified one that is, so
+    that they still give a direction of ascent.
+
+    Parameters
+    ----------
+    plan
+        The elimination for the matrices' pattern.
+    matrices
+        Their entries (B, entries). A complex matrix A + iεX, with ε tiny, carries the derivative X
+        of the real matrix A through to ``inverse``.
+
+    Attributes
+    ----------
+    pivots
+        The diagonal of D (B, size), whose product is the determinant. One at least is not positive
+        for a matrix that had to be modified.
     """
 
     def __init__(self, plan: Elimination, matrices: Array) -> None:
         self.plan = plan
+        self.pivots = np.empty((len(matrices), plan.size))
         work = np.zeros((plan.stored, len(matrices)), matrices.dtype)
         work[: plan.entries] = matrices.T
-        self.pivots = np.empty((len(matrices), plan.size))
-        least = EPS * np.abs(work[: plan.size].real) + 1e-300
-        self._rounds = []
+
+        self._rounds: list[tuple[Round, Array, Array]] = []
+        lost_in_rounding = EPS * np.abs(work[: plan.size].real) + _TINY_PIVOT
         for step in plan.rounds:
-            pivots, links = work[step.pivots], work[step.links]
+            pivots = work[step.pivots]
+            links = work[step.links]
             self.pivots[:, step.pivots] = pivots.real.T
-            mended = np.maximum(np.abs(pivots.real), 1e-3)
-            pivots = np.where(pivots.real > least[step.pivots], pivots, mended)
+            modified = np.maximum(np.abs(pivots.real), _LEAST_MODIFIED_PIVOT)
+            pivots = np.where(pivots.real > lost_in_rounding[step.pivots], pivots, modified)
             multipliers = links / pivots[step.owner]
             if len(links):
-                work[: step.stored] -= step.update(links, multipliers)
+                work[: step.stored] -= step.schur_update(links, multipliers)
             self._rounds.append((step, pivots, multipliers))
-        core = np.zeros((len(matrices), len(plan.core), len(plan.core)), matrices.dtype)
-        values = work[plan.core_places].T
-        core[:, plan.core_rows, plan.core_columns] = values
-        core[:, plan.core_columns, plan.core_rows] = values
-        self._core, self._roots = core, np.zeros(core.shape)
-        for member, matrix in enumerate(core.real if len(plan.core) else ()):
-            self._roots[member], self.pivots[member, plan.core] = _cholesky(matrix)
+
+        self._core = np.zeros((len(matrices), len(plan.core), len(plan.core)), matrices.dtype)
+        self._core_roots = np.zeros(self._core.shape)
+        if len(plan.core):
+            entries = work[plan.core_places].T
+            self._core[:, plan.core_rows, plan.core_columns] = entries
+            self._core[:, plan.core_columns, plan.core_rows] = entries
+            for member, matrix in enumerate(self._core.real):
+                self._core_roots[member], self.pivots[member, plan.core] = _cholesky(matrix)
 
     def solve(self, b: Array) -> Array:
-        """Solve for right-hand sides (..., B, size)."""
-        plan, count = self.plan, b.shape[-2]
-        x = b.reshape(-1, count, plan.size).transpose(2, 1, 0).copy()
+        """Return A⁻¹b for right-hand sides b (..., B, size)."""
+        core = self.plan.core
+        # The variables come first in x: it is (size, B, right-hand sides).
+        x = b.reshape(-1, b.shape[-2], self.plan.size).transpose(2, 1, 0).copy()
 
-        def add(onto: sparse.csr_array, parts: Array) -> Array:
+        def add_up(onto: sparse.csr_array, parts: Array) -> Array:
             return (onto @ parts.reshape(len(parts), x[0].size)).reshape(-1, *x.shape[1:])
 
         for step, _, multipliers in self._rounds:
             if len(multipliers):
-                x -= add(step.onto_others, multipliers[..., None] * x[step.pivots[step.owner]])
-        for member, root in enumerate(self._roots if len(plan.core) else ()):
-            x[plan.core, member] = linalg.lapack.dpotrs(root.T, x[plan.core, member])[0]
+                at_pivots = x[step.pivots[step.owner]]
+                x -= add_up(step.onto_neighbours, multipliers[..., None] * at_pivots)
+        if len(core):
+            for member, root in enumerate(self._core_roots):
+                x[core, member] = linalg.lapack.dpotrs(root.T, x[core, member])[0]
         for step, pivots, multipliers in reversed(self._rounds):
             x[step.pivots] /= pivots[..., None]
             if len(multipliers):
-                x[step.pivots] -= add(step.onto_pivots, multipliers[..., None] * x[step.other])
+                at_neighbours = x[step.neighbour]
+                x[step.pivots] -= add_up(step.onto_pivots, multipliers[..., None] * at_neighbours)
         return x.transpose(2, 1, 0).reshape(b.shape)
 
     @cached_property
     def _core_inverse(self) -> Array:
-        """The inverse of the core; if that is A + iεD, it is S - iεSDS, with S that of A."""
+        """The inverse of the core; if that is A + iεX, it is S - iεSXS, with S that of A."""
         inverse = np.zeros(self._core.shape)
-        for member, root in enumerate(self._roots if len(self.plan.core) else ()):
-            upper = linalg.lapack.dpotri(root.T)[0]
-            inverse[member] = upper + np.triu(upper, 1).T
+        if len(self.plan.core):
+            for member, root in enumerate(self._core_roots):
+                upper = linalg.lapack.dpotri(root.T)[0]
+                inverse[member] = upper + np.triu(upper, 1).T
         if np.iscomplexobj(self._core):
             return inverse - 1j * (inverse @ np.ascontiguousarray(self._core.imag) @ inverse)
         return inverse
 
     def inverse(self) -> Array:
-        """Return the entries of the inverses that lie in the pattern, by Takahashi's recurrence."""
+        """Return the entries (B, entries) of the inverses that lie in the pattern.
+
+        This is Takahashi's recurrence (Erisman and Tinney, 1975). It undoes the rounds from the
+        last: if S is the inverse among a round's neighbours, the inverse is -SL at the links and
+        D⁻¹ + L'SL at the pivots.
+        """
         plan = self.plan
-        found = np.zeros((plan.stored, len(self.pivots)), self._core.dtype)
-        found[plan.core_places] = self._core_inverse[:, plan.core_rows, plan.core_columns].T
+        inverse = np.zeros((plan.stored, len(self.pivots)), self._core.dtype)
+        inverse[plan.core_places] = self._core_inverse[:, plan.core_rows, plan.core_columns].T
         for step, pivots, multipliers in reversed(self._rounds):
-            found[step.pivots] = 1 / pivots
+            inverse[step.pivots] = 1 / pivots
             if len(multipliers):
-                found[step.links] = -step.spread(found, multipliers)
-                found[step.pivots] -= step.onto_pivots @ (multipliers * found[step.links])
-        return found[: plan.entries].T
+                inverse[step.links] = -step.inverse_times(inverse, multipliers)
+                inverse[step.pivots] -= step.onto_pivots @ (multipliers * inverse[step.links])
+        return inverse[: plan.entries].T
 
 
 def _cholesky(matrix: Array) -> tuple[Array, Array]:
-    """Return a lower factor and its pivots; if there is none, a damped matrix's and zeros."""
+    """Return a lower Cholesky factor and its pivots.
+
+    A matrix that is not positive definite has its diagonal raised until it is, and pivots of zero.
+    """
+    size = len(matrix)
     if not np.isfinite(matrix).all():
-        return np.full(matrix.shape, np.nan), np.full(len(matrix), np.nan)
+        return np.full(matrix.shape, np.nan), np.full(size, np.nan)
     upper, failed = linalg.lapack.dpotrf(matrix)
     if not failed:
         return upper.T, np.diag(upper) ** 2
     lowest = linalg.eigvalsh(matrix, subset_by_index=[0, 0])[0]
-    shift = 2 * abs(lowest) + 1e-10 * np.abs(matrix).max() + 1e-3
-    return linalg.lapack.dpotrf(matrix + shift * np.eye(len(matrix)))[0].T, np.zeros(len(matrix))
+    shift = 2 * abs(lowest) + _RELATIVE_SHIFT * np.abs(matrix).max() + _LEAST_MODIFIED_PIVOT
+    upper, _ = linalg.lapack.dpotrf(matrix + shift * np.eye(size))
+    return upper.T, np.zeros(size)

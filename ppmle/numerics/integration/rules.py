@@ -1,12 +1,24 @@
 """Where to put the nodes, given the mode m and the curvature A, and how they move with A.
 
-Either rule estimates a group's integral as the sum over nodes x of weight × exp f(m + Cx) × det C,
-where CC' is the inverse of A (Liu and Pierce, 1994). The Laplace approximation has the one node
-x = 0, and so never needs C itself.
+Adaptive Gauss-Hermite quadrature (Liu and Pierce, 1994) estimates the log-integral of a group of d
+coordinates as
+
+    G = log Σ ω(x) exp(f(m + Cx) + |x|² / 2) + log det C + d log(2π) / 2,
+
+where CC' is the inverse of A, and the nodes x and weights ω are those for a standard normal
+distribution. The Laplace approximation has the one node x = 0, and so never needs C itself.
+
+G depends on A through C alone. With Φ taking the lower triangle of a matrix and halving its
+diagonal, the derivatives follow from that of a Cholesky factor (Murray, 2016):
+
+    dC = -C Φ(C' dA C)',        ∂G/∂A = -C Φ(M'C + I) C', made symmetric.
+
+The moments M are the sum over nodes of ∂f/∂z x', each weighted by its share of the integral.
 """
 
 from functools import cache
 from itertools import product
+from typing import Protocol
 
 import numpy as np
 from scipy.special import roots_hermitenorm
@@ -15,65 +27,202 @@ from ppmle.core.likelihood import Array
 from ppmle.numerics.integration.elimination import Factor
 from ppmle.numerics.integration.joint import Structure
 
-_IMAGINARY = 1e-40  # a complex step: the derivative comes with no subtraction, so to full precision
+# A complex step gives a derivative with no subtraction, so it can be as small as we please (Squire
+# and Trapp, 1998).
+_COMPLEX_STEP = 1e-40
 # An integrand that needs many points has a long tail, which the plain rule's nodes reach only as
 # the root of their number. So beyond this many, the rule is applied to t, where x = s sinh(t / s).
-_MANY, _STRETCH = 40, 5.0
+_MOST_PLAIN_POINTS = 40
+_SINH_SCALE = 5.0  # s, in standard deviations: the bulk of the integrand is hardly stretched
+
+
+class QuadratureRule(Protocol):
+    """The nodes of a rule for a batch of matrices A, and its derivatives in A.
+
+    ``nodes`` picks K of the nodes, and ``d_matrix`` (k, B, entries) holds k directions for A.
+
+    Attributes
+    ----------
+    count
+        The number of nodes.
+    zero_moments
+        Moments that are all zero, with which ``matrix_gradient`` is that of log det C.
+    """
+
+    count: int
+    zero_moments: Array
+
+    def offsets(self, nodes: slice) -> Array:
+        """Return Cx (K, B, n)."""
+
+    def log_weights(self, nodes: slice) -> Array:
+        """Return log ω(x) + |x|² / 2 (K, 1, groups)."""
+
+    def moments(self, nodes: slice, gradients: Array) -> Array:
+        """Return these nodes' part of M, given their weighted gradients in z (K, B, n)."""
+
+    def root_along(self, d_matrix: Array) -> Array:
+        """Return the derivatives of C, for ``offsets_along``."""
+
+    def offsets_along(self, nodes: slice, d_root: Array) -> Array:
+        """Return the derivatives of Cx (k, K, B, n)."""
+
+    def matrix_gradient(self, moments: Array) -> Array:
+        """Return the gradient of G in the stored entries of A (B, entries)."""
+
+    def matrix_gradient_along(self, moments: Array, d_matrix: Array) -> Array:
+        """Return the derivatives of ``matrix_gradient`` (k, B, entries), with M constant."""
 
 
 class Laplace:
-    """One node, for A of any pattern."""
+    """The ``QuadratureRule`` with one node, for A of any pattern. Here ∂G/∂A = -A⁻¹ / 2."""
 
     count = 1
-    no_moments = np.zeros(())
+    zero_moments: Array = np.zeros(())
 
     def __init__(self, structure: Structure, matrix: Array, factor: Factor) -> None:
-        self.structure, self.matrix, self.factor = structure, matrix, factor
+        self.structure = structure
+        self.matrix = matrix
+        self.factor = factor
 
-    def offsets(self, nodes: slice, change: Array | None = None) -> Array:
-        """Return Cx for some nodes (K, B, n), or its derivatives (k, K, B, n) as A changes."""
-        return np.zeros((1, 1, 1) if change is None else (1, 1, 1, 1))
-
-    def log_weights(self, nodes: slice) -> Array:
-        """Return the weights (K, 1, groups), relative to the Laplace approximation's."""
+    def offsets(self, nodes: slice) -> Array:
         return np.zeros((1, 1, 1))
 
-    def moments(self, nodes: slice, slopes: Array) -> Array:
-        """Sum the products of the weighted gradients in z (K, B, n) and the nodes."""
-        return self.no_moments
+    def log_weights(self, nodes: slice) -> Array:
+        return np.zeros((1, 1, 1))
 
-    def change(self, moved: Array) -> Array:
-        """Turn derivatives of A (k, B, entries) into what ``offsets`` needs."""
-        return moved
+    def moments(self, nodes: slice, gradients: Array) -> Array:
+        return self.zero_moments
 
-    def pull(self, moments: Array) -> Array:
-        """Return the gradient of the logarithm of the estimate in the entries of A."""
+    def root_along(self, d_matrix: Array) -> Array:
+        return np.zeros(())  # never used: the one node stays at the mode
+
+    def offsets_along(self, nodes: slice, d_root: Array) -> Array:
+        return np.zeros((1, 1, 1, 1))
+
+    def matrix_gradient(self, moments: Array) -> Array:
         return -self.structure.copies / 2 * self.factor.inverse()
 
-    def pull_along(self, moments: Array, moved: Array) -> Array:
-        """Return the derivatives of ``pull`` as A changes, with the moments held."""
-        found = np.zeros(moved.shape)
-        for k, change in enumerate(moved):
-            if change.any():
-                stepped = Factor(self.structure.plan, self.matrix + 1j * _IMAGINARY * change)
-                found[k] = stepped.inverse().imag / _IMAGINARY
-        return -self.structure.copies / 2 * found
+    def matrix_gradient_along(self, moments: Array, d_matrix: Array) -> Array:
+        d_inverse = np.zeros(d_matrix.shape)
+        for k, direction in enumerate(d_matrix):
+            if direction.any():
+                stepped = Factor(self.structure.plan, self.matrix + 1j * _COMPLEX_STEP * direction)
+                d_inverse[k] = stepped.inverse().imag / _COMPLEX_STEP
+        return -self.structure.copies / 2 * d_inverse
+
+
+class GaussHermite:
+    """The ``QuadratureRule`` with a product grid in each of many small groups.
+
+    Every group is padded to the d dimensions of the largest, with coordinates that are standard
+    normal and of no effect, so that one grid serves them all.
+
+    Parameters
+    ----------
+    structure
+        The groups, and the pattern of A.
+    matrix
+        The entries of A (B, entries).
+    points
+        The number of points in each dimension.
+
+    Attributes
+    ----------
+    nodes
+        The nodes x (count, d).
+    root
+        The upper triangular C of each group (B, groups, d, d).
+    """
+
+    def __init__(self, structure: Structure, matrix: Array, points: int) -> None:
+        self.structure = structure
+        self.size = int(structure.dimensions.max())
+        self.nodes, self._log_weights = _product_grid(points, self.size)
+        self.count = len(self.nodes)
+        # The group, row and column of each stored entry of A, among the groups' square blocks.
+        self._places = (
+            structure.group[structure.rows],
+            structure.slot[structure.rows],
+            structure.slot[structure.columns],
+        )
+        is_padding = np.arange(self.size) >= structure.dimensions[:, None]
+        padding = np.where(is_padding[..., None], np.eye(self.size), 0.0)
+        self.root = _inverse_root(self._blocks(matrix) + padding)
+        self.zero_moments: Array = np.zeros(self.root.shape)
+        self._phi_mask = np.tri(self.size) - np.eye(self.size) / 2
+
+    def offsets(self, nodes: slice) -> Array:
+        return self._times_nodes(self.root, nodes)
+
+    def log_weights(self, nodes: slice) -> Array:
+        return self._log_weights[nodes][:, None, self.structure.dimensions]
+
+    def moments(self, nodes: slice, gradients: Array) -> Array:
+        moments = np.zeros(self.root.shape)
+        products = np.einsum("kbn,kd->bnd", gradients, self.nodes[nodes])
+        moments[:, self.structure.group, self.structure.slot] = products
+        return moments
+
+    def root_along(self, d_matrix: Array) -> Array:
+        whitened = self.root.mT @ self._blocks(d_matrix) @ self.root
+        return -self.root @ self._phi(whitened).mT
+
+    def offsets_along(self, nodes: slice, d_root: Array) -> Array:
+        return self._times_nodes(d_root, nodes)
+
+    def matrix_gradient(self, moments: Array) -> Array:
+        return -self._gradient_in_entries(self.root @ self._middle(moments) @ self.root.mT)
+
+    def matrix_gradient_along(self, moments: Array, d_matrix: Array) -> Array:
+        middle = self._middle(moments)
+        d_root = self.root_along(d_matrix)
+        # Once the result is made symmetric, the changes in the two outer factors are one term.
+        from_outer = d_root @ (middle + middle.mT) @ self.root.mT
+        from_middle = self.root @ self._phi(moments.mT @ d_root) @ self.root.mT
+        return -self._gradient_in_entries(from_outer + from_middle)
+
+    def _phi(self, blocks: Array) -> Array:
+        return self._phi_mask * blocks
+
+    def _middle(self, moments: Array) -> Array:
+        """Return Φ(M'C + I)."""
+        return self._phi(moments.mT @ self.root + np.eye(self.size))
+
+    def _times_nodes(self, blocks: Array, nodes: slice) -> Array:
+        """Multiply blocks (..., B, groups, d, d) by the nodes, giving (..., K, B, n)."""
+        rows = blocks[..., self.structure.group, self.structure.slot, :]
+        return np.einsum("kd,...bnd->...kbn", self.nodes[nodes], rows)
+
+    def _blocks(self, matrix: Array) -> Array:
+        """Lay out stored entries (..., entries) as symmetric blocks (..., groups, d, d)."""
+        group, row, column = self._places
+        blocks = np.zeros((*matrix.shape[:-1], self.structure.groups, self.size, self.size))
+        blocks[..., group, row, column] = matrix
+        blocks[..., group, column, row] = matrix
+        return blocks
+
+    def _gradient_in_entries(self, blocks: Array) -> Array:
+        """Turn a gradient in the blocks into one in the stored entries."""
+        return (blocks + blocks.mT)[..., *self._places] * self.structure.copies / 2
 
 
 @cache
-def _grid(points: int, dimensions: int) -> tuple[Array, Array]:
-    """Return the nodes (K, d), and their weights (K, d + 1) for a group of each dimension.
+def _product_grid(points: int, dimensions: int) -> tuple[Array, Array]:
+    """Return the nodes (K, d) and their log-weights (K, d + 1).
 
-    A smaller group is taken to have more coordinates, standard normal and of no effect.
+    Column j of the weights is for a group of j coordinates: it divides out the normal density in
+    those alone, so that the padding integrates to one.
     """
     line, weights = roots_hermitenorm(points)
     index = np.array(list(product(range(points), repeat=dimensions)))
-    nodes, logs = line[index], np.log(weights / weights.sum())[index].sum(1, keepdims=True)
-    each = nodes**2 / 2
-    if points > _MANY:
-        each += np.log(np.cosh(nodes / _STRETCH))
-        nodes = _STRETCH * np.sinh(nodes / _STRETCH)
-    return nodes, logs + np.cumsum(np.c_[np.zeros(len(nodes)), each], 1)
+    nodes = line[index]
+    log_weights = np.log(weights / weights.sum())[index].sum(1, keepdims=True)
+    corrections = nodes**2 / 2
+    if points > _MOST_PLAIN_POINTS:
+        corrections += np.log(np.cosh(nodes / _SINH_SCALE))  # the Jacobian, dx/dt
+        nodes = _SINH_SCALE * np.sinh(nodes / _SINH_SCALE)
+    return nodes, log_weights + np.cumsum(np.c_[np.zeros(len(nodes)), corrections], 1)
 
 
 def _inverse_root(blocks: Array) -> Array:
@@ -84,55 +233,3 @@ def _inverse_root(blocks: Array) -> Array:
         column[..., j] = 1.0
         root[..., j] = column / np.sqrt((column * blocks[..., j]).sum(-1, keepdims=True))
     return root
-
-
-class GaussHermite(Laplace):
-    """A product grid in each of many small groups."""
-
-    def __init__(self, structure: Structure, matrix: Array, points: int) -> None:
-        self.structure, self.size = structure, int(structure.dimensions.max())
-        self.nodes, self._logs = _grid(points, self.size)
-        self.count = len(self.nodes)
-        slot, rows, columns = structure.slot, structure.rows, structure.columns
-        self._places = structure.group[rows], slot[rows], slot[columns]
-        unused = np.arange(self.size) >= structure.dimensions[:, None]
-        self.root = _inverse_root(self._blocks(matrix) + unused[..., None] * np.eye(self.size))
-        self.no_moments = np.zeros(self.root.shape)
-        self._half = np.tri(self.size) - np.eye(self.size) / 2
-
-    def _blocks(self, matrix: Array) -> Array:
-        group, row, column = self._places
-        blocks = np.zeros((*matrix.shape[:-1], self.structure.groups, self.size, self.size))
-        blocks[..., group, row, column] = blocks[..., group, column, row] = matrix
-        return blocks
-
-    def _entries(self, blocks: Array) -> Array:
-        return (blocks + blocks.mT)[..., *self._places] * self.structure.copies / 2
-
-    def offsets(self, nodes: slice, change: Array | None = None) -> Array:
-        root = self.root if change is None else change
-        rows = root[..., self.structure.group, self.structure.slot, :]
-        return np.einsum("kd,...bnd->...kbn", self.nodes[nodes], rows)
-
-    def log_weights(self, nodes: slice) -> Array:
-        return self._logs[nodes][:, None, self.structure.dimensions]
-
-    def moments(self, nodes: slice, slopes: Array) -> Array:
-        found = np.zeros(self.root.shape)
-        products = np.einsum("kbn,kd->bnd", slopes, self.nodes[nodes])
-        found[:, self.structure.group, self.structure.slot] = products
-        return found
-
-    def change(self, moved: Array) -> Array:
-        return -self.root @ (self._half * (self.root.mT @ self._blocks(moved) @ self.root)).mT
-
-    def _middle(self, moments: Array) -> Array:
-        return self._half * (moments.mT @ self.root + np.eye(self.size))
-
-    def pull(self, moments: Array) -> Array:
-        return -self._entries(self.root @ self._middle(moments) @ self.root.mT)
-
-    def pull_along(self, moments: Array, moved: Array) -> Array:
-        root, middle, change = self.root, self._middle(moments), self.change(moved)
-        outer = change @ (middle + middle.mT) @ root.mT
-        return -self._entries(outer + root @ (self._half * (moments.mT @ change)) @ root.mT)

@@ -1,125 +1,170 @@
 """Latent random walks and autoregressions, in a non-centred form that stays sparse.
 
-A series is its path with no innovations, plus the scale times a series w whose innovations are
-standard. The coordinates are the first values and w itself, not w's innovations: each observation
-then reads a few of them, and a scale of zero can still be evaluated.
+A series is its path with no innovations, plus the scale times a series w that starts from zero and
+has standard innovations e:
+
+    random walk       x[t] = x[0] + t × drift + scale × w[t],    e[t] = w[t] - w[t - 1]
+    autoregression    x[t] = path[t] + scale × w[t],             e[t] = w[t] - Σ ρ[j] w[t - j]
+
+The coordinates are the first values and w itself, not e. Each observation then reads only a few of
+them, so the Hessian is banded, and a scale of zero can still be evaluated.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from pytensor.tensor import TensorVariable
 
 from ppmle.algebra import views
 from ppmle.algebra.node import Node, constant
 from ppmle.algebra.reductions import matmul, total
 from ppmle.reader.densities import trace
-from ppmle.reader.latent.standard import AFFINE, Standard, normal, standardise
+from ppmle.reader.latent.standard import AFFINE, StandardForm, normal, standardise
 from ppmle.reader.observations import event_axes
 from ppmle.reader.spec import Variable
 from ppmle.reader.supports import natural_transform
 from ppmle.reader.terms import Known
 
+# Expresses a distribution within a series, such as that of its first value, in some coordinates.
+_Standardiser = Callable[[TensorVariable, Node], StandardForm]
+
 
 def standardise_series(
-    variable: Variable, z: Node, known: Known, moving: frozenset[str]
-) -> Standard | None:
-    """Return a series' non-centred form, or None if the variable has none."""
-    kind, inputs = type(variable.rv.owner.op).__name__, variable.rv.owner.inputs
-    if kind == "RandomWalkRV" and type(inputs[1].owner.op).__name__ in AFFINE:
-        make, first = _walk, inputs[0]
-    elif kind == "AutoRegressiveRV":
-        make, first = _autoregression, inputs[2]
-    else:
+    variable: Variable, z: Node, known: Known, varying: frozenset[str]
+) -> StandardForm | None:
+    """Return a series' non-centred form, or None if the variable has none.
+
+    The arguments are those of ``standardise``.
+    """
+    kind = type(variable.rv.owner.op).__name__
+    inputs = variable.rv.owner.inputs
+    is_walk = kind == "RandomWalkRV" and type(inputs[1].owner.op).__name__ in AFFINE
+    if not is_walk and kind != "AutoRegressiveRV":
         return None
-    if event_axes(first) and natural_transform(first) is not None:
+    initial = inputs[0] if is_walk else inputs[2]
+    if event_axes(initial) and natural_transform(initial) is not None:
         return None  # its first value has fewer coordinates than elements
 
-    def part(rv: Any, coordinates: Node) -> Standard:
-        own = replace(variable, rv=rv, shape=coordinates.shape)
-        return standardise(own, coordinates, known, moving)
+    def standardise_part(rv: TensorVariable, coordinates: Node) -> StandardForm:
+        part = replace(variable, rv=rv, shape=coordinates.shape)
+        return standardise(part, coordinates, known, varying)
 
-    return make(variable, z, known, part)
-
-
-def _joined(head: Standard, tail: Standard, rest: Node, axis: int) -> Standard:
-    """Put the first values before the ``rest``, along the time axis."""
-    shape = list(rest.shape)
-    shape[axis] = head.value.shape[axis]
-
-    def summed(x: Node, like: Node) -> Node:
-        x = views.broadcast(x, like.shape)
-        if x.ndim <= axis:  # the first values are one multivariate draw
-            return x
-        return views.reshape(total(x, [axis]), x.shape[:axis])
-
-    first, start = (views.broadcast(x, tuple(shape)) for x in (head.value, head.start))
-    return Standard(
-        views.join([first, rest], axis),
-        summed(head.density, head.density) + summed(tail.density, tail.density),
-        summed(head.jacobian, head.density) + summed(tail.jacobian, tail.density),
-        views.join([start, constant(0.0, rest.shape)], axis),
-        head.guards + tail.guards,
-    )
+    if is_walk:
+        return _random_walk(variable, z, standardise_part)
+    return _autoregression(variable, z, known, standardise_part)
 
 
-def _walk(variable: Variable, z: Node, known: Known, part: Any) -> Standard:
-    first, step = variable.rv.owner.inputs[:2]
-    axis = z.ndim - event_axes(variable.rv)
+def _random_walk(variable: Variable, z: Node, standardise_part: _Standardiser) -> StandardForm:
+    initial_rv, step_rv = variable.rv.owner.inputs[:2]
+    time_axis = z.ndim - event_axes(variable.rv)
 
+    # Time goes first while the parts are made, so that their parameters broadcast over it.
     def time_first(x: Node) -> Node:
-        return views.transpose(x, [axis, *(k for k in range(x.ndim) if k != axis)])
+        return views.transpose(x, [time_axis, *(k for k in range(x.ndim) if k != time_axis)])
 
     def time_back(x: Node, like: Node) -> Node:
         x = views.broadcast(x, like.shape)
-        return views.transpose(x, [*range(1, axis + 1), 0, *range(axis + 1, x.ndim)])
+        return views.transpose(x, [*range(1, time_axis + 1), 0, *range(time_axis + 1, x.ndim)])
 
-    def restored(made: Standard, like: Node) -> Standard:
-        value, start = (time_back(x, like) for x in (made.value, made.start))
-        density, jacobian = (time_back(x, made.density) for x in (made.density, made.jacobian))
-        return Standard(value, density, jacobian, start, made.guards)
+    def with_time_back(form: StandardForm, coordinates: Node) -> StandardForm:
+        return StandardForm(
+            value=time_back(form.value, coordinates),
+            start=time_back(form.start, coordinates),
+            density=time_back(form.density, form.density),
+            jacobian=time_back(form.jacobian, form.density),
+            guards=form.guards,
+        )
 
-    origin, w = (views.subscript(time_first(z), span) for span in (np.s_[:1], np.s_[1:]))
-    before = views.join([constant(0.0, origin.shape), views.subscript(w, np.s_[:-1])], 0)
-    head, steps = part(first, origin), part(step, w - before)
-    elapsed = np.arange(w.shape[0]).reshape((-1,) + (1,) * (w.ndim - 1))
-    rest = head.value + elapsed * part(step, constant(0.0, w.shape)).value + part(step, w).value
-    return _joined(restored(head, origin), restored(steps, w), time_back(rest, w), axis)
+    by_time = time_first(z)
+    first = views.subscript(by_time, np.s_[:1])
+    w = views.subscript(by_time, np.s_[1:])
+    previous = views.join([constant(0.0, first.shape), views.subscript(w, np.s_[:-1])], 0)
+    initial = standardise_part(initial_rv, first)
+    steps = standardise_part(step_rv, w - previous)
 
-
-def _autoregression(variable: Variable, z: Node, known: Known, part: Any) -> Standard:
-    op, inputs = variable.rv.owner.op, variable.rv.owner.inputs
-    order, batch = op.ar_order, z.shape[:-1]
-    rho, sigma = (trace(variable.name, x, known)[0] for x in inputs[:2])
-    skip = int(op.constant_term)
-    lags = views.subscript(rho, np.s_[..., skip : skip + order])
-    level = views.subscript(rho, np.s_[..., :1]) if skip else constant(0.0)
-    head, w = (
-        part(inputs[2], views.subscript(z, np.s_[..., :order])),
-        views.subscript(z, np.s_[..., order:]),
+    # A step is affine in its coordinates. Its value at zero is the drift, and its value at w is
+    # one drift more than scale × w.
+    earlier_steps = np.arange(w.shape[0]).reshape((-1,) + (1,) * (w.ndim - 1))
+    drift = standardise_part(step_rv, constant(0.0, w.shape)).value
+    later = initial.value + earlier_steps * drift + standardise_part(step_rv, w).value
+    return _whole_series(
+        with_time_back(initial, first), with_time_back(steps, w), time_back(later, w), time_axis
     )
-    padded, innovations = views.join([constant(0.0, (*batch, order)), w], -1), w
-    for lag in range(order):
-        earlier = views.subscript(padded, np.s_[..., order - lag - 1 : -lag - 1])
-        innovations = innovations - views.subscript(lags, np.s_[..., lag : lag + 1]) * earlier
+
+
+def _autoregression(
+    variable: Variable, z: Node, known: Known, standardise_part: _Standardiser
+) -> StandardForm:
+    op = variable.rv.owner.op
+    rho_graph, sigma_graph, initial_rv = variable.rv.owner.inputs[:3]
+    order = op.ar_order
+    batch = z.shape[:-1]
+    rho = trace(variable.name, rho_graph, known)[0]
+    sigma = trace(variable.name, sigma_graph, known)[0]
+    if op.constant_term:
+        coefficients = views.subscript(rho, np.s_[..., 1 : order + 1])
+        intercept = views.subscript(rho, np.s_[..., :1])
+    else:
+        coefficients = views.subscript(rho, np.s_[..., :order])
+        intercept = constant(0.0)
+
+    initial = standardise_part(initial_rv, views.subscript(z, np.s_[..., :order]))
+    w = views.subscript(z, np.s_[..., order:])
+    padded = views.join([constant(0.0, (*batch, order)), w], -1)
+    innovations = w
+    for j in range(order):
+        lagged = views.subscript(padded, np.s_[..., order - j - 1 : -j - 1])
+        innovations = innovations - views.subscript(coefficients, np.s_[..., j : j + 1]) * lagged
+
     scale = views.reshape(sigma, (*sigma.shape, 1))
-    newest_first = views.subscript(views.broadcast(head.value, (*batch, order)), np.s_[..., ::-1])
-    state = views.join([newest_first, views.broadcast(level, (*batch, 1))], -1)
-    path = total(_responses(lags, w.shape[-1]) * views.reshape(state, (*batch, 1, order + 1)), [-1])
-    tail = normal(variable, innovations, known, constant(0.0), scale)
-    return _joined(head, tail, views.reshape(path, w.shape) + scale * w, len(batch))
+    first_values = views.broadcast(initial.value, (*batch, order))
+    newest_first = views.subscript(first_values, np.s_[..., ::-1])
+    state = views.join([newest_first, views.broadcast(intercept, (*batch, 1))], -1)
+    responses = _responses(coefficients, w.shape[-1])
+    path = total(responses * views.reshape(state, (*batch, 1, order + 1)), [-1])
+    steps = normal(variable, innovations, known, constant(0.0), scale)
+    return _whole_series(initial, steps, views.reshape(path, w.shape) + scale * w, len(batch))
 
 
-def _responses(lags: Node, steps: int) -> Node:
-    """Return each later value's slope in the last values and the constant (..., steps, order + 1).
+def _responses(coefficients: Node, steps: int) -> Node:
+    """Return each later value's slope in the first values and the intercept.
 
-    These are the first rows of the powers of the companion matrix, found by doubling.
+    The result (..., steps, order + 1) holds the first rows of the powers of the companion matrix.
+    They are found by doubling, so that the expression grows as the logarithm of ``steps``.
     """
-    *batch, order = lags.shape
-    rows = views.reshape(views.join([lags, constant(1.0, (*batch, 1))], -1), (*batch, 1, order + 1))
+    *batch, order = coefficients.shape
+    first_row = views.join([coefficients, constant(1.0, (*batch, 1))], -1)
+    rows = views.reshape(first_row, (*batch, 1, order + 1))
+    # The other rows move each value back by one lag, and keep the intercept.
     shift = np.eye(order + 1)[[*range(order - 1), order]]
     power = views.join([rows, constant(shift, (*batch, order, order + 1))], -2)
-    while (count := rows.shape[-2]) < steps:
+    while rows.shape[-2] < steps:
+        count = rows.shape[-2]
         needed = views.subscript(rows, np.s_[..., : min(count, steps - count), :])
-        rows, power = views.join([rows, matmul(needed, power)], -2), matmul(power, power)
+        rows = views.join([rows, matmul(needed, power)], -2)
+        power = matmul(power, power)
     return rows
+
+
+def _whole_series(
+    initial: StandardForm, steps: StandardForm, later: Node, time_axis: int
+) -> StandardForm:
+    """Put the ``initial`` values before the ``later`` ones, whose density is that of ``steps``."""
+
+    def over_time(x: Node, like: Node) -> Node:
+        x = views.broadcast(x, like.shape)
+        if x.ndim <= time_axis:  # the first values are one multivariate draw
+            return x
+        return views.reshape(total(x, [time_axis]), x.shape[:time_axis])
+
+    shape = list(later.shape)
+    shape[time_axis] = initial.value.shape[time_axis]
+    first_values = views.broadcast(initial.value, tuple(shape))
+    first_starts = views.broadcast(initial.start, tuple(shape))
+    value = views.join([first_values, later], time_axis)
+    density = over_time(initial.density, initial.density) + over_time(steps.density, steps.density)
+    initial_jacobian = over_time(initial.jacobian, initial.density)
+    jacobian = initial_jacobian + over_time(steps.jacobian, steps.density)
+    start = views.join([first_starts, constant(0.0, later.shape)], time_axis)
+    return StandardForm(value, density, jacobian, start, initial.guards + steps.guards)

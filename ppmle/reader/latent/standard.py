@@ -1,15 +1,18 @@
-"""Each continuous latent variable as a function of unbounded coordinates.
+"""Each continuous latent variable as a function x(z) of unbounded coordinates.
 
-A family with a location and a scale is written in its non-centred form, location + scale × z, so
-that a scale of zero can be evaluated and the two forms of a model become one. Any other family
-keeps its own density, on the scale of its PyMC transform.
+A family with a location and a scale is written in its non-centred form, location + scale × z
+(Papaspiliopoulos, Roberts and Sköld, 2007). A scale of zero can then be evaluated, and the two
+ways to declare such a model become one. Any other family keeps its own density, on the scale of its
+PyMC transform. Either way the coordinates have the log-density
+
+    log p(x(z)) + log |det dx/dz|,
+
+so the integral over z is the integral over x.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -30,14 +33,26 @@ from ppmle.reader.spec import Variable
 from ppmle.reader.supports import natural_transform
 from ppmle.reader.terms import Known
 
-_NORMAL = -np.log(2 * np.pi) / 2
+_LOG_NORMAL_CONSTANT = -np.log(2 * np.pi) / 2
+_LIBRARIES = ("pymc.", "pytensor.")  # a class from elsewhere may only share a family's name
 
 
 @dataclass(frozen=True)
-class Standard:
-    """A latent's declared ``value``, and the log-``density`` of its coordinates, by rows.
+class StandardForm:
+    """A latent variable in terms of its coordinates.
 
-    ``jacobian`` is that density less the declared one. ``start`` is where to look for the mode.
+    Attributes
+    ----------
+    value
+        The variable as it was declared, x(z).
+    density
+        The log-density of the coordinates, by rows.
+    jacobian
+        That density less the declared one: log |det dx/dz|.
+    start
+        The coordinates from which to search for the mode.
+    guards
+        The conditions that the distribution's parameters must meet.
     """
 
     value: Node
@@ -49,157 +64,235 @@ class Standard:
 
 def coordinate_shape(variable: Variable, known: Known) -> Shape:
     """Return the shape of a latent's coordinates, or refuse one that cannot be integrated."""
-    rv, support, transform = variable.rv, variable.support, natural_transform(variable.rv)
-    bounded = support.lower is not None or support.upper is not None
-    if type(rv.owner.op).__name__ == "PartialObservedRV":
-        reason = "it is the missing part of a multivariate observation. Drop the incomplete rows"
-    elif getattr(transform, "name", None) == "circular":
-        reason = "it is an angle. Use a normal variable, and wrap it"
-    elif support.kind == "ordered" or (
-        transform is None and (bounded or support.kind != "interval")
-    ):
-        reason = (
+    reason = _why_not_integrable(variable)
+    if reason is not None:
+        raise ModelError(f"{variable.name} cannot be integrated out: {reason}, or pass latent=[].")
+    if natural_transform(variable.rv) is None:
+        return variable.shape
+    return _transformed(variable, "forward", symbol("any", variable.shape), known).shape
+
+
+def _why_not_integrable(variable: Variable) -> str | None:
+    """Return the reason with its remedy, or None if there is nothing against the variable."""
+    support = variable.support
+    transform = natural_transform(variable.rv)
+    if type(variable.rv.owner.op).__name__ == "PartialObservedRV":
+        return "it is the missing part of a multivariate observation. Drop the incomplete rows"
+    if getattr(transform, "name", None) == "circular":
+        return "it is an angle. Use a normal variable, and wrap it"
+    is_bounded = support.lower is not None or support.upper is not None
+    is_restricted = is_bounded or support.kind != "interval"
+    if support.kind == "ordered" or (transform is None and is_restricted):
+        return (
             "its transform cuts its distribution short, so that its density does not sum to one. "
             "Use pm.Truncated, or no transform"
         )
-    elif transform is None:
-        return variable.shape
-    else:
-        return _transformed(variable, "forward", symbol("any", variable.shape), known).shape
-    raise ModelError(f"{variable.name} cannot be integrated out: {reason}, or pass latent=[].")
+    return None
 
 
-def standardise(variable: Variable, z: Node, known: Known, moving: frozenset[str]) -> Standard:
-    """Express a latent in the coordinates ``z``, given expressions for its parents."""
-    op = variable.rv.owner.op
-    form = _FORMS.get(type(op).__name__) if type(op).__module__.startswith(_HOMES) else None
-    if form is None:
-        return _as_declared(variable, z, known, moving)
-    traced = [trace(variable.name, x, known) for x in op.dist_params(variable.rv.owner)]
-    made = form(variable, z, known, *(node for node, _ in traced))
-    checks = [g for _, listed in traced for c in listed for g in conditions(variable.name, c)]
-    density, guards = lift(variable.name, made.density, constant(True), moving)
-    return Standard(made.value, density, made.jacobian, guards=(*made.guards, *guards, *checks))
+def standardise(variable: Variable, z: Node, known: Known, varying: frozenset[str]) -> StandardForm:
+    """Express a latent variable in unbounded coordinates.
+
+    Parameters
+    ----------
+    variable
+        The latent variable.
+    z
+        Its coordinates, with the shape that ``coordinate_shape`` gives.
+    known
+        Expressions for its parents.
+    varying
+        The names of the symbols that are not data: the parameters' and the latents'.
+    """
+    node = variable.rv.owner
+    family = type(node.op)
+    if family.__name__ not in _FORMS or not family.__module__.startswith(_LIBRARIES):
+        return _as_declared(variable, z, known, varying)
+
+    parameters = []
+    checks: list[Node] = []
+    for graph in node.op.dist_params(node):
+        parameter, its_checks = trace(variable.name, graph, known)
+        parameters.append(parameter)
+        checks += its_checks
+    form = _FORMS[family.__name__](variable, z, known, *parameters)
+    asserted = _guards(variable, checks)
+    density, lifted = lift(variable.name, form.density, constant(True), varying)
+    guards = (*form.guards, *lifted, *asserted)
+    return StandardForm(form.value, density, form.jacobian, guards=guards)
+
+
+def _guards(variable: Variable, checks: Iterable[Node]) -> tuple[Guard, ...]:
+    return tuple(guard for check in checks for guard in conditions(variable.name, check))
 
 
 def _transformed(variable: Variable, method: str, x: Node, known: Known) -> Node:
-    rv, transform = variable.rv, natural_transform(variable.rv)
-    blank = rv.type()
+    """Apply a method of the variable's PyMC transform: forward, backward or log_jac_det."""
+    rv = variable.rv
+    transform = natural_transform(rv)
+    placeholder = rv.type()
     if method != "forward":
-        blank = transform.forward(blank, *rv.owner.inputs).type()
-    graph = getattr(transform, method)(blank, *rv.owner.inputs)
-    return trace(variable.name, graph, {**known, blank: x})[0]
+        placeholder = transform.forward(placeholder, *rv.owner.inputs).type()
+    graph = getattr(transform, method)(placeholder, *rv.owner.inputs)
+    return trace(variable.name, graph, {**known, placeholder: x})[0]
 
 
-def _as_declared(variable: Variable, z: Node, known: Known, moving: frozenset[str]) -> Standard:
-    name, rv, plain = variable.name, variable.rv, natural_transform(variable.rv) is None
-    value = (
-        z
-        if plain
-        else views.broadcast(_transformed(variable, "backward", z, known), variable.shape)
-    )
-    own = symbol(f"declared {name}", variable.shape)
-    density, checks = log_density(name, rv, own, known)
-    density, guards = lift(name, density, constant(True), moving | own.symbols)
-    guards += [guard for check in checks for guard in conditions(name, check)]
-    others = tuple(guard for guard in guards if not own.symbols <= guard.condition.symbols)
-    if plain and len(others) < len(guards):
+def _as_declared(
+    variable: Variable, z: Node, known: Known, varying: frozenset[str]
+) -> StandardForm:
+    """Keep the variable's own density, on the scale of its transform if it has one."""
+    name = variable.name
+    has_transform = natural_transform(variable.rv) is not None
+    value = z
+    if has_transform:
+        value = views.broadcast(_transformed(variable, "backward", z, known), variable.shape)
+
+    # With a symbol for the value, the guards on it can be told from those on the parameters. The
+    # first kind are dropped, since the transform keeps the value within its support.
+    declared = symbol(f"declared {name}", variable.shape)
+    density, checks = log_density(name, variable.rv, declared, known)
+    density, guards = lift(name, density, constant(True), varying | declared.symbols)
+    guards += _guards(variable, checks)
+    on_parameters = tuple(g for g in guards if not declared.symbols <= g.condition.symbols)
+    has_edge = len(on_parameters) < len(guards)
+    if has_edge and not has_transform:
         raise ModelError(
             f"{name} cannot be integrated out: its density has an edge that no transform states. "
             "Declare an unbounded variable, and map it into the range."
         )
-    density = substitute([density], {own: value})[0]
-    jacobian = constant(0.0) if plain else _transformed(variable, "log_jac_det", z, known)
+    density = substitute([density], {declared: value})[0]
+
+    jacobian = _transformed(variable, "log_jac_det", z, known) if has_transform else constant(0.0)
     if jacobian.ndim > density.ndim:
         jacobian = views.reshape(total(jacobian, range(density.ndim, jacobian.ndim)), density.shape)
-    start = constant(0.0)
-    with suppress(NotImplementedError, ModelError):
-        typical = views.broadcast(trace(name, support_point(rv), known)[0], variable.shape)
-        start = typical if plain else _transformed(variable, "forward", typical, known)
-    return Standard(value, density + jacobian, jacobian, start, others)
+    start = _typical_coordinates(variable, known)
+    return StandardForm(value, density + jacobian, jacobian, start, on_parameters)
 
 
-def _not_negative(variable: Variable, scale: Node) -> tuple[Guard, ...]:
-    return tuple(conditions(variable.name, apply("ge", views.unbroadcast(scale), 0.0)))
+def _typical_coordinates(variable: Variable, known: Known) -> Node:
+    """Return the coordinates of PyMC's support point, or zero if it has none that can be read."""
+    try:
+        typical = trace(variable.name, support_point(variable.rv), known)[0]
+        typical = views.broadcast(typical, variable.shape)
+        if natural_transform(variable.rv) is None:
+            return typical
+        return _transformed(variable, "forward", typical, known)
+    except (NotImplementedError, ModelError):
+        return constant(0.0)
 
 
-def _normal_density(z: Node) -> Node:
-    return _NORMAL - 0.5 * apply("square", z)
+# The non-centred forms. Each takes the variable, its coordinates, the known expressions, and then
+# the distribution's parameters in PyMC's order.
 
 
-def normal(variable: Variable, z: Node, known: Known, location: Node, scale: Node) -> Standard:
+def normal(variable: Variable, z: Node, known: Known, location: Node, scale: Node) -> StandardForm:
+    """Return the form location + scale × z, with z standard normal."""
     jacobian = views.broadcast(apply("log", scale), z.shape)
-    guards = _not_negative(variable, scale)
-    return Standard(location + scale * z, _normal_density(z), jacobian, guards=guards)
+    guards = _guards(variable, [apply("ge", views.unbroadcast(scale), 0.0)])
+    return StandardForm(location + scale * z, _normal_density(z), jacobian, guards=guards)
 
 
-def _linked(link: str, *args: Any) -> Standard:
-    """Make the exponential or the inverse logit of a normal variable."""
-    base = normal(*args)
-    value = apply(link, base.value)
-    slope = apply("log", value) + (apply("log", 1.0 - value) if link == "sigmoid" else 0.0)
-    return Standard(value, base.density, base.jacobian + slope, guards=base.guards)
+def _log_normal(
+    variable: Variable, z: Node, known: Known, location: Node, scale: Node
+) -> StandardForm:
+    base = normal(variable, z, known, location, scale)
+    value = apply("exp", base.value)
+    log_slope = apply("log", value)
+    return StandardForm(value, base.density, base.jacobian + log_slope, guards=base.guards)
 
 
-def _shifted(
-    family: Callable[..., Any], variable: Variable, z: Node, known: Known, *parameters: Node
-) -> Standard:
-    """Make a family whose last two parameters are its location and its scale."""
-    base = normal(variable, z, known, *parameters[-2:])
-    shapes = variable.rv.owner.op.dist_params(variable.rv.owner)[:-2]
-    density, checks = log_density(variable.name, family(*shapes), z, known)
-    guards = (*base.guards, *(g for c in checks for g in conditions(variable.name, c)))
-    return Standard(base.value, density, base.jacobian, guards=guards)
+def _logit_normal(
+    variable: Variable, z: Node, known: Known, location: Node, scale: Node
+) -> StandardForm:
+    base = normal(variable, z, known, location, scale)
+    value = apply("sigmoid", base.value)
+    log_slope = apply("log", value) + apply("log", 1.0 - value)
+    return StandardForm(value, base.density, base.jacobian + log_slope, guards=base.guards)
 
 
 def _half_normal(
     variable: Variable, z: Node, known: Known, location: Node, scale: Node
-) -> Standard:
+) -> StandardForm:
+    """Return the form location + scale × exp(z)."""
     base = normal(variable, apply("exp", z), known, location, scale)
-    return Standard(base.value, base.density + z + np.log(2), base.jacobian + z, guards=base.guards)
+    density = base.density + z + np.log(2)
+    return StandardForm(base.value, density, base.jacobian + z, guards=base.guards)
 
 
-def _over_event(variable: Variable, x: Node) -> Node:
-    rows = x.ndim - event_axes(variable.rv)
-    return views.reshape(total(x, range(rows, x.ndim)), x.shape[:rows])
+def _location_scale(
+    standard_member: Callable[..., pt.TensorVariable],
+    variable: Variable,
+    z: Node,
+    known: Known,
+    *parameters: Node,
+) -> StandardForm:
+    """Return the form of a family whose last two parameters are its location and its scale.
+
+    ``standard_member`` makes the distribution of z from the other parameters.
+    """
+    location, scale = parameters[-2:]
+    base = normal(variable, z, known, location, scale)
+    node = variable.rv.owner
+    shape_parameters = node.op.dist_params(node)[:-2]
+    density, checks = log_density(variable.name, standard_member(*shape_parameters), z, known)
+    guards = base.guards + _guards(variable, checks)
+    return StandardForm(base.value, density, base.jacobian, guards=guards)
 
 
-def _zero_sum(variable: Variable, z: Node, known: Known, scale: Node, *_: Node) -> Standard:
+def _zero_sum_normal(
+    variable: Variable, z: Node, known: Known, scale: Node, *_: Node
+) -> StandardForm:
+    """PyMC's transform is an isometry, so the coordinates are independent normal variables."""
     base = normal(variable, z, known, constant(0.0), scale)
-    return Standard(
+    return StandardForm(
         _transformed(variable, "backward", base.value, known),
-        _over_event(variable, base.density),
-        _over_event(variable, base.jacobian),
+        _sum_over_event(variable, base.density),
+        _sum_over_event(variable, base.jacobian),
         guards=base.guards,
     )
 
 
-def _multivariate(variable: Variable, z: Node, known: Known, mean: Node, cov: Node) -> Standard:
-    root, size = covariance_root(cov), z.shape[-1]
-    if root.size == size**2:
+def _multivariate_normal(
+    variable: Variable, z: Node, known: Known, mean: Node, cov: Node
+) -> StandardForm:
+    """Return the form mean + Lz, where LL' is the covariance."""
+    size = z.shape[-1]
+    root = covariance_root(cov)
+    if root.size == size**2:  # every row shares the root, so one product serves them all
         root = views.reshape(root, (size, size))
-        moved = matmul(views.reshape(z, (z.size // size, size)), views.swap(root))
+        deviation = matmul(views.reshape(z, (z.size // size, size)), views.swap(root))
     else:
-        moved = matmul(root, views.reshape(z, (*z.shape, 1)))
-    blank = pt.tensor(dtype="float64", shape=root.shape)
-    logdet = trace(variable.name, pt.linalg.slogdet(blank)[1], {blank: root})[0]
-    density = _over_event(variable, _normal_density(z))
-    value = mean + views.reshape(moved, z.shape)
-    return Standard(value, density, views.broadcast(logdet, density.shape))
+        deviation = matmul(root, views.reshape(z, (*z.shape, 1)))
+    placeholder = pt.tensor(dtype="float64", shape=root.shape)
+    logdet = trace(variable.name, pt.linalg.slogdet(placeholder)[1], {placeholder: root})[0]
+    density = _sum_over_event(variable, _normal_density(z))
+    value = mean + views.reshape(deviation, z.shape)
+    return StandardForm(value, density, views.broadcast(logdet, density.shape))
+
+
+def _normal_density(z: Node) -> Node:
+    return _LOG_NORMAL_CONSTANT - 0.5 * apply("square", z)
+
+
+def _sum_over_event(variable: Variable, x: Node) -> Node:
+    """Sum over the last axes, which make up one draw of a multivariate variable."""
+    row_axes = x.ndim - event_axes(variable.rv)
+    return views.reshape(total(x, range(row_axes, x.ndim)), x.shape[:row_axes])
 
 
 # The families whose value is an affine function of their coordinates.
 AFFINE = ("NormalRV", "StudentTRV", "LogisticRV", "GumbelRV", "CauchyRV", "MvNormalRV")
-_HOMES = ("pymc.", "pytensor.")
-_FORMS: dict[str, Callable[..., Standard]] = {
+
+# By the name of the class of the variable's Op.
+_FORMS: dict[str, Callable[..., StandardForm]] = {
     "NormalRV": normal,
-    "LogNormalRV": partial(_linked, "exp"),
-    "LogitNormal": partial(_linked, "sigmoid"),
+    "LogNormalRV": _log_normal,
+    "LogitNormal": _logit_normal,
     "HalfNormalRV": _half_normal,
-    "StudentTRV": partial(_shifted, lambda nu: pm.StudentT.dist(nu, mu=0.0, sigma=1.0)),
-    "LogisticRV": partial(_shifted, lambda: pm.Logistic.dist(0.0, 1.0)),
-    "GumbelRV": partial(_shifted, lambda: pm.Gumbel.dist(0.0, 1.0)),
-    "CauchyRV": partial(_shifted, lambda: pm.Cauchy.dist(0.0, 1.0)),
-    "ZeroSumNormalRV": _zero_sum,
-    "MvNormalRV": _multivariate,
+    "StudentTRV": partial(_location_scale, lambda nu: pm.StudentT.dist(nu, mu=0.0, sigma=1.0)),
+    "LogisticRV": partial(_location_scale, lambda: pm.Logistic.dist(0.0, 1.0)),
+    "GumbelRV": partial(_location_scale, lambda: pm.Gumbel.dist(0.0, 1.0)),
+    "CauchyRV": partial(_location_scale, lambda: pm.Cauchy.dist(0.0, 1.0)),
+    "ZeroSumNormalRV": _zero_sum_normal,
+    "MvNormalRV": _multivariate_normal,
 }

@@ -7,6 +7,7 @@ from ppmle.numerics.integration.elimination import Elimination, Factor, TooDense
 
 RNG = np.random.default_rng(0)
 ROWS = np.arange(400)
+# For each pattern: the number of variables, and the two ends of each link between them.
 LINKS = {
     "diagonal": (5, ROWS[:0], ROWS[:0]),
     "pairs": (40, ROWS[:20], 20 + ROWS[:20]),
@@ -21,12 +22,14 @@ LINKS = {
 
 def matrices(name, count=2):
     """Return the plan, positive definite matrices with its pattern, and their entries' places."""
-    size, a, b = LINKS[name]
+    size, first, second = LINKS[name]
     pattern = np.zeros((size, size), bool)
-    pattern[a, b] = pattern[b, a] = True
-    rows, columns = np.nonzero(np.tril(pattern, -1))
-    full = np.random.default_rng(1).normal(size=(count, size, size)) * np.tril(pattern, -1)
+    pattern[first, second] = True
+    below = np.tril(pattern | pattern.T, -1)
+    rows, columns = np.nonzero(below)
+    full = np.where(below, np.random.default_rng(1).normal(size=(count, size, size)), 0.0)
     full = full + full.mT
+    # A dominant diagonal makes a matrix positive definite.
     full += (np.abs(full).sum(-1, keepdims=True) + 0.1) * np.eye(size)
     places = np.r_[np.arange(size), rows], np.r_[np.arange(size), columns]
     return Elimination(size, rows, columns), full, places
@@ -38,7 +41,8 @@ def test_determinant_solution_and_inverse(name):
     factor = Factor(plan, full[:, *places])
     b = np.random.default_rng(2).normal(size=(3, 2, plan.size))
     assert np.log(factor.pivots).sum(1) == pytest.approx(np.linalg.slogdet(full)[1], rel=1e-12)
-    np.testing.assert_allclose(factor.solve(b), np.linalg.solve(full, b[..., None])[..., 0], 1e-7)
+    solution = np.linalg.solve(full, b[..., None])[..., 0]
+    np.testing.assert_allclose(factor.solve(b), solution, rtol=1e-7)
     np.testing.assert_allclose(factor.inverse(), np.linalg.inv(full)[:, *places], atol=1e-12)
 
 
@@ -47,20 +51,27 @@ def test_a_complex_step_differentiates_the_inverse(name):
     plan, (matrix, change), places = matrices(name)
     stepped = Factor(plan, (matrix + 1e-40j * change)[None, *places]).inverse()[0]
     inverse = np.linalg.inv(matrix)
-    np.testing.assert_allclose(stepped.imag / 1e-40, -(inverse @ change @ inverse)[places], 1e-6)
+    derivative = -(inverse @ change @ inverse)
+    np.testing.assert_allclose(stepped.imag / 1e-40, derivative[places], rtol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["series", "dense"])
 def test_an_indefinite_matrix_is_marked_and_still_points_uphill(name):
     plan, full, places = matrices(name)
     full[0, 3, 3] = -1.0
-    factor, b = Factor(plan, full[:, *places]), np.ones((2, plan.size))
+    factor = Factor(plan, full[:, *places])
+    gradient = np.ones((2, plan.size))
     assert (factor.pivots > 0).all(1).tolist() == [False, True]
-    assert (factor.solve(b).sum(1) > 0).all()
+    assert (factor.solve(gradient).sum(1) > 0).all()
+
+
+def series_plan(length):
+    return Elimination(length, np.arange(1, length), np.arange(length - 1))
 
 
 def test_the_work_for_a_series_grows_linearly():
-    short, long = (Elimination(n, np.arange(1, n), np.arange(n - 1)) for n in (5000, 50_000))
+    short = series_plan(5000)
+    long = series_plan(50_000)
     assert long.cost < 12 * short.cost
     assert len(long.rounds) < 30
 

@@ -12,10 +12,12 @@ Y = np.array([0.4, 1.2, 2.5, 0.9])
 
 
 def normal(t, size=4):
+    """Declare the effects b, with the scale t."""
     return pm.Normal("b", 0, t, shape=size)
 
 
 def chain(t):
+    """Declare a Markov chain of 20 binary states, which ties them all into one group."""
     states = [pm.Bernoulli("b", t / (1 + t))]
     for k in range(19):
         states.append(pm.Bernoulli(f"b{k}", 0.2 + 0.6 * states[-1]))
@@ -23,6 +25,7 @@ def chain(t):
 
 
 ORDERED = pm.distributions.transforms.ordered
+# For each phrase of a refusal, the mean of a model that earns it.
 MEANS = {
     "has a corner": lambda t: pm.Laplace("b", 0, t, shape=4),
     "jumps as it passes": lambda t: pt.switch(normal(t) > 0, 1, -1),
@@ -83,12 +86,16 @@ def test_data_outside_the_support_are_named():
         ppmle.fit(model)
 
 
-def latent_classes(rewritten):
-    rng, group = np.random.default_rng(0), np.arange(300) // 10
-    y = (rng.normal(size=30) + 3 * (np.arange(30) % 2))[group] + 0.1 * rng.normal(size=300)
+def latent_classes(as_mixture):
+    """Groups in two classes, as one mixture effect or as a class's mean plus a normal effect."""
+    rng = np.random.default_rng(0)
+    group = np.arange(300) // 10
+    mu = np.array([0.0, 3.0])
+    effects = rng.normal(size=30) + mu[np.arange(30) % 2]
+    y = effects[group] + 0.1 * rng.normal(size=300)
     with pm.Model() as model:
-        mu, t = np.array([0.0, 3.0]), pm.HalfNormal("t")
-        if rewritten:
+        t = pm.HalfNormal("t")
+        if as_mixture:
             effect = pm.NormalMixture("b", [0.5, 0.5], mu, t, shape=30)
         else:
             effect = pt.as_tensor(mu)[pm.Bernoulli("k", 0.5, shape=30)] + normal(t, 30)
@@ -98,5 +105,5 @@ def latent_classes(rewritten):
 
 def test_peaks_far_apart_and_their_remedy():
     with pytest.raises(ppmle.ModelError, match=r"^b cannot .* several peaks"):
-        ppmle.fit(latent_classes(rewritten=False), latent=["k", "b"])
-    assert ppmle.fit(latent_classes(rewritten=True)).status == "ok"
+        ppmle.fit(latent_classes(as_mixture=False), latent=["k", "b"])
+    assert ppmle.fit(latent_classes(as_mixture=True)).status == "ok"
