@@ -3,6 +3,11 @@
 The target is the likelihood, taken as a density that is flat in each unbounded coordinate and in
 the logarithm of each scale. For a model of location and scale that makes prediction intervals
 exact: in normal regression they are Student's.
+
+The proposal is normal about the estimate, on the log scale of a bounded coordinate. A coordinate on
+an edge of the data's support is instead exponential inside it, at the rate at which the likelihood
+falls. The draws are antithetic pairs of scrambled Sobol points, and the weights are truncated as in
+Ionides (2008), "Truncated importance sampling".
 """
 
 import numpy as np
@@ -12,6 +17,12 @@ from scipy.stats import qmc
 from ppmle.core.likelihood import Array, Problem
 from ppmle.numerics.log_transform import LogTransform
 from ppmle.numerics.verdict.judge import Solution
+
+_LEAST_TAIL = 1e-9  # keeps a uniform draw away from 0 and 1, whose quantiles are infinite
+_WIDENING = 4  # over √rows: the likelihood's tails are heavier than normal, by less as data grow
+_MOST_WIDENING = 1.0  # at most, the proposal's spread is doubled
+_TRUNCATIONS = 20  # truncating lowers the mean weight and so the cap, so it is repeated
+_NEGLIGIBLE_WEIGHT = 1e-9  # relative to the largest; such a draw is not worth predicting from
 
 
 @np.errstate(all="ignore")
@@ -25,36 +36,77 @@ def importance_draws(
     rng: np.random.Generator,
     reweigh: bool,
 ) -> tuple[Array, Array]:
-    """Return about ``count`` points (N, p) around one fit, and weights that add up to one.
+    """Draw weighted points around one fit.
 
-    They are normal with the covariance RR', on the log scale of a bounded coordinate, and
-    exponential inside each of the ``edges`` of the data's support. ``ranges`` are the bounds that
-    hold whatever the data. With ``reweigh`` the points are spread wider, and weighted towards the
-    likelihood.
+    Parameters
+    ----------
+    problem, solution
+        The fit, as a batch of one.
+    root
+        R (p, k), with RR' the covariance of the coordinates.
+    edges
+        Marks the coordinates (p,) that lie on an edge of the data's support.
+    ranges
+        The lower and upper bounds that hold whatever the data.
+    count
+        The most points to draw. It is rounded down to a power of two.
+    rng
+        Scrambles the Sobol points.
+    reweigh
+        Whether to widen the proposal and weight its draws towards the likelihood. Otherwise every
+        feasible draw has the same weight.
+
+    Returns
+    -------
+    points, weights
+        The points (N, p), and weights (N,) that add up to one. If nothing varies or no draw is
+        feasible, the estimate is the only point.
     """
-    u, root, edge = solution.u, root[:, root.any(0)], np.flatnonzero(edges)
+    estimate = solution.u
+    root = root[:, root.any(0)]
+    on_edge = np.flatnonzero(edges)
     regular = root.shape[1]
-    if not regular + len(edge):
-        return u, np.ones(1)
-    half = qmc.Sobol(regular + len(edge), rng=rng).random_base2(int(np.log2(count)) - 1)
-    uniform = np.clip(np.vstack([half, 1 - half]), 1e-9, 1 - 1e-9)
-    # The likelihood's tails are the heavier, by less as the data grow.
-    wider = 1 + reweigh * min(4 / np.sqrt(problem.likelihood.rows), 1.0) / np.sqrt(max(regular, 1))
-    z, depth = ndtri(uniform[:, :regular]), -np.log(uniform[:, regular:])
-    steps = wider * z @ root.T
-    steps[:, edge] = -wider * depth / problem.likelihood.gradient(u, problem.data_index)[0, edge]
-    lower, upper = (np.where(edges, a, b) for a, b in zip(ranges, (problem.lower, problem.upper)))
-    points = LogTransform.at(u, lower, upper).move(steps[None])[0]
+    dimensions = regular + len(on_edge)
+    if dimensions == 0:
+        return estimate, np.ones(1)
+
+    uniform = _antithetic_sobol(dimensions, count, rng)
+    normal = ndtri(uniform[:, :regular])
+    exponential = -np.log(uniform[:, regular:])
+    spread = 1.0
+    if reweigh:
+        widening = min(_WIDENING / np.sqrt(problem.likelihood.rows), _MOST_WIDENING)
+        spread += widening / np.sqrt(max(regular, 1))
+    rates = problem.likelihood.gradient(estimate, problem.data_index)[0, on_edge]
+    steps = spread * normal @ root.T
+    steps[:, on_edge] = -spread * exponential / rates
+
+    lower = np.where(edges, ranges[0], problem.lower)
+    upper = np.where(edges, ranges[1], problem.upper)
+    points = LogTransform.at(estimate, lower, upper).move(steps[None])[0]
     heights = problem.value(points[None])[0]
     feasible = np.isfinite(heights)
     if not feasible.any():
-        return u, np.ones(1)
-    weights = 1.0 * feasible
+        return estimate, np.ones(1)
+
     if reweigh:
-        logs = np.where(feasible, heights + (z**2).sum(-1) / 2 + depth.sum(-1), -np.inf)
-        weights = np.exp(logs - logs.max())
-        # Truncation keeps a few draws from deciding everything (Ionides, JCGS 17, 2008).
-        for _ in range(20):
-            weights = np.minimum(weights, weights.mean() * np.sqrt(len(weights)))
-    kept = weights > 1e-9 * weights.max()
+        log_ratios = heights + (normal**2).sum(-1) / 2 + exponential.sum(-1)
+        weights = _truncated_weights(np.where(feasible, log_ratios, -np.inf))
+    else:
+        weights = feasible.astype(float)
+    kept = weights > _NEGLIGIBLE_WEIGHT * weights.max()
     return points[kept], weights[kept] / weights[kept].sum()
+
+
+def _antithetic_sobol(dimensions: int, count: int, rng: np.random.Generator) -> Array:
+    """Return points (N, dimensions) in the unit cube; the second half mirrors the first."""
+    half = qmc.Sobol(dimensions, rng=rng).random_base2(int(np.log2(count)) - 1)
+    return np.clip(np.vstack([half, 1 - half]), _LEAST_TAIL, 1 - _LEAST_TAIL)
+
+
+def _truncated_weights(log_ratios: Array) -> Array:
+    """Cap the N weights at √N times their mean, so that a few draws cannot decide everything."""
+    weights = np.exp(log_ratios - log_ratios.max())
+    for _ in range(_TRUNCATIONS):
+        weights = np.minimum(weights, weights.mean() * np.sqrt(len(weights)))
+    return weights

@@ -1,6 +1,8 @@
-"""Summaries of independent replicates, each returned with its Monte Carlo standard error.
+"""Summaries of R independent replicates, each returned with its Monte Carlo standard error.
 
-The errors come from the replicates' own moments, and so assume no normality.
+The measures are those of Morris, White and Crowther (2019), "Using simulation studies to evaluate
+statistical methods". The errors here come from the replicates' own moments, and so assume no
+normality. A replicate that is NaN is left out.
 """
 
 import numpy as np
@@ -8,36 +10,48 @@ from scipy.special import ndtr
 
 from ppmle.core.likelihood import Array
 
-Measure = tuple[float, float]
+Measure = tuple[float, float]  # a value, and its Monte Carlo standard error
 
 NOTHING: Measure = (np.nan, np.nan)
 
-_FEWEST, _CAP = 20, 25
+_FEWEST_REPLICATES = 20  # for a z statistic to be roughly normal
+_SQUARE_CAP = 25  # in units of the information: a score of five standard deviations
+_CONSTANT = 1e-9  # relative; scores this alike differ by rounding alone
 
 
 @np.errstate(all="ignore")
 def mean(x: Array) -> Measure:
-    """The mean of the values that are not NaN."""
+    """Return the mean of ``x`` (R,), with the error s / √R."""
     x = x[~np.isnan(x)]
-    if len(x) < 2:
-        return (float(x[0]), np.nan) if len(x) else NOTHING
+    if len(x) == 0:
+        return NOTHING
+    if len(x) == 1:
+        return float(x[0]), np.nan
     return float(x.mean()), float(x.std(ddof=1) / np.sqrt(len(x)))
 
 
 @np.errstate(all="ignore")
 def variance(x: Array) -> Measure:
+    """Return the unbiased variance of ``x`` (R,), with the error of a mean of squares."""
     x = x[~np.isnan(x)]
-    return mean((x - x.mean()) ** 2 * len(x) / (len(x) - 1)) if len(x) > 1 else NOTHING
+    if len(x) < 2:
+        return NOTHING
+    return mean((x - x.mean()) ** 2 * len(x) / (len(x) - 1))
 
 
 def root(square: Measure) -> Measure:
-    """The square root of a measure, by the delta method."""
+    """Return the square root of a measure, with its error by the delta method."""
     value = float(np.sqrt(square[0]))
-    return value, square[1] / (2 * value) if value else 0.0
+    if value == 0:
+        return value, 0.0
+    return value, square[1] / (2 * value)
 
 
 def share(hits: Array) -> Measure:
-    """A proportion. Half a hit and half a miss are added to the error, so that it is never zero."""
+    """Return the proportion of ``hits`` (R,) that are true, with the error √(p (1 - p) / R).
+
+    For the error, p has half a hit and half a miss added, so that it is never zero.
+    """
     if not len(hits):
         return NOTHING
     padded = (hits.sum() + 0.5) / (len(hits) + 1)
@@ -45,37 +59,60 @@ def share(hits: Array) -> Measure:
 
 
 def normal_distance(z: Array) -> Measure:
-    """Kolmogorov's distance from the standard normal. Chance alone gives about 0.87 / sqrt(R)."""
+    """Return Kolmogorov's distance of ``z`` (R,) from the standard normal distribution.
+
+    Chance alone gives about 0.87 / √R. The error is that of the empirical distribution function,
+    where the gap is largest.
+    """
     z = np.sort(z[~np.isnan(z)])
-    if len(z) < 2:
+    count = len(z)
+    if count < 2:
         return NOTHING
-    middle = (np.arange(len(z)) + 0.5) / len(z)
-    gaps = np.abs(middle - ndtr(z))
-    at = middle[gaps.argmax()]
-    return float(gaps.max() + 0.5 / len(z)), float(np.sqrt(at * (1 - at) / len(z)))
+    midsteps = (np.arange(count) + 0.5) / count
+    gaps = np.abs(midsteps - ndtr(z))
+    worst = midsteps[gaps.argmax()]
+    return float(gaps.max() + 0.5 / count), float(np.sqrt(worst * (1 - worst) / count))
 
 
 @np.errstate(all="ignore")
 def bartlett_scores(scores: Array, information: Array) -> tuple[float, float]:
-    """Return z statistics for E[s] = 0 and E[s²] = E[-H], which hold if data and density agree.
+    """Test Bartlett's identities, which hold if the data were drawn from the density.
 
     A skewed sample understates its own spread just when its mean is off, so neither error is let
     fall below what the information predicts for a normal score. Where a few replicates make up the
     whole variance, as with rare events or heavy tails, only an excess of variance can be told.
+
+    Parameters
+    ----------
+    scores, information
+        One parameter's score s and observed information -H at the truth, in each replicate (R,).
+
+    Returns
+    -------
+    tuple of float
+        The z statistics for E[s] = 0 and for E[s²] = E[-H]; NaN for one that cannot be tested.
     """
-    if np.isnan(information).all():  # at a kink, where only the mean can be tested
+    if np.isnan(information).all():  # at a non-smooth point, where only the mean can be tested
         information = np.full(len(scores), mean(scores**2)[0])
     usable = np.isfinite(scores) & np.isfinite(information)
-    scores, information, count = scores[usable], information[usable], usable.sum()
-    if count < _FEWEST or np.allclose(scores, scores[0], 1e-9, 0):
+    scores = scores[usable]
+    information = information[usable]
+    if len(scores) < _FEWEST_REPLICATES or np.allclose(scores, scores[0], rtol=_CONSTANT, atol=0):
         return NOTHING
-    level, squares = abs(information.mean()), (scores - scores.mean()) ** 2
 
-    def z(x: Array, least: float) -> float:
-        centre, error = mean(x)
-        return float(centre / np.fmax(error, least / np.sqrt(count)))
+    expected = abs(information.mean())
+    sd_of_score = np.sqrt(expected)
+    sd_of_square = expected * np.sqrt(2)
+    squares = (scores - scores.mean()) ** 2
+    # (Σ w)² / Σ w² is the effective number of replicates behind the variance.
+    few_dominate = squares.sum() ** 2 < _FEWEST_REPLICATES * (squares**2).sum()
+    if few_dominate:
+        capped = np.minimum(scores**2, _SQUARE_CAP * expected)  # which can only lower the mean
+        return np.nan, max(_z_statistic(capped - information, sd_of_square), 0.0)
+    return _z_statistic(scores, sd_of_score), _z_statistic(scores**2 - information, sd_of_square)
 
-    if squares.sum() ** 2 < _FEWEST * (squares**2).sum():
-        capped = np.minimum(scores**2, _CAP * level)  # which can only lower the mean
-        return np.nan, max(z(capped - information, level * np.sqrt(2)), 0.0)
-    return z(scores, np.sqrt(level)), z(scores**2 - information, level * np.sqrt(2))
+
+def _z_statistic(x: Array, least_sd: float) -> float:
+    """Return the mean over its error, taking the standard deviation as at least ``least_sd``."""
+    centre, error = mean(x)
+    return float(centre / np.fmax(error, least_sd / np.sqrt(len(x))))

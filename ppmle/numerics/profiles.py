@@ -1,7 +1,17 @@
-"""Follows profile likelihoods outwards from a maximum, to where each falls to a given height.
+"""Follows profile likelihoods outwards from a maximum, to where each has fallen by a given drop.
 
-The anchor of a tether moves along a ray. The root of twice the drop is nearly linear in its
-distance, so a secant method needs few steps, and each starts from the last point inside.
+A profile is traced with a quadratic penalty. With h(u) the quantities' position, in about standard
+errors from their estimates, each step maximises
+
+    log L(u) - |h(u) - c|² / 2s²,
+
+for a centre c and a width s. Wherever that ends, the point is the highest of all that share its h,
+so it lies exactly on the profile, and the profile's slope there is (h - c) / s².
+
+The centre moves along a straight line. The likelihood root √(2 (top - log L)) is nearly linear in
+its distance (Bates and Watts, 1988, chapter 6), so a secant method needs few steps. It falls back
+on bisection once the limit is bracketed. Each step starts from the furthest point that is known to
+be inside, meaning that the profile there is above the height sought.
 """
 
 from collections.abc import Sequence
@@ -19,26 +29,69 @@ from ppmle.numerics.optimise.maximise import maximise
 from ppmle.numerics.spectrum import diagonal
 from ppmle.numerics.verdict.judge import Solution
 
-HIGHER = 1e-4  # a gain in log-likelihood that counts as a better maximum
-_LEVEL = 1e-3  # a drop that is lost within any interval
-_CLOSE, _ROUNDS = 1e-5, 150
+# In log-likelihood.
+HIGHER = 1e-4  # a gain that counts as a better maximum
+_NEGLIGIBLE_DROP = 1e-3  # a change that is lost within any interval
+_OFF_RIDGE = 0.1  # a drop which shows that a retreat has left the level ridge
+_MOST_NOISE = 1e-2  # a height with more rounding noise than this says nothing about a limit
+
+# In multiples of the rounding noise.
+_WITHIN_NOISE = 10  # a difference that rounding could explain
+_BEYOND_NOISE = 30  # a difference that it could not
+
+# Retreating along a ridge.
+_MOST_RETREATS = 300  # by a factor of ten each, which spans the range of a float
+_RETREAT_ITERATIONS = 30  # of Newton's method; the other coordinates start near their best
+
+# Finding a limit.
+_ON_LIMIT = 1e-5  # in the likelihood root; a linear correction then gives the last digits
+_MOST_STEPS = 150  # for one limit, which is otherwise reported as failed
+_MOST_ELEMENTS = 4_000_000  # in the Hessians of one batch, to bound the memory
+_SLOW_PROGRESS = 0.7  # a miss that shrinks by less than this factor discredits the secant
+_GROWTH = 3.0  # the longest step, relative to the distance covered, or after a setback to the last
+_LEVEL_GROWTH = 9.0  # the same on a level profile, which must be followed a long way
+_BACKTRACK = 4  # a step that showed nothing is divided by this
+_MOST_SETBACKS = 12  # by then such steps have shrunk ten million times
+
+# Recognising a profile that never falls far enough.
+_LEVEL = 1e-4  # a step is level if it uses less than this share of the drop that is left
 _FAR = 1e4  # in standard errors: how far a level profile is followed
-_MOST_ELEMENTS = 4_000_000  # in the Hessians of one batch
+_FAR_IF_STUCK = 10  # the same, if the density can be followed no further
+_LONG_STEP = 0.25  # of the distance covered; over a shorter step any profile looks level
+_STALLED = 1e-3  # quantities that move by less than this share of a step are at a bound
+
+# Recognising a profile that jumps. Lengths are relative to the distance covered, or to 1 if more.
+_CLOSED_BRACKET = 1e-9  # between the centres that are inside and outside
+_CLOSED_GAP = 1e-7  # between the positions that they led to
+_JUMP_SETBACKS = 3  # a closed bracket counts as this many; a jump is believed only after as many
+_LEAST_NARROWING = 3  # of the penalty's width, after a closed bracket
+_MOST_NARROWING = 30  # since a very narrow penalty is hard to maximise
+_SHORTEST_RESTART = 1e-6  # in standard errors: the first step after a closed bracket
 
 
 class End(IntEnum):
-    """How a ray ended: at the height, where the quantity can go no further, never, or badly."""
+    """How the search for a limit ended."""
 
-    found = 0
-    bound = 1
-    infinite = 2
-    failed = 3
-    higher = 4
+    found = 0  # at the height sought
+    bound = 1  # where the quantity can go no further
+    infinite = 2  # never: the profile levels off above that height
+    failed = 3  # with no answer
+    higher = 4  # at a point above the supposed maximum
 
 
 @dataclass
 class ProfileLimits(Batched):
-    """The end of each ray: its kind, the quantities (B, k), the point and its log-likelihood."""
+    """Where each search ended.
+
+    Attributes
+    ----------
+    end
+        An ``End`` for each (B,).
+    values
+        The quantities there (B, k).
+    u, height
+        The point (B, p) and its log-likelihood (B,).
+    """
 
     end: Array
     values: Array
@@ -53,63 +106,115 @@ def spread(problem: Problem, solution: Solution) -> Array:
     They are the covariance's root, and a step of its own for each coordinate that has no
     standard error. They only set the size of a search's first steps.
     """
-    u, causes = solution.u[0], solution.causes[0]
-    own = np.zeros(len(u))
-    if (causes != OK).any():
+    u = solution.u[0]
+    causes = solution.causes[0]
+    is_irregular = causes != OK
+    step = np.zeros(len(u))
+    if is_irregular.any():
         gradient, hessian = problem.likelihood.derivatives(solution.u, problem.data_index)
-        own = 1 / np.fmax(np.sqrt(np.abs(diagonal(hessian)[0])), 2 * np.abs(gradient[0]))
-        size = np.where(u == 0, 1.0, np.abs(u) / 2)
-        own = np.where((own > 0) & np.isfinite(own), own, size)
-        own = np.where(causes == BOUNDARY, own, np.minimum(own, size))
-    return np.hstack([solution.root[0], np.diag(own * ((causes != OK) & ~problem.fixed[0]))])
+        step = 1 / np.fmax(np.sqrt(np.abs(diagonal(hessian)[0])), 2 * np.abs(gradient[0]))
+        half_size = np.where(u == 0, 1.0, np.abs(u) / 2)
+        step = np.where((step > 0) & np.isfinite(step), step, half_size)
+        step = np.where(causes == BOUNDARY, step, np.minimum(step, half_size))
+    step = np.where(is_irregular & ~problem.fixed[0], step, 0.0)
+    return np.hstack([solution.root[0], np.diag(step)])
 
 
 @np.errstate(all="ignore")
 def retreat(problem: Problem, solution: Solution) -> Array:
-    """Return one fit's point, brought back from far out on a level ridge to where it is as high.
+    """Bring one fit's point (1, p) back from far out on a level ridge, to where it is as high.
 
-    A search that runs off may stop at 1e20, from where no step of any one size finds the limit.
+    A search that runs off may stop at 1e20, from where no step of any one size finds the limit. So
+    the coordinates that ran off come back tenfold at a time, and the others are refitted.
     """
-    u, side = solution.u, solution.direction
-    running = (solution.causes == NO_MAXIMUM) & (side != 0) & ~problem.fixed
-    ahead, behind = (np.where(way > 0, problem.upper, problem.lower) for way in (side, -side))
-    base = np.where(np.isfinite(ahead), ahead, np.where(np.isfinite(behind), behind, 0.0))
-    level = u
-    for _ in range(300 * running.any()):
-        back = np.where(running, base + (u - base) * np.where(np.isfinite(ahead), 10, 0.1), u)
-        if not ((problem.lower <= back) & (back <= problem.upper)).all() or (back == u).all():
+    u = solution.u
+    side = solution.direction
+    ran_off = (solution.causes == NO_MAXIMUM) & (side != 0) & ~problem.fixed
+    if not ran_off.any():
+        return u
+
+    # A coordinate that ran towards a bound moves away from it. One that ran towards infinity moves
+    # towards its other bound, or else towards zero.
+    ahead = np.where(side > 0, problem.upper, problem.lower)
+    behind = np.where(side < 0, problem.upper, problem.lower)
+    origin = np.select([np.isfinite(ahead), np.isfinite(behind)], [ahead, behind], 0.0)
+    factor = np.where(np.isfinite(ahead), 10, 0.1)
+
+    last_level = u
+    for _ in range(_MOST_RETREATS):
+        back = np.where(ran_off, origin + (u - origin) * factor, u)
+        in_bounds = ((problem.lower <= back) & (back <= problem.upper)).all()
+        if not in_bounds or (back == u).all():
             break
-        found = maximise(problem.fix(running, back), back, 30)
-        u, drop = found.u, solution.value[0] - found.value[0]
-        if not drop < 0.1 + 10 * found.noise[0]:  # the way back may lead through rounding noise
+        found = maximise(problem.fix(ran_off, back), back, _RETREAT_ITERATIONS)
+        u = found.u
+        drop = solution.value[0] - found.value[0]
+        # The way back may lead through rounding noise, so a small drop does not end it.
+        on_ridge = drop < _OFF_RIDGE + _WITHIN_NOISE * found.noise[0]
+        if not on_ridge:
             break
-        level = u if drop < _LEVEL else level
-    return level
+        if drop < _NEGLIGIBLE_DROP:
+            last_level = u
+    return last_level
 
 
 @dataclass
-class _Ray(Batched):
-    """The furthest point known to be inside, and what guides the next step from it.
+class _LimitSearch(Batched):
+    """The state of the search for each limit.
 
-    Distances (``step``, ``other``, ``outer``) are the anchor's, from its place at that point.
+    A distance is the penalty centre's, along ``direction``, from its place at the inner point.
     """
 
+    # What is sought.
+    direction: Array
+    top: Array
+    goal: Array  # the likelihood root at the limit
+    # The inner point: the furthest that is known to be inside, and the penalty that gives it.
     u: Array
     height: Array
     position: Array
-    anchor: Array
-    direction: Array
-    slack: Array
-    top: Array
-    goal: Array  # the root of twice the drop that is sought
-    velocity: Array
+    penalty_centre: Array
+    penalty_width: Array
+    height_change: Array  # absolute, over the step that led to it
+    # The nearest point known to be outside. Its distance is infinite while there is none.
+    outer_distance: Array
+    outer_position: Array
+    # The last point tried, for the secant.
+    last_distance: Array
+    last_miss: Array
+    # The next step.
     step: Array
-    last: Array  # the distance of the last point tried, and how far it missed the goal
-    miss: Array
-    outer: Array  # the nearest distance known to be outside, and the position there
-    beyond: Array
-    change: Array  # in the height, at the last step outwards
-    setbacks: Array
+    velocity: Array  # the change in u for each unit of distance, to predict a start
+    setbacks: Array  # steps that showed nothing, and brackets that closed on no limit
+
+
+@dataclass(frozen=True)
+class _ProfilePoint:
+    """The result of one step of each search, and what it shows."""
+
+    step: Array
+    penalty_centre: Array
+    u: Array
+    height: Array
+    position: Array
+    noise: Array
+    miss: Array  # the likelihood root less its goal: negative inside
+    surplus: Array  # the height less the height sought: positive inside
+    height_change: Array  # absolute, from the inner point
+    travel: Array  # the length of the change in position, from the inner point
+    is_inside: Array
+    is_outside: Array
+    is_on_limit: Array
+    is_higher: Array
+
+    @property
+    def is_uninformative(self) -> Array:
+        return ~self.is_inside & ~self.is_outside & ~self.is_on_limit
+
+    @property
+    def reach(self) -> Array:
+        """The distance covered: by the quantities or, if they lag further, by the centre."""
+        return np.maximum(_length(self.position), _length(self.penalty_centre - self.position))
 
 
 @np.errstate(all="ignore")
@@ -123,142 +228,238 @@ def follow(
     top: float | Array,
     drop: Array,
 ) -> ProfileLimits:
-    """Follow each ray until the profile is ``drop`` below ``top``.
+    """Follow a batch of profiles, each in one direction, until it is ``drop`` below ``top``.
 
     Parameters
     ----------
+    problem
+        The likelihood, with a data set and bounds for each of the B searches.
     start
-        Maxima (B, p), at which the gauge reads zero.
+        The maxima (B, p), at which the position h is zero.
+    targets, equalities
+        Scalar quantities, and the k of them that make up each search's position.
     direction
-        Unit vectors (B, k), in the gauge's units.
+        Unit vectors (B, k) in the space of positions.
     steps
-        As from ``spread``.
+        Steps in the coordinates of about a standard error, as from ``spread``.
+    top, drop
+        The greatest log-likelihood, and the fall from it (B,) that defines each limit.
+
+    Returns
+    -------
+    ProfileLimits
+        Where each search ended. Unless it is ``found`` or ``higher``, that is the furthest point
+        known to be inside.
     """
     count, size = start.shape
-    height, zeros = problem.value(start), np.zeros(count)
-    along = np.vecmat(direction, equalities.slopes(targets, start) @ steps)
+    height = problem.value(start)
     goal = np.sqrt(2 * drop)
-    ray = _Ray(
+    # If the likelihood is quadratic, u moves along the covariance times the position's gradient.
+    slopes = np.vecmat(direction, equalities.slopes(targets, start) @ steps)
+    velocity = np.nan_to_num(slopes @ steps.T / (slopes**2).sum(-1, keepdims=True))
+    search = _LimitSearch(
+        direction=direction,
+        top=np.zeros(count) + top,
+        goal=goal,
         u=start.copy(),
         height=height,
         position=np.zeros(direction.shape),
-        anchor=np.zeros(direction.shape),
-        direction=direction,
-        slack=zeros + SLACK,
-        top=zeros + top,
-        goal=goal,
-        velocity=np.nan_to_num(along @ steps.T / (along**2).sum(-1, keepdims=True)),
+        penalty_centre=np.zeros(direction.shape),
+        penalty_width=np.full(count, SLACK),
+        height_change=np.full(count, np.inf),
+        outer_distance=np.full(count, np.inf),
+        outer_position=np.zeros(direction.shape),
+        last_distance=np.zeros(count),
+        last_miss=_likelihood_root(top, height) - goal,
         step=goal / 2,
-        last=zeros.copy(),
-        miss=np.sqrt(2 * np.maximum(top - height, 0.0)) - goal,
-        outer=zeros + np.inf,
-        beyond=np.zeros(direction.shape),
-        change=zeros + np.inf,
-        setbacks=zeros.copy(),
+        velocity=velocity,
+        setbacks=np.zeros(count, int),
     )
     limits = ProfileLimits(
         np.full(count, End.failed), equalities.centre.copy(), start.copy(), height.copy()
     )
-    batch = max(2, _MOST_ELEMENTS // max(size, 1) ** 2)
-    for first in range(0, count, batch):
-        active = np.arange(count)[first : first + batch]
-        for _ in range(_ROUNDS):
+    chunk_size = max(2, _MOST_ELEMENTS // max(size, 1) ** 2)
+    for first in range(0, count, chunk_size):
+        active = np.arange(count)[first : first + chunk_size]
+        for _ in range(_MOST_STEPS):
             if not active.size:
                 break
-            some = ray[active]
-            limits[active], done = _advance(problem[active], targets, equalities[active], some)
-            ray[active], active = some, active[~done]
+            current = search[active]
+            limits[active], done = _advance(problem[active], targets, equalities[active], current)
+            search[active] = current
+            active = active[~done]
     return limits
 
 
 def _advance(
-    problem: Problem, targets: Sequence[Quantities], equalities: Equalities, ray: _Ray
+    problem: Problem, targets: Sequence[Quantities], equalities: Equalities, search: _LimitSearch
 ) -> tuple[ProfileLimits, Array]:
-    """Try each ray's next step and update it; return its end so far, and whether that is final."""
-    step, ahead = ray.step, ray.step[:, None] * ray.velocity
-    anchor = ray.anchor + step[:, None] * ray.direction
-    curved = LogTransform.at(ray.u, problem.lower, problem.upper).move(ahead[:, None])[:, 0]
-    starts = np.stack([ray.u, curved, np.clip(ray.u + ahead, problem.lower, problem.upper)], 1)
-    found = maximise_penalised(problem, targets, equalities, anchor, ray.slack, starts)
-    position, noise = equalities.position(targets, found.u), found.noise
-    miss = np.sqrt(2 * np.maximum(ray.top - found.value, 0.0)) - ray.goal
-    spare = found.value - (ray.top - ray.goal**2 / 2)
-    # A search that stops short has shown a point to be inside, but never to be outside.
-    sound = np.isfinite(found.value) & (noise < 1e-2)
-    inside, outside = sound & (miss < -_CLOSE), sound & found.converged & (miss >= 0)
-    hit = sound & found.converged & (np.abs(miss) < _CLOSE + 10 * noise)
-    higher = sound & (found.value > ray.top + HIGHER + 30 * noise)
-    lost = ~inside & ~outside & ~hit
+    """Take one step and update ``search``. Return the ends so far, and which are final."""
+    point = _try_step(problem, targets, equalities, search)
+    is_level, is_endless = _levels_off(search, point)
+    _update(search, point, is_level)
+    has_jumped = _reopen_closed_brackets(search, point.reach)
 
-    change, moved = np.abs(found.value - ray.height), _length(position - ray.position)
-    reach = np.maximum(_length(position), _length(anchor - position))
-    level = inside & np.isinf(ray.outer) & (change < 1e-4 * spare + 30 * noise)
-    endless = level & (reach > _FAR) & (step > reach / 4) & (change <= ray.change + 30 * noise)
-    secant = step - miss * (step - ray.last) / (miss - ray.miss)
-    slow = np.abs(miss) > 0.7 * np.abs(ray.miss)
-
-    ray.velocity = np.where(lost[:, None], ray.velocity, (found.u - ray.u) / step[:, None])
-    ray.last, ray.miss = np.where(lost, ray.last, step), np.where(lost, ray.miss, miss)
-    ray.outer[outside], ray.beyond[outside] = step[outside], position[outside]
-    ray.u[inside], ray.height[inside] = found.u[inside], found.value[inside]
-    ray.position[inside], ray.anchor[inside] = position[inside], anchor[inside]
-    ray.change[inside] = change[inside]
-    shift = np.where(inside, step, 0.0)
-    ray.last, ray.outer, secant = ray.last - shift, ray.outer - shift, secant - shift
-
-    most = np.maximum(np.where(level, 9.0, 3.0) * reach, ray.goal)
-    most = np.where(ray.setbacks > 0, np.minimum(most, 3 * step), most)
-    open_ = np.where(secant > 0, np.minimum(np.where(slow, 2.0, 1.0) * secant, most), most)
-    closed = np.where((secant > 0) & (secant < ray.outer) & ~slow, secant, ray.outer / 2)
-    ray.step = np.where(lost, step / 4, np.where(np.isinf(ray.outer), open_, closed))
-    ray.setbacks += lost
-    soft = np.maximum(ray.slack, SLACK / 2 * _length(ray.position))
-    _retune(ray, inside & np.isinf(ray.outer) & (ray.setbacks == 0), soft)
-    cliff = _jumps(ray, reach)
-
-    stuck = ray.setbacks > 12
-    # Far along a level profile the density may turn to rounding noise before the walk is over.
-    endless |= stuck & (ray.change < 1e-3) & (_length(ray.position) > 10)
-    stalled = inside & (moved < 1e-3 * step)
+    is_stuck = search.setbacks > _MOST_SETBACKS
+    # Far along a level profile the density may turn to rounding noise before the search is over.
+    was_level = search.height_change < _NEGLIGIBLE_DROP
+    is_endless |= is_stuck & was_level & (_length(search.position) > _FAR_IF_STUCK)
+    has_stalled = point.is_inside & (point.travel < _STALLED * point.step)
+    at_bound = has_jumped | (is_endless & has_stalled)
     end = np.select(
-        [higher, hit, cliff | (endless & stalled), endless],
+        [point.is_higher, point.is_on_limit, at_bound, is_endless],
         [End.higher, End.found, End.bound, End.infinite],
         End.failed,
     )
-    # The spring's force is the profile's slope, which gives the last digits with no more search.
-    force = (anchor - position) / ray.slack[:, None] ** 2
-    nudge = np.nan_to_num(force * (spare / (force**2).sum(-1))[:, None])
-    here = hit | higher
-    u = np.where(here[:, None], found.u, ray.u)
+
+    ends_here = point.is_on_limit | point.is_higher
+    u = np.where(ends_here[:, None], point.u, search.u)
+    height = np.where(ends_here, point.height, search.height)
     values = equalities.values(targets, u)
-    values[hit] += (equalities.declared(nudge) - equalities.centre)[hit]
-    return ProfileLimits(end, values, u, np.where(here, found.value, ray.height)), (
-        (end != End.failed) | stuck
+    correction = equalities.declared(_newton_correction(search, point)) - equalities.centre
+    values[point.is_on_limit] += correction[point.is_on_limit]
+    return ProfileLimits(end, values, u, height), (end != End.failed) | is_stuck
+
+
+def _try_step(
+    problem: Problem, targets: Sequence[Quantities], equalities: Equalities, search: _LimitSearch
+) -> _ProfilePoint:
+    """Move the penalty's centre by one step, and maximise."""
+    centre = search.penalty_centre + search.step[:, None] * search.direction
+    predicted = search.step[:, None] * search.velocity
+    log_transform = LogTransform.at(search.u, problem.lower, problem.upper)
+    on_log_scale = log_transform.move(predicted[:, None])[:, 0]
+    straight = np.clip(search.u + predicted, problem.lower, problem.upper)
+    starts = np.stack([search.u, on_log_scale, straight], 1)
+    found = maximise_penalised(problem, targets, equalities, centre, search.penalty_width, starts)
+
+    position = equalities.position(targets, found.u)
+    miss = _likelihood_root(search.top, found.value) - search.goal
+    has_height = np.isfinite(found.value) & (found.noise < _MOST_NOISE)
+    # A search that stops short has shown a point to be inside, but never to be outside.
+    on_profile = has_height & found.converged
+    return _ProfilePoint(
+        step=search.step,
+        penalty_centre=centre,
+        u=found.u,
+        height=found.value,
+        position=position,
+        noise=found.noise,
+        miss=miss,
+        surplus=found.value - (search.top - search.goal**2 / 2),
+        height_change=np.abs(found.value - search.height),
+        travel=_length(position - search.position),
+        is_inside=has_height & (miss < -_ON_LIMIT),
+        is_outside=on_profile & (miss >= 0),
+        is_on_limit=on_profile & (np.abs(miss) < _ON_LIMIT + _WITHIN_NOISE * found.noise),
+        is_higher=has_height & (found.value > search.top + HIGHER + _BEYOND_NOISE * found.noise),
     )
+
+
+def _levels_off(search: _LimitSearch, point: _ProfilePoint) -> tuple[Array, Array]:
+    """Mark the profiles that were level over this step, and those taken to stay so for ever."""
+    rounding = _BEYOND_NOISE * point.noise
+    hardly_fell = point.height_change < _LEVEL * point.surplus + rounding
+    is_level = point.is_inside & np.isinf(search.outer_distance) & hardly_fell
+    reach = point.reach
+    has_gone_far = (reach > _FAR) & (point.step > _LONG_STEP * reach)
+    is_flattening = point.height_change <= search.height_change + rounding
+    return is_level, is_level & has_gone_far & is_flattening
+
+
+def _update(search: _LimitSearch, point: _ProfilePoint, is_level: Array) -> None:
+    """Move an end of each bracket to ``point``, and choose the next step and penalty."""
+    step = point.step
+    secant = step - point.miss * (step - search.last_distance) / (point.miss - search.last_miss)
+    is_slow = np.abs(point.miss) > _SLOW_PROGRESS * np.abs(search.last_miss)
+
+    uninformative = point.is_uninformative
+    velocity = (point.u - search.u) / step[:, None]
+    search.velocity = np.where(uninformative[:, None], search.velocity, velocity)
+    search.last_distance = np.where(uninformative, search.last_distance, step)
+    search.last_miss = np.where(uninformative, search.last_miss, point.miss)
+
+    outside = point.is_outside
+    search.outer_distance[outside] = step[outside]
+    search.outer_position[outside] = point.position[outside]
+
+    inside = point.is_inside
+    search.u[inside] = point.u[inside]
+    search.height[inside] = point.height[inside]
+    search.position[inside] = point.position[inside]
+    search.penalty_centre[inside] = point.penalty_centre[inside]
+    search.height_change[inside] = point.height_change[inside]
+    # Distances are measured from the inner point, which has just moved.
+    for distance in (search.last_distance, search.outer_distance, secant):
+        distance[inside] -= step[inside]
+
+    search.step = _next_step(search, point, secant, is_slow, is_level)
+    search.setbacks[uninformative] += 1
+
+    # While all goes well the penalty widens with the distance, so as to be no harder to maximise.
+    goes_well = inside & np.isinf(search.outer_distance) & (search.setbacks == 0)
+    wider = np.maximum(search.penalty_width, SLACK / 2 * _length(search.position))
+    _set_penalty_width(search, goes_well, wider)
+
+
+def _next_step(
+    search: _LimitSearch, point: _ProfilePoint, secant: Array, is_slow: Array, is_level: Array
+) -> Array:
+    """Safeguard the ``secant`` step: by the bracket, or until there is one by a limit on growth."""
+    longest = np.maximum(np.where(is_level, _LEVEL_GROWTH, _GROWTH) * point.reach, search.goal)
+    longest = np.where(search.setbacks > 0, np.minimum(longest, _GROWTH * point.step), longest)
+    extended = np.where(is_slow, 2.0 * secant, secant)
+    extrapolated = np.where(secant > 0, np.minimum(extended, longest), longest)
+
+    trust_secant = (secant > 0) & (secant < search.outer_distance) & ~is_slow
+    interpolated = np.where(trust_secant, secant, search.outer_distance / 2)
+
+    step = np.where(np.isinf(search.outer_distance), extrapolated, interpolated)
+    return np.where(point.is_uninformative, point.step / _BACKTRACK, step)
+
+
+def _reopen_closed_brackets(search: _LimitSearch, reach: Array) -> Array:
+    """Deal with brackets that have closed on a jump; return those where the profile itself jumps.
+
+    Otherwise the penalty was too wide to hold the point, or the search outside had found a lower
+    maximum. Both are mended by going on from inside with a narrower penalty.
+    """
+    is_closed = search.outer_distance < _CLOSED_BRACKET * np.maximum(reach, 1.0)
+    gap = _length(search.outer_position - search.position)
+    has_no_gap = gap < _CLOSED_GAP * np.maximum(_length(search.position), 1.0)
+    has_jumped = is_closed & has_no_gap & (search.setbacks >= _JUMP_SETBACKS)
+
+    width = search.penalty_width
+    narrower = np.clip(SLACK * gap, width / _MOST_NARROWING, width / _LEAST_NARROWING)
+    _set_penalty_width(search, is_closed, narrower)
+    restart = np.maximum(gap / _BACKTRACK, _SHORTEST_RESTART)
+    search.step = np.where(is_closed, restart, search.step)
+    search.outer_distance[is_closed] = np.inf
+    search.velocity[is_closed] = 0.0
+    search.setbacks[is_closed] += _JUMP_SETBACKS
+    return has_jumped
+
+
+def _set_penalty_width(search: _LimitSearch, which: Array, width: Array) -> None:
+    """Change some penalties' widths, and move their centres so that the inner points stay put."""
+    factor = np.where(which, width / search.penalty_width, 1.0)
+    lead = search.penalty_centre - search.position
+    search.penalty_centre = search.position + lead * factor[:, None] ** 2
+    search.penalty_width = search.penalty_width * factor
+
+
+def _newton_correction(search: _LimitSearch, point: _ProfilePoint) -> Array:
+    """Return the change in position (B, k) that reaches the height sought, to first order.
+
+    The penalty gives the profile's slope, and so the last digits with no more search.
+    """
+    downhill = (point.penalty_centre - point.position) / search.penalty_width[:, None] ** 2
+    return np.nan_to_num(downhill * (point.surplus / (downhill**2).sum(-1))[:, None])
+
+
+def _likelihood_root(top: float | Array, height: Array) -> Array:
+    return np.sqrt(2 * np.maximum(top - height, 0.0))
 
 
 def _length(vectors: Array) -> Array:
     return np.linalg.norm(vectors, axis=-1)
-
-
-def _retune(ray: _Ray, which: Array, slack: Array) -> None:
-    """Change some rays' slack, and move their anchors so that the force stays as it was."""
-    factor = np.where(which, slack / ray.slack, 1.0)
-    ray.anchor = ray.position + (ray.anchor - ray.position) * factor[:, None] ** 2
-    ray.slack = ray.slack * factor
-
-
-def _jumps(ray: _Ray, reach: Array) -> Array:
-    """Deal with brackets that have closed on a jump; return those where the profile itself jumps.
-
-    Otherwise the spring was too soft to hold the point, or the search outside had found a lower
-    maximum. Both are mended by going on from inside with a stiffer spring.
-    """
-    closed = ray.outer < 1e-9 * np.maximum(reach, 1.0)
-    gap = _length(ray.beyond - ray.position)
-    cliff = closed & (gap < 1e-7 * np.maximum(_length(ray.position), 1.0)) & (ray.setbacks >= 3)
-    _retune(ray, closed, np.clip(SLACK * gap, ray.slack / 30, ray.slack / 3))
-    ray.step = np.where(closed, np.maximum(gap / 4, 1e-6), ray.step)
-    ray.outer[closed], ray.velocity[closed] = np.inf, 0.0
-    ray.setbacks += 3 * closed
-    return cliff

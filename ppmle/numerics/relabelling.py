@@ -1,7 +1,12 @@
 """Finds the ways to relabel parameters that leave a likelihood unchanged, and undoes them.
 
-A mixture's components can change places, and a factor its sign. Estimates from different data sets
-can be compared only once each has been given the labels that bring it nearest to the truth.
+A mixture's components can change places, and a factor its sign: this is label switching (Stephens,
+2000). Estimates from different data sets can be compared only once each has been given the labels
+that bring it nearest to the truth.
+
+Candidates come from the parameters' shapes (``exchanges``) and from maxima of equal height
+(``matches``). Those that keep the likelihood at some test points generate a group (``symmetries``),
+over which ``align`` minimises the distance to the truth.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,13 +17,17 @@ import numpy as np
 
 from ppmle.core.likelihood import Array
 
-_MOST = 720  # kept at once; a larger group is reached by applying these in turn
-_MOST_COMPONENTS, _MOST_TIES = 12, 200
+_LARGEST_GROUP = 720  # the orders of six components; more are reached by applying these in turn
+_MOST_COMPONENTS = 12  # a longer axis is not taken to count exchangeable components
+_MOST_TIES = 200  # pairs of maxima to examine; later ones mostly repeat the earlier
+_SAME_ESTIMATE = 1e-5  # relative; two searches reach one maximum at least this closely
+_SAME_HEIGHT = 1e-9  # relative and absolute; a symmetry changes a log-likelihood only by rounding
+_NEARER = 1e-9  # relative; a smaller gain may be rounding, and would let ``align`` cycle
 
 
 @dataclass(frozen=True)
 class Relabelling:
-    """The map from x to ``offset + sign * x[order]``."""
+    """The map from x to ``offset + sign * x[order]``. The fields are tuples, so that it hashes."""
 
     order: tuple[int, ...]
     sign: tuple[float, ...]
@@ -28,72 +37,121 @@ class Relabelling:
     def of(
         cls, order: Array, sign: Array | float = 1.0, offset: Array | float = 0.0
     ) -> "Relabelling":
-        return cls(*(tuple(x.tolist()) for x in np.broadcast_arrays(order, sign, offset)))
+        """Make one from arrays that broadcast against each other."""
+        order, sign, offset = np.broadcast_arrays(order, sign, offset)
+        return cls(tuple(order.tolist()), tuple(sign.tolist()), tuple(offset.tolist()))
 
     def __call__(self, x: Array) -> Array:
+        """Relabel ``x`` (..., k)."""
         return np.add(self.offset, np.multiply(self.sign, x[..., self.order]))
 
     def after(self, other: "Relabelling") -> "Relabelling":
-        order, sign = (np.take(x, self.order) for x in (other.order, other.sign))
-        return Relabelling.of(order, sign * self.sign, self(np.array(other.offset)))
+        """Return the composition that applies ``other`` first, and then this."""
+        order = np.take(other.order, self.order)
+        sign = np.take(other.sign, self.order) * self.sign
+        return Relabelling.of(order, sign, self(np.array(other.offset)))
 
 
 def exchanges(shapes: Sequence[tuple[int, ...]]) -> Iterator[Relabelling]:
-    """Suggest exchanging two neighbours along every axis of one length."""
+    """Suggest exchanging two neighbours along every axis of one length.
+
+    The parameters have these ``shapes``, and lie flat in x one after another.
+    """
     starts = np.cumsum([0, *map(prod, shapes)])
-    for length in sorted({n for shape in shapes for n in shape if n <= _MOST_COMPONENTS}):
+    lengths = {length for shape in shapes for length in shape if length <= _MOST_COMPONENTS}
+    for length in sorted(lengths):
         for k in range(length - 1):
-            swap = np.r_[:k, k + 1, k, k + 2 : length]
-            parts = [
-                (start + np.arange(prod(shape)).reshape(shape))[
-                    np.ix_(*(swap if n == length else np.arange(n) for n in shape))
-                ].ravel()
-                for start, shape in zip(starts, shapes)
-            ]
-            yield Relabelling.of(np.concatenate(parts))
+            swapped = np.r_[:k, k + 1, k, k + 2 : length]
+            order = [start + _permuted(shape, swapped) for start, shape in zip(starts, shapes)]
+            yield Relabelling.of(np.concatenate(order))
+
+
+def _permuted(shape: tuple[int, ...], permutation: Array) -> Array:
+    """Return the flat positions in an array, with each axis of the right length permuted."""
+    positions = np.arange(prod(shape)).reshape(shape)
+    for axis, length in enumerate(shape):
+        if length == len(permutation):
+            positions = positions.take(permutation, axis)
+    return positions.ravel()
 
 
 def matches(ties: Array) -> Iterator[Relabelling]:
-    """Suggest what turns the first of each pair of tied maxima (T, 2, k) into the second."""
-    for x, y in ties[:_MOST_TIES]:
-        forms = np.stack([x, -x, 1 - x])
-        close = np.isclose(y[:, None, None], forms, rtol=1e-5, atol=0).reshape(len(x), -1)
+    """Suggest what turns the first of each pair of tied maxima (T, 2, k) into the second.
+
+    Each element of the second must be x, -x or 1 - x, for some element x of the first.
+    """
+    signs = np.array([1.0, -1.0, -1.0])
+    offsets = np.array([0.0, 0.0, 1.0])
+    for first, second in ties[:_MOST_TIES]:
+        size = len(first)
+        forms = np.concatenate([first, -first, 1 - first])
+        close = np.isclose(second[:, None], forms, rtol=_SAME_ESTIMATE, atol=0)
         if close.any(-1).all():
-            form, order = np.divmod(close.argmax(-1), len(x))
-            yield Relabelling.of(order, np.where(form > 0, -1.0, 1.0), 1.0 * (form == 2))
+            form, order = np.divmod(close.argmax(-1), size)
+            yield Relabelling.of(order, signs[form], offsets[form])
 
 
 def symmetries(
     suggested: Sequence[Relabelling], points: Array, height: Callable[[Array], Array]
 ) -> tuple[Relabelling, ...]:
-    """Return the group made by those suggestions that keep the ``height`` of all ``points``."""
+    """Return the group generated by those suggestions that keep the height of every point.
+
+    Parameters
+    ----------
+    suggested
+        The candidates, perhaps with repeats.
+    points
+        The test points (N, k).
+    height
+        Gives the log-likelihood (N,) at such points.
+
+    Returns
+    -------
+    tuple of Relabelling
+        The group, or a part that generates it if it is large. Empty if no suggestion holds.
+    """
     if not len(points):
         return ()
-    level = height(points)
-    kept = [
-        g for g in dict.fromkeys(suggested) if np.allclose(height(g(points)), level, 1e-9, 1e-9)
-    ]
-    group, seen = list(kept), set(kept)
-    for member in group:
-        fresh = [g for g in dict.fromkeys(member.after(step) for step in kept) if g not in seen]
-        if len(group) < _MOST:
-            group += fresh
-            seen.update(fresh)
+    heights = height(points)
+    generators = []
+    for candidate in dict.fromkeys(suggested):
+        if np.allclose(height(candidate(points)), heights, rtol=_SAME_HEIGHT, atol=_SAME_HEIGHT):
+            generators.append(candidate)
+
+    group = list(generators)
+    seen = set(generators)
+    for member in group:  # a breadth-first search: the list grows as it is read
+        if len(group) >= _LARGEST_GROUP:
+            break
+        for generator in generators:
+            composed = member.after(generator)
+            if composed not in seen:
+                group.append(composed)
+                seen.add(composed)
     return tuple(group)
 
 
 def align(x: Array, group: Sequence[Relabelling], truth: Array, scale: Array) -> Array:
-    """Relabel each row of ``x`` so as to be nearest to ``truth``, in units of ``scale``."""
+    """Relabel each row of ``x`` (R, k) to be nearest to ``truth`` (k,), in units of ``scale``."""
     # Exchangeable elements share one scale, or a vague component would attract every other.
-    scale = np.sqrt(np.mean([scale[list(g.order)] ** 2 for g in group], axis=0))
-    x, changed = x.copy(), True
-    distance = (((x - truth) / scale) ** 2).sum(-1)
-    while changed:
-        before, changed = x.copy(), False
+    scale = np.sqrt(np.mean([scale[list(relabel.order)] ** 2 for relabel in group], axis=0))
+
+    def squared_distance(points: Array) -> Array:
+        return (((points - truth) / scale) ** 2).sum(-1)
+
+    group_is_complete = len(group) < _LARGEST_GROUP
+    best = x.copy()
+    least = squared_distance(best)
+    while True:
+        current = best.copy()
+        improved = False
         for relabel in group:
-            other = relabel(before)
-            gap = (((other - truth) / scale) ** 2).sum(-1)
-            nearer = gap < distance * (1 - 1e-9)
-            x[nearer], distance[nearer] = other[nearer], gap[nearer]
-            changed |= len(group) >= _MOST and bool(nearer.any())
-    return x
+            candidate = relabel(current)
+            distance = squared_distance(candidate)
+            nearer = distance < least * (1 - _NEARER)
+            best[nearer] = candidate[nearer]
+            least[nearer] = distance[nearer]
+            if nearer.any():
+                improved = True
+        if group_is_complete or not improved:
+            return best
