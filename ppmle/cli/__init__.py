@@ -1,6 +1,11 @@
-"""The command line.
+"""The command line, built on ppmle's public API.
 
-Its modules import NumPy, pandas and PyMC inside their functions, so that ``--help`` is instant.
+Each command has the module of its name. MODEL, FILE and their options become one ``ModelRequest``
+(``options``, ``request``), which reads the table (``files``) and builds the models
+(``model_functions``). Results leave through ``outputs``, and everything else through ``messages``.
+
+``--help`` must be instant, so outside ``files`` NumPy, pandas and PyMC are imported only inside
+functions or for type checking, and annotations such as ``ppmle.Fit`` are never evaluated.
 """
 
 import io
@@ -10,14 +15,14 @@ import sys
 import click
 
 from ppmle.cli.compare import compare
+from ppmle.cli.exit_codes import ReportingGroup
 from ppmle.cli.export import export
 from ppmle.cli.fit import fit
 from ppmle.cli.models import models
-from ppmle.cli.outcome import Commands
 from ppmle.cli.simulate import simulate
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=ReportingGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="ppmle", message="ppmle %(version)s")
 def cli() -> None:
     """Maximum likelihood for PyMC models, on a CSV, TSV, xlsx or Parquet file.

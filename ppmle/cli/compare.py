@@ -1,4 +1,6 @@
-"""``ppmle compare``."""
+"""``ppmle compare``: one model fitted in several frameworks, and whether they agree."""
+
+from __future__ import annotations
 
 from pathlib import Path
 from typing import Any
@@ -6,11 +8,20 @@ from typing import Any
 import click
 
 import ppmle
-from ppmle.cli.options import assignments, problem_options
-from ppmle.cli.outcome import exit_code
-from ppmle.cli.outputs import check_outputs, echo_json, force_option, output_option, write
-from ppmle.cli.problem import Task
+from ppmle.cli import rendering
+from ppmle.cli.exit_codes import exit_code
+from ppmle.cli.options import assignment_option, request_options
+from ppmle.cli.outputs import (
+    check_outputs,
+    force_option,
+    json_option,
+    output_option,
+    write_atomically,
+)
+from ppmle.cli.request import ModelRequest
 from ppmle.errors import InputError
+
+_DEFAULT_TIMEOUT = 600.0  # seconds; leaves room for Stan to compile
 
 
 @click.command()
@@ -26,14 +37,16 @@ from ppmle.errors import InputError
     type=click.Path(path_type=Path),
     help="A .stan or .R file, written by hand, to check against the model.",
 )
-@assignments("--map", "mapping", "A port's name for a parameter, as in rate=beta.")
-@click.option("--timeout", default=600.0, metavar="SECONDS", help="For each run of an engine.")
-@click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
+@assignment_option("--map", "mapping", "A port's name for a parameter, as in rate=beta.")
+@click.option(
+    "--timeout", default=_DEFAULT_TIMEOUT, metavar="SECONDS", help="For each run of an engine."
+)
+@json_option
 @output_option("--html", "Write a report, with a forest plot.")
 @force_option
-@problem_options()
+@request_options()
 def compare(
-    problem: Task,
+    request: ModelRequest,
     engines: str | None,
     ports: tuple[Path, ...],
     mapping: dict[str, Any],
@@ -48,32 +61,39 @@ def compare(
     """
     if mapping and not ports:
         raise InputError("--map renames the parameters of a port, so it needs --port.")
-    check_outputs([html], [*problem.inputs, *ports], force)
-    model = problem.model()
+    check_outputs([html], [*request.inputs, *ports], force)
+    model = request.build_model()
+    engine_names = None if engines is None else engines.replace(",", " ").split()
     comparison = ppmle.compare(
         model,
-        None if engines is None else engines.replace(",", " ").split(),
+        engine_names,
         {str(path): ppmle.Port(path, mapping) for path in ports},
         timeout=timeout,
-        **problem.likelihood(model),
+        **request.likelihood_options(model),
     )
     if as_json:
-        results = {name: _plain(result) for name, result in comparison.results.items()}
-        ours = _plain(comparison.baseline)
-        echo_json(
-            {"agrees": comparison.agrees, "ppmle": ours, "results": results}
-            | {"absent": comparison.absent}
-        )
+        click.echo(rendering.as_json(_comparison_document(comparison)))
     else:
         click.echo(comparison)
     if html is not None:
-        write(html, comparison.to_html)
+        write_atomically(html, comparison.to_html)
     click.get_current_context().exit(exit_code(comparison.baseline.verdict, comparison.agrees))
 
 
-def _plain(result: Any) -> dict[str, Any]:
-    arrays = {
-        kind: {name: array.values for name, array in getattr(result, kind).items()}
-        for kind in ("estimates", "se")
+def _comparison_document(comparison: ppmle.Comparison) -> dict[str, object]:
+    """Return what ``--json`` prints."""
+    return {
+        "agrees": comparison.agrees,
+        "ppmle": _engine_document(comparison.baseline),
+        "results": {name: _engine_document(result) for name, result in comparison.results.items()},
+        "absent": comparison.absent,
     }
-    return vars(result) | arrays
+
+
+def _engine_document(result: Any) -> dict[str, object]:
+    """Return the fields of one framework's result, with its datasets as plain arrays."""
+    return {
+        **vars(result),
+        "estimates": {name: array.values for name, array in result.estimates.items()},
+        "se": {name: array.values for name, array in result.se.items()},
+    }

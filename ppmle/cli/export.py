@@ -1,14 +1,14 @@
-"""``ppmle export``."""
+"""``ppmle export``: a model written out as a program for another framework."""
 
 from pathlib import Path
 
 import click
 
 import ppmle
-from ppmle.cli.options import problem_options
-from ppmle.cli.outcome import say
+from ppmle.cli.messages import say
+from ppmle.cli.options import request_options
 from ppmle.cli.outputs import check_outputs, force_option, output_option
-from ppmle.cli.problem import Task
+from ppmle.cli.request import ModelRequest
 
 
 @click.command()
@@ -21,15 +21,15 @@ from ppmle.cli.problem import Task
 )
 @output_option("--output", "Write the program here, and its data to the same name plus .json.")
 @force_option
-@problem_options()
-def export(problem: Task, engine: str, output: Path | None, force: bool) -> None:
+@request_options()
+def export(request: ModelRequest, engine: str, output: Path | None, force: bool) -> None:
     """Print MODEL, as fitted to FILE, as a program in another framework."""
-    data = None if output is None else Path(f"{output}.json")
-    check_outputs([output, data], problem.inputs, force)
-    model = problem.model()
-    source = ppmle.export(model, engine, output, **problem.likelihood(model))
+    data_file = None if output is None else Path(f"{output}.json")
+    check_outputs([output, data_file], request.inputs, force)
+    model = request.build_model()
+    source = ppmle.export(model, engine, output, **request.likelihood_options(model))
     if output is None:
         click.echo(source, nl=False)
         say("Note", "To write the data file that this program reads, give --output.")
     else:
-        say("Note", f"Wrote {output} and {data}.")
+        say("Note", f"Wrote {output} and {data_file}.")

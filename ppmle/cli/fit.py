@@ -1,19 +1,29 @@
-"""``ppmle fit``."""
+"""``ppmle fit``: one model fitted to a file, or several ranked."""
+
+from __future__ import annotations
 
 import warnings
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import ppmle
 from ppmle.cli import ranking
-from ppmle.cli.options import assignments, problem_options, seed_option, uncertainty_options
-from ppmle.cli.outcome import Exit, exit_code, said, say
+from ppmle.cli.exit_codes import ExitCode, exit_code
+from ppmle.cli.messages import messages_so_far, say
+from ppmle.cli.options import assignment_option, request_options, seed_option, uncertainty_options
 from ppmle.cli.outputs import Outputs, output_options
-from ppmle.cli.problem import Task
-from ppmle.cli.uncertainty import Uncertainty, by_name
+from ppmle.cli.rendering import Section
+from ppmle.cli.request import ModelRequest
+from ppmle.cli.uncertainty import UncertaintyOptions, reported_arrays
 from ppmle.errors import InferenceError, InputError
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+_MIN_REPLICATES = 19  # the fewest with which a simulated p-value, 1 / (N + 1), reaches 0.05
 
 
 @click.command(short_help="Fit a model to a file, or rank several.")
@@ -23,20 +33,20 @@ from ppmle.errors import InferenceError, InputError
     help="Add confidence intervals.",
 )
 @uncertainty_options
-@assignments("--start", "start", "Start a parameter at a value.")
+@assignment_option("--start", "start", "Start a parameter at a value.")
 @click.option("--priors", is_flag=True, help="Keep the model's priors, and find the MAP.")
 @click.option("--no-check", is_flag=True, help="Skip the cross-check with scipy.")
 @click.option(
     "--replicates",
-    type=click.IntRange(19),
+    type=click.IntRange(_MIN_REPLICATES),
     metavar="N",
     help="For the bootstrap and for goodness of fit.",
 )
 @seed_option
 @output_options
-@problem_options(several=True)
+@request_options(several=True)
 def fit(
-    problem: Task,
+    request: ModelRequest,
     outputs: Outputs,
     interval: str | None,
     level: float,
@@ -61,71 +71,92 @@ def fit(
       ppmle fit poisson_regression visits.csv --formula "n ~ age" --cluster id
       ppmle fit growth.py:model plants.csv --html report.html
     """
-    uncertainty = Uncertainty.of(cov, cluster, interval, level, replicates)
-    if priors and (len(problem.names) > 1 or uncertainty.kind != "hessian"):
+    uncertainty = UncertaintyOptions.checked(cov, cluster, interval, level, replicates)
+    is_ranking = len(request.names) > 1
+    if priors and (is_ranking or uncertainty.kind != "hessian"):
         raise InputError("A ranking and --cov need maximum-likelihood fits, so not --priors.")
-    outputs.check(problem.inputs)
-    models = problem.models()
-    groups = {name: uncertainty.groups(problem, model) for name, model in models.items()}
-    options = {"priors": priors, "start": start or None, "check": not no_check, "seed": seed}
-    fits = {name: fit_model(problem, model, **options) for name, model in models.items()}
+    outputs.check(request.inputs)
 
-    document: dict[str, Any] = {}
-    parts: list[Any] = []
-    if len(fits) > 1:
+    models = request.build_models()
+    groups = {name: uncertainty.groups(request, model) for name, model in models.items()}
+    options = {"priors": priors, "start": start or None, "check": not no_check, "seed": seed}
+    fits = {name: fit_model(request, model, **options) for name, model in models.items()}
+
+    if is_ranking:
         table = ranking.rank(fits, replicates)
         fits = {name: fits[name] for name in table.index}
+    best_name, best = next(iter(fits.items()))
+    document = {"model": best_name, **_fit_document(best)}
+    sections: list[Section] = []
+    if is_ranking:
         document["ranking"] = table.rename_axis("model").reset_index().to_dict("records")
-        parts += ["Ranking by AIC", ranking.shown(table), f"The best: {table.index[0]}"]
-    name, best = next(iter(fits.items()))
-    parts.append(best)
+        sections += ["Ranking by AIC", ranking.for_display(table), f"The best: {best_name}"]
+    sections.append(best)
+
     checks = [each.reference for each in fits.values() if each.reference is not None]
-    code = exit_code(best.status, all(check.agrees for check in checks))
-    document = {"model": name, **_described(best), **document}
+    code = exit_code(best.status, agrees=all(check.agrees for check in checks))
     try:
-        added, shown = uncertainty.describe(best, groups[name])
+        further_keys, further_sections = uncertainty.describe(best, groups[best_name])
     except InferenceError as error:  # the fit itself is still worth seeing
         say("Error", error)
-        added, shown, code = {}, [], Exit.BAD_FIT
+        code = ExitCode.BAD_FIT
+    else:
+        document |= further_keys
+        sections += further_sections
+    document["messages"] = messages_so_far()
+
     outputs.emit(
-        title=f"{', '.join(problem.names)} fitted to {Path(problem.file).name}",
-        document=document | added | {"messages": said()},
-        parts=parts + shown,
+        title=f"{', '.join(request.names)} fitted to {Path(request.file).name}",
+        document=document,
+        sections=sections,
         result=best,
-        plot=best.plot if len(fits) == 1 else lambda: ranking.plot(fits),
+        draw=partial(ranking.plot, fits) if is_ranking else best.plot,
     )
     click.get_current_context().exit(code)
 
 
-def fit_model(problem: Task, model: Any, **options: Any) -> Any:
+def fit_model(request: ModelRequest, model: pm.Model, **options: Any) -> ppmle.Fit:
     """Fit without the warning about the status, which the commands report in their own output."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Status ", ppmle.PpmleWarning)
-        return ppmle.fit(model, **problem.likelihood(model), **options)
+        return ppmle.fit(model, **request.likelihood_options(model), **options)
 
 
-def _described(result: Any) -> dict[str, Any]:
-    estimates, check = by_name(result, result.estimates), result.reference
-    document = {
+def _fit_document(result: ppmle.Fit) -> dict[str, object]:
+    """Return the keys that ``--json`` prints for every fit."""
+    estimates = reported_arrays(result, result.estimates)
+    labels = {}
+    for name in estimates:
+        array = result.estimates[name]
+        if array.ndim > 0:
+            labels[name] = [array[dim].values for dim in array.dims]
+    return {
         "status": str(result.status),
         "estimates": estimates,
-        "se": by_name(result, result.se()),
+        "se": reported_arrays(result, result.se()),
         "cov": "hessian",
-        "labels": {
-            name: [values[dim].values for dim in values.dims]
-            for name, values in result.estimates[list(estimates)].items()
-            if values.ndim
-        },
+        "labels": labels,
         "loglik": result.loglik,
         "nobs": result.nobs,
         "df": result.df,
+        "aic": _if_defined(result, "aic"),
+        "bic": _if_defined(result, "bic"),
+        "logpost": _if_defined(result, "logpost"),
+        "cross_check": _cross_check_document(result),
+        "problems": [str(problem) for problem in result.problems],
     }
-    for name in ("aic", "bic", "logpost"):
-        try:
-            document[name] = getattr(result, name)
-        except InferenceError:  # each belongs to only one of the MLE and the MAP
-            document[name] = None
-    fields = ("agrees", "independent", "message")
-    document["cross_check"] = check and {name: getattr(check, name) for name in fields}
-    document["problems"] = [str(problem) for problem in result.problems]
-    return document
+
+
+def _if_defined(result: ppmle.Fit, attribute: str) -> float | None:
+    """Return a figure that belongs to only one of the MLE and the MAP, or None for the other."""
+    try:
+        return getattr(result, attribute)
+    except InferenceError:
+        return None
+
+
+def _cross_check_document(result: ppmle.Fit) -> dict[str, object] | None:
+    check = result.reference
+    if check is None:
+        return None
+    return {"agrees": check.agrees, "independent": check.independent, "message": check.message}

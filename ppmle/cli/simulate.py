@@ -1,39 +1,64 @@
-"""``ppmle simulate``."""
+"""``ppmle simulate``: a simulation study with the design of a file."""
+
+from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import ppmle
+from ppmle.cli.exit_codes import ExitCode, has_estimates
 from ppmle.cli.fit import fit_model
-from ppmle.cli.options import assignments, problem_options, seed_option, uncertainty_options
-from ppmle.cli.outcome import Exit, exit_code, said, say
+from ppmle.cli.messages import messages_so_far, say
+from ppmle.cli.options import (
+    DEFAULT_LEVEL,
+    assignment_option,
+    request_options,
+    seed_option,
+    uncertainty_options,
+)
 from ppmle.cli.outputs import Outputs, output_options
-from ppmle.cli.problem import Task
-from ppmle.cli.uncertainty import Uncertainty, by_name
+from ppmle.cli.rendering import Section
+from ppmle.cli.request import ModelRequest
+from ppmle.cli.uncertainty import UncertaintyOptions, reported_arrays
 from ppmle.errors import InferenceError
 
+if TYPE_CHECKING:
+    import pymc as pm
 
-def _sizes(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[int] | None:
-    words = ",".join(given).replace(",", " ").split()
+_DEFAULT_REPLICATES = 1000  # measures a coverage of 95% with a standard error of 0.7%
+
+
+def _parse_sizes(
+    _context: click.Context, _option: click.Parameter, given: tuple[str, ...]
+) -> list[int] | None:
+    words = " ".join(given).replace(",", " ").split()
+    if not words:
+        return None
     if not all(word.isdecimal() and int(word) > 0 for word in words):
         raise click.BadParameter("give whole numbers above 0, as in 10,100.")
-    return [int(word) for word in words] or None
+    return [int(word) for word in words]
 
 
 @click.command(short_help="See how the estimates behave over repeated samples.")
-@assignments("--truth", "truth", "Draw at this value. Parameters not named take their estimates.")
+@assignment_option(
+    "--truth", "truth", "Draw at this value. Parameters not named take their estimates."
+)
 @click.option(
     "--n",
     "sizes",
     multiple=True,
-    callback=_sizes,
+    callback=_parse_sizes,
     metavar="SIZES",
     help="Sample sizes, as in 10,100. By default, the file's.",
 )
 @click.option(
-    "--replicates", type=click.IntRange(1), default=1000, metavar="N", help="At each size."
+    "--replicates",
+    type=click.IntRange(1),
+    default=_DEFAULT_REPLICATES,
+    metavar="N",
+    help="At each size.",
 )
 @uncertainty_options
 @click.option(
@@ -43,9 +68,9 @@ def _sizes(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> lis
 )
 @seed_option
 @output_options
-@problem_options()
+@request_options()
 def simulate(
-    problem: Task,
+    request: ModelRequest,
     outputs: Outputs,
     truth: dict[str, Any],
     sizes: list[int] | None,
@@ -64,59 +89,65 @@ def simulate(
       ppmle simulate gamma meals.csv --truth alpha=2 --truth beta=0.5 --json
       ppmle simulate logistic_regression births.csv --formula "low ~ age"
     """
-    uncertainty = Uncertainty.of(cov, cluster)
-    outputs.check(problem.inputs)
-    model = problem.model()
-    groups = uncertainty.groups(problem, model)
+    uncertainty = UncertaintyOptions.checked(cov, cluster)
+    outputs.check(request.inputs)
+    model = request.build_model()
+    groups = uncertainty.groups(request, model)
     study = ppmle.simulate(
         model,
-        _complete(truth, problem, model, seed),
+        _complete_truth(truth, request, model, seed),
         n=sizes,
         replicates=replicates,
         seed=seed,
         kinds=(uncertainty.kind,),
         groups=groups,
         checkpoint=checkpoint,
-        **problem.likelihood(model),
+        **request.likelihood_options(model),
     )
+
+    (name,) = request.names
     summary = study.summary(level=level)
     document = {
-        "model": problem.names[0],
+        "model": name,
         "replicates": replicates,
         "seed": seed,
         "level": level,
         "summary": summary.reset_index().to_dict("records"),
         "counts": study.counts().reset_index().to_dict("records"),
         "problems": study.problems,
-        "messages": said(),
+        "messages": messages_so_far(),
     }
-    parts = [study]
-    if level != 0.95:
+    sections: list[Section] = [study]
+    if level != DEFAULT_LEVEL:  # a study prints its coverage at the default level only
         coverage = summary.filter(regex="^coverage_(?!.*mcse)").map("{:.3f}".format)
-        parts += [f"Coverage of {100 * level:g}% intervals", coverage]
+        sections += [f"Coverage of {100 * level:g}% intervals", coverage]
     outputs.emit(
-        title=f"{problem.names[0]} simulated like {Path(problem.file).name}",
+        title=f"{name} simulated like {Path(request.file).name}",
         document=document,
-        parts=parts,
+        sections=sections,
         result=study,
-        plot=study.plot,
+        draw=study.plot,
     )
-    click.get_current_context().exit(Exit.BAD_FIT if study.problems else Exit.DONE)
+    click.get_current_context().exit(ExitCode.BAD_FIT if study.problems else ExitCode.DONE)
 
 
-def _complete(truth: dict[str, Any], problem: Task, model: Any, seed: int) -> dict[str, Any]:
+def _complete_truth(
+    truth: dict[str, Any], request: ModelRequest, model: pm.Model, seed: int
+) -> dict[str, Any]:
     """Return the true values, with estimates from the file for those not given."""
-    if all(variable.name in truth or variable.name in problem.fixed for variable in model.free_RVs):
+    not_given = {variable.name for variable in model.free_RVs} - request.fixed.keys() - truth.keys()
+    if not not_given:
         return truth
-    fit = fit_model(problem, model, check=False, seed=seed)
-    estimates = by_name(fit, fit.estimates)
-    free = {variable.name for variable in model.free_RVs} - problem.fixed.keys() - truth.keys()
-    taken = {name: value for name, value in estimates.items() if name in free}
-    if taken and exit_code(fit.status):
+    fit = fit_model(request, model, check=False, seed=seed)
+    estimates = reported_arrays(fit, fit.estimates)
+    from_file = {name: value for name, value in estimates.items() if name in not_given}
+    if not from_file:  # what was not given is latent, and is drawn anew for each replicate
+        return truth
+    names = ", ".join(from_file)
+    if not has_estimates(fit.status):
         raise InferenceError(
             f"The fit to the file has status {fit.status}, so it gives no values to draw at. Give "
-            f"--truth for {', '.join(taken)}."
+            f"--truth for {names}."
         )
-    if taken:
-        say("Note", f"Drawing at the file's estimates of {', '.join(taken)}.")
-    return taken | truth
+    say("Note", f"Drawing at the file's estimates of {names}.")
+    return from_file | truth

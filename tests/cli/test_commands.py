@@ -15,7 +15,7 @@ from ppmle.cli import cli
 from tests import cases
 
 BEEF = str(cases.FOLDER / "gamma_groundbeef" / "data.csv")
-OWN = """
+OWN_MODELS = """
 import pymc as pm
 
 def line(table, sd=1.0):
@@ -37,7 +37,7 @@ def nothing(table):
 def _folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    Path("own.py").write_text(OWN)
+    Path("own.py").write_text(OWN_MODELS)
     Path("two.csv").write_text("Dose;Y\n1;2,5\n2;3,5\n4;9\n")
 
 
@@ -53,8 +53,10 @@ def run_json(*arguments, **options):
 
 def test_help_loads_no_heavy_library():
     script = (
-        "import sys; from ppmle.cli import cli\n"
-        "for name in cli.commands: cli([name, '--help'], standalone_mode=False)\n"
+        "import sys\n"
+        "from ppmle.cli import cli\n"
+        "for name in cli.commands:\n"
+        "    cli([name, '--help'], standalone_mode=False)\n"
         "assert not {'numpy', 'pandas', 'pymc'} & set(sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -186,4 +188,4 @@ def test_mistakes_get_a_message_and_exit_code_2(arguments, cause):
     result = run(*arguments.split(), code=2)
     assert cause in result.stderr
     assert not result.stdout
-    assert Path("own.py").read_text() == OWN
+    assert Path("own.py").read_text() == OWN_MODELS

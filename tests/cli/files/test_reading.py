@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 from ppmle import InputError
-from ppmle.cli.files import cells
+from ppmle.cli.files import grid
 from ppmle.cli.files.reading import read_table
-from ppmle.cli.files.settings import MAX_BYTES, Settings
+from ppmle.cli.files.settings import MAX_BYTES, FileSettings
 
 INCOME = [1485.17, 250.5, 12034.25, 733.125]
 GROUP = ["süd", "nord", "süd", "ost"]
@@ -26,7 +26,7 @@ def read(tmp_path):
     def read(content, **settings):
         path = tmp_path / "data.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, Settings(**settings))
+        return read_table(path, FileSettings(**settings))
 
     return read
 
@@ -185,7 +185,7 @@ def test_bad_files_name_their_cause(content, cause, read):
         read(content)["x"]
 
 
-def test_a_spoilt_column_stops_only_its_users(read):
+def test_a_bad_column_stops_only_its_users(read):
     table = read("x,y\n1,2\n3,4\n5,oops\n")
     assert table["x"].tolist() == [1, 3, 5]
     for use in (lambda: table.y, lambda: table[["x", "Y"]]):
@@ -234,9 +234,9 @@ def test_workbooks(tmp_path):
     with pytest.raises(InputError, match="Choose one with --sheet"):
         read_table(path)
     with pytest.raises(InputError, match="line 3 has '#REF!'"):
-        read_table(path, Settings(sheet="New"))["x"]
+        read_table(path, FileSettings(sheet="New"))["x"]
     with pytest.raises(InputError, match="no sheet 'other'"):
-        read_table(path, Settings(sheet="other"))
+        read_table(path, FileSettings(sheet="other"))
 
 
 def test_parquet(tmp_path):
@@ -256,11 +256,11 @@ def test_limits(tmp_path, monkeypatch, read):
         read_table(tmp_path / "big.csv")
     with pytest.raises(InputError, match="5,001 columns"):
         read("x," * 5000 + "x\n" + "1," * 5000 + "1\n")
-    monkeypatch.setattr(cells, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(grid, "MAX_BYTES", 10_000)
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", " " * 20_000)
     with pytest.raises(InputError, match="unpacks to more"):
         read_table(tmp_path / "a.xlsx")
-    monkeypatch.setattr(cells, "MAX_CELLS", 9)
+    monkeypatch.setattr(grid, "MAX_CELLS", 9)
     with pytest.raises(InputError, match="more than 9 cells"):
         read(PLAIN)
