@@ -1,4 +1,32 @@
-"""The catalogue: functions from data to a plain ``pm.Model``."""
+"""The catalogue: functions from data to a plain ``pm.Model``.
+
+Each function checks the data against its family's support, and drops incomplete rows with a
+warning. Its docstring gives the parameterisation, and is what ``ppmle models NAME`` prints. The
+arguments mean the same throughout.
+
+Parameters
+----------
+x : array_like, shape (rows,)
+    The sample, for a model of one column. The observed variable is ``x``.
+data : DataFrame
+    The table, for a regression. The observed variable is ``y``.
+formula : str
+    Such as ``"y ~ age + group"``. The coefficients are ``beta``, labelled by term.
+trials : int or array_like, shape (rows,)
+    The number of trials behind each count. A regression also takes the name of a column.
+priors : mapping, optional
+    Priors by parameter name, such as ``{"sigma": pm.HalfNormal.dist(5)}``. The defaults are wide
+    and centred on rough estimates, which makes them good starting points.
+**limits
+    Censoring and truncation; see `Limits`.
+"""
+
+# A fit of one small sample should not wait for formulaic or scipy's submodules, so the modules
+# below import those inside the functions that need them.
+
+from collections.abc import Callable
+
+import pymc as pm
 
 from ppmle.models.continuous import beta, cauchy, laplace, logistic, normal, student_t, uniform
 from ppmle.models.counts import (
@@ -12,7 +40,6 @@ from ppmle.models.counts import (
     zero_inflated_poisson,
 )
 from ppmle.models.designs import new_data
-from ppmle.models.extremes import gev, gpd, gumbel
 from ppmle.models.limits import Limits
 from ppmle.models.mixtures import normal_mixture
 from ppmle.models.positive import (
@@ -41,6 +68,7 @@ from ppmle.models.regressions import (
 )
 from ppmle.models.sample import rows_used
 from ppmle.models.series import ar
+from ppmle.models.tails import gev, gpd, gumbel
 
 __all__ = [
     "CATALOGUE",
@@ -89,7 +117,9 @@ __all__ = [
     "zero_inflated_poisson_regression",
 ]
 
-CATALOGUE = tuple(
-    globals()[name] for name in __all__ if name.islower() and name not in ("new_data", "rows_used")
+_NOT_MODELS = ("CATALOGUE", "Limits", "new_data", "rows_used")
+
+CATALOGUE: tuple[Callable[..., pm.Model], ...] = tuple(
+    globals()[name] for name in __all__ if name not in _NOT_MODELS
 )
-"""Every function that returns a model."""
+"""Every function that returns a model, in alphabetical order."""

@@ -6,43 +6,47 @@ import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
-from ppmle.models.checks import REAL, UNIT
+from ppmle.models.checks import REAL, UNIT_INTERVAL
 from ppmle.models.limits import Limits
 from ppmle.models.priors import Priors, declare
-from ppmle.models.sample import read_sample, spread
+from ppmle.models.sample import read_sample, safe_sd
+
+STUDENT_NU_GUESS = 10  # tails a little heavier than a normal's
+_SD_PER_MAD = 1.5  # about 1.48 for a normal
+_MIN_BETA_PRECISION = 0.5  # the moment estimate nears 0 for values piled up at both ends
 
 
 def normal(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
     """Normal with mean ``mu`` and standard deviation ``sigma``."""
     sample = read_sample(x, REAL, limits)
-    with declare(priors) as new:
-        mu = new.real("mu", sample.mean, sample.sd)
-        sigma = new.positive("sigma", sample.sd)
+    with declare(priors) as builder:
+        mu = builder.real("mu", sample.mean, sample.sd)
+        sigma = builder.positive("sigma", sample.sd)
         sample.observe(pm.Normal, mu=mu, sigma=sigma)
-    return new.model
+    return builder.model
 
 
 def student_t(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
     """Student t with location ``mu``, scale ``sigma`` and ``nu`` degrees of freedom."""
     sample = read_sample(x, REAL, limits)
-    median, deviation = _median_and_deviation(sample.values)
-    with declare(priors) as new:
-        mu = new.real("mu", median, deviation)
-        sigma = new.positive("sigma", 1.5 * deviation)
-        nu = new.positive("nu", 10)
+    median, mad = _median_and_mad(sample.values)
+    with declare(priors) as builder:
+        mu = builder.real("mu", median, mad)
+        sigma = builder.positive("sigma", _SD_PER_MAD * mad)
+        nu = builder.positive("nu", STUDENT_NU_GUESS)
         sample.observe(pm.StudentT, nu=nu, mu=mu, sigma=sigma)
-    return new.model
+    return builder.model
 
 
 def cauchy(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
     """Cauchy with location ``mu`` and scale ``sigma``."""
     sample = read_sample(x, REAL, limits)
-    median, deviation = _median_and_deviation(sample.values)
-    with declare(priors) as new:
-        mu = new.real("mu", median, deviation)
-        sigma = new.positive("sigma", deviation)
+    median, mad = _median_and_mad(sample.values)
+    with declare(priors) as builder:
+        mu = builder.real("mu", median, mad)
+        sigma = builder.positive("sigma", mad)
         sample.observe(pm.Cauchy, alpha=mu, beta=sigma)
-    return new.model
+    return builder.model
 
 
 def laplace(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
@@ -51,11 +55,11 @@ def laplace(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) ->
     The density is exp(-|x - mu| / b) / 2b.
     """
     sample = read_sample(x, REAL, limits)
-    with declare(priors) as new:
-        mu = new.real("mu", sample.mean, sample.sd)
-        b = new.positive("b", sample.sd / np.sqrt(2))
+    with declare(priors) as builder:
+        mu = builder.real("mu", sample.mean, sample.sd)
+        b = builder.positive("b", sample.sd / np.sqrt(2))
         sample.observe(pm.Laplace, mu=mu, b=b)
-    return new.model
+    return builder.model
 
 
 def logistic(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
@@ -64,11 +68,11 @@ def logistic(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -
     The distribution function is 1 / (1 + exp(-(x - mu) / s)).
     """
     sample = read_sample(x, REAL, limits)
-    with declare(priors) as new:
-        mu = new.real("mu", sample.mean, sample.sd)
-        s = new.positive("s", sample.sd * np.sqrt(3) / np.pi)
+    with declare(priors) as builder:
+        mu = builder.real("mu", sample.mean, sample.sd)
+        s = builder.positive("s", sample.sd * np.sqrt(3) / np.pi)
         sample.observe(pm.Logistic, mu=mu, s=s)
-    return new.model
+    return builder.model
 
 
 def uniform(x: ArrayLike, *, priors: Priors = None) -> pm.Model:
@@ -76,12 +80,12 @@ def uniform(x: ArrayLike, *, priors: Priors = None) -> pm.Model:
 
     Both estimates lie on the edge of the support: they are the least and the greatest value.
     """
-    sample = read_sample(x, REAL, {})
-    with declare(priors) as new:
-        lower = new.real("lower", sample.values.min() - sample.sd, sample.sd)
-        upper = new.real("upper", sample.values.max() + sample.sd, sample.sd)
+    sample = read_sample(x, REAL)
+    with declare(priors) as builder:
+        lower = builder.real("lower", sample.values.min() - sample.sd, sample.sd)
+        upper = builder.real("upper", sample.values.max() + sample.sd, sample.sd)
         sample.observe(pm.Uniform, lower=lower, upper=upper)
-    return new.model
+    return builder.model
 
 
 def beta(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
@@ -89,17 +93,21 @@ def beta(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm
 
     The mean is alpha / (alpha + beta).
     """
-    sample = read_sample(x, UNIT, limits)
+    sample = read_sample(x, UNIT_INTERVAL, limits)
     mean = sample.mean
-    total = max(mean / sample.sd * (1 - mean) / sample.sd - 1, 0.5)
-    with declare(priors) as new:
-        alpha = new.positive("alpha", mean * total)
-        beta = new.positive("beta", (1 - mean) * total)
+    # The variance is mean (1 - mean) / (precision + 1), where precision = alpha + beta.
+    precision = max(mean / sample.sd * (1 - mean) / sample.sd - 1, _MIN_BETA_PRECISION)
+    with declare(priors) as builder:
+        alpha = builder.positive("alpha", mean * precision)
+        beta = builder.positive("beta", (1 - mean) * precision)
         sample.observe(pm.Beta, alpha=alpha, beta=beta)
-    return new.model
+    return builder.model
 
 
-def _median_and_deviation(values: np.ndarray) -> tuple[float, float]:
-    """Return a centre and a scale that heavy tails do not disturb."""
+def _median_and_mad(values: np.ndarray) -> tuple[float, float]:
+    """Return the median and the median absolute deviation, which heavy tails do not disturb."""
     median = float(np.median(values))
-    return median, float(np.median(np.abs(values - median))) or spread(values)
+    mad = float(np.median(np.abs(values - median)))
+    if mad == 0:  # more than half of the values are tied
+        return median, safe_sd(values)
+    return median, mad

@@ -1,141 +1,221 @@
 """The data of a regression: its response, and its design kept in ``pm.Data`` containers."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
 from ppmle.errors import InputError
 from ppmle.models import formulas
 from ppmle.models.checks import Domain, complete_rows, require
 from ppmle.models.formulas import Design
-from ppmle.models.limits import NO_LIMIT, observe
-from ppmle.models.priors import Declaration
-from ppmle.models.sample import Sample, count_trials, per_row, read_extras, spread, take
+from ppmle.models.limits import NO_LIMIT, observe_with_limits
+from ppmle.models.priors import ModelBuilder
+from ppmle.models.sample import (
+    Sample,
+    checked_sample,
+    checked_trials,
+    columns_among,
+    read_row_arguments,
+    safe_sd,
+)
 
-# For each part of a formula: its coefficients, their dimension, its matrix and its offset.
-_PARTS = (("beta", "term", "X", "offset"), ("gamma", "zero_term", "Z", "zero_offset"))
+if TYPE_CHECKING:
+    from formulaic import ModelSpec, SimpleFormula
+
+_MIN_RELATIVE_SCALE = 0.1  # of the response's size; keeps priors wide if it hardly varies
+
+
+class _PredictorNames(NamedTuple):
+    """What the pieces of one linear predictor are called in the model."""
+
+    coefficients: str
+    dim: str
+    matrix: str
+    offset: str
+
+
+# For each side of a formula such as y ~ x | z.
+_PREDICTOR_NAMES = (
+    _PredictorNames("beta", "term", "X", "offset"),
+    _PredictorNames("gamma", "zero_term", "Z", "zero_offset"),
+)
 
 
 @dataclass(frozen=True)
-class _Recipe:
-    """What ``new_data`` needs; it travels with the model, on the tag of ``X``."""
+class DesignInfo:
+    """How to build a regression's design from new rows. It is kept on the tag of ``X``.
 
-    specs: tuple[Any, ...]
+    Attributes
+    ----------
+    specs
+        For each side of the formula, its terms with their levels, centres and knots.
+    categorical
+        The variables that held categories.
+    trials
+        The numbers of trials, if they were given as a column's name or as one number.
+    """
+
+    specs: tuple[ModelSpec, ...]
     categorical: frozenset[str]
-    trials: Any  # a column's name or a number, where the model had one
+    trials: ArrayLike | None
 
 
 @dataclass(frozen=True)
 class Regression:
-    """A checked response, with one design for each part of the formula."""
+    """A checked response, with one design for each side of the formula."""
 
     sample: Sample
     designs: tuple[Design, ...]
-    recipe: _Recipe
+    design_info: DesignInfo
 
     @property
     def y(self) -> np.ndarray:
+        """The response, of shape (rows,)."""
         return self.sample.values
 
     @property
-    def coords(self) -> dict[str, Any]:
-        terms = {part[1]: list(design.matrix) for part, design in zip(_PARTS, self.designs)}
+    def coords(self) -> dict[str, Sequence[Hashable]]:
+        """The labels of the rows and of each side's terms."""
         index = self.sample.rows
-        labelled = index.is_unique and index.inferred_type in ("integer", "string")
-        return {"row": index.tolist() if labelled else range(len(index)), **terms}
+        has_labels = index.is_unique and index.inferred_type in ("integer", "string")
+        coords = {"row": index.tolist() if has_labels else range(len(index))}
+        for names, design in zip(_PREDICTOR_NAMES, self.designs):
+            coords[names.dim] = list(design.matrix.columns)
+        return coords
 
-    def predictor(
-        self, new: Declaration, target: np.ndarray, part: int = 0
+    def linear_predictor(
+        self, builder: ModelBuilder, target: np.ndarray, side: int = 0
     ) -> tuple[TensorVariable, float]:
-        """Declare a part's coefficients, and return its linear predictor.
+        """Declare the design and the coefficients of one side of the formula.
 
-        ``target`` is the response on the predictor's scale. Least squares on it centres the
-        default prior; the spread of its residuals is returned too, as a guess at a scale.
+        Parameters
+        ----------
+        builder
+            The model being declared.
+        target
+            Shape (rows,): the response on the predictor's scale. Least squares on it centres the
+            coefficients' default prior.
+        side
+            0 for the terms after ``~``, and 1 for those after ``|``.
+
+        Returns
+        -------
+        eta : TensorVariable
+            Shape (rows,): the matrix times the coefficients, plus any offset.
+        residual_sd : float
+            Of the least-squares fit, as a guess at a scale parameter.
         """
-        name, dim, matrix_name, offset_name = _PARTS[part]
-        design = self.designs[part]
+        names = _PREDICTOR_NAMES[side]
+        design = self.designs[side]
         matrix = design.matrix.to_numpy()
         if design.offset is not None:
             target = target - design.offset
         guess, scale = _least_squares(matrix, target)
-        container = pm.Data(matrix_name, matrix, dims=("row", dim))
-        container.tag.recipe = self.recipe
-        eta = container @ new.real(name, guess, scale, dims=dim)
+
+        container = pm.Data(names.matrix, matrix, dims=("row", names.dim))
+        container.tag.design_info = self.design_info
+        eta = container @ builder.real(names.coefficients, guess, scale, dims=names.dim)
         if design.offset is not None:
-            eta = eta + pm.Data(offset_name, design.offset, dims="row")
-        return eta, spread(target - matrix @ guess)
+            eta = eta + pm.Data(names.offset, design.offset, dims="row")
+        return eta, safe_sd(target - matrix @ guess)
 
-    def trials(self) -> Any:
-        """Declare the numbers of trials."""
-        return _contained("trials", np.full(len(self.y), self.sample.trials))
+    def declare_trials(self) -> TensorVariable:
+        """Add the number of trials in each row to the model being declared."""
+        return pm.Data("trials", np.full(len(self.y), self.sample.trials), dims="row")
 
-    def observe(self, family: Any, **parameters: Any) -> None:
+    def observe(self, family: type[pm.Distribution], **parameters: Any) -> None:
         """Add the observed variable ``y`` to the model being declared."""
-        limits = {name: _contained(name, limit) for name, limit in self.sample.limits.items()}
+        # Whatever has a value for each row goes in a container, so that the rows can change.
+        limits = dict(self.sample.limits)
+        for name, limit in self.sample.limits.items():
+            if limit.ndim > 0:
+                limits[name] = pm.Data(name, limit, dims="row")
         rows = pm.modelcontext(None)["X"].shape[0]  # so that y follows X to new data
-        y = observe("y", family, parameters, limits, observed=self.y, dims="row", shape=rows)
-        y.tag.rows = self.sample.rows
-
-
-def _contained(name: str, value: Any) -> Any:
-    """Put whatever has a value for each row in a container, so that the rows can change."""
-    return pm.Data(name, value, dims="row") if np.ndim(value) else value
+        y = observe_with_limits(
+            "y", family, parameters, limits, observed=self.y, dims="row", shape=rows
+        )
+        y.tag.rows = self.sample.rows  # for rows_used
 
 
 def _least_squares(matrix: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the coefficients, and how large each could plausibly be in the data's units."""
-    size = np.abs(matrix).max(axis=0)
-    size[size == 0] = 1
-    scaled = matrix / size
-    guess = np.linalg.lstsq(scaled, target)[0]
-    deviation = scaled.std(axis=0)
-    constant = deviation == 0
-    scale = max(spread(target), 0.1 * np.abs(target).max()) / np.where(constant, 1, deviation)
+    # In units of each column's largest value, so that lstsq does not take a small one for zero.
+    units = np.abs(matrix).max(axis=0)
+    units[units == 0] = 1
+    scaled = matrix / units
+    coefficients = np.linalg.lstsq(scaled, target)[0]
+
+    # A slope is plausible if its column, over its own spread, moves the target over the target's.
+    column_sds = scaled.std(axis=0)
+    is_intercept = column_sds == 0
+    target_scale = max(safe_sd(target), _MIN_RELATIVE_SCALE * np.abs(target).max())
+    scales = target_scale / np.where(is_intercept, 1, column_sds)
     # An intercept must be free to make up for each slope times its column's mean.
-    scale[constant] = np.linalg.norm(scale * np.where(constant, 1, scaled.mean(axis=0)))
-    return guess / size, scale / size
+    scales[is_intercept] = np.linalg.norm(scales * np.where(is_intercept, 1, scaled.mean(axis=0)))
+    return coefficients / units, scales / units
 
 
 def read_regression(
-    data: Any,
-    formula: Any,
+    data: pd.DataFrame,
+    formula: str,
     domain: Domain,
-    limits: Mapping[str, Any],
-    trials: Any = None,
-    parts: int = 1,
+    limits: Mapping[str, object] | None = None,
+    trials: ArrayLike | None = None,
+    sides: int = 1,
 ) -> Regression:
-    """Evaluate ``formula`` on the rows of ``data`` that have every value that it needs."""
+    """Evaluate a formula on the rows of a table that have every value that it needs.
+
+    Parameters
+    ----------
+    data, formula
+        As the user gave them.
+    domain
+        The values that the response may take.
+    limits, trials
+        Each a number, a value for each row, or the name of a column.
+    sides
+        How many linear predictors the model has. One that the formula leaves out is a constant.
+    """
     data = _as_frame(data)
-    given = {**limits, "trials": trials}
-    named = {key: formulas.column(data, v) for key, v in given.items() if isinstance(v, str)}
-    given |= named
-    response, *sides = _parse(formula, data, [values.name for values in named.values()], parts)
-    names = formulas.columns_of([response, *sides], data)
-    variables = {name: formulas.variable(data, name) for name in names}
-    like = pd.Series(0.0, index=data.index, name="data")
-    counts = given.pop("trials")
-    extras = read_extras(like, given, counts)
-    rows = complete_rows([*variables.values(), *per_row(extras), like])
+    given = {**(limits or {}), "trials": trials}
+    used_columns = []
+    for name, value in given.items():
+        if isinstance(value, str):
+            column = formulas.get_column(data, value)
+            given[name] = column
+            used_columns.append(column.name)
+    response, *right_sides = _parse(formula, data, used_columns, sides)
+    variables = formulas.read_variables([response, *right_sides], data)
+    given_trials = given.pop("trials")
+    arguments = read_row_arguments(data.index, given, given_trials)
+
+    every_row = pd.Series(0.0, index=data.index, name="data")  # a formula may read no column
+    rows = complete_rows([*variables.values(), *columns_among(arguments), every_row])
     complete = {name: values.iloc[rows] for name, values in variables.items()}
     index = data.index[rows]
-    y = _response(response, complete, index)
-    designs = tuple(formulas.evaluate(side, complete, index) for side in sides)
+    y = _evaluate_response(response, complete, index)
+    designs = tuple(formulas.evaluate(side, complete, index) for side in right_sides)
     if any(design.matrix.shape[1] == 0 for design in designs):
         raise InputError(f"The formula {formula!r} leaves no coefficient to estimate.")
-    recipe = _Recipe(
-        tuple(design.spec for design in designs),
-        frozenset(name for name, values in variables.items() if values.dtype != float),
-        trials if np.isscalar(trials) else None,
+
+    categorical = [name for name, values in variables.items() if formulas.is_categorical(values)]
+    design_info = DesignInfo(
+        specs=tuple(design.spec for design in designs),
+        categorical=frozenset(categorical),
+        trials=trials if np.isscalar(trials) else None,
     )
-    return Regression(take(y, rows, domain, extras), designs, recipe)
+    return Regression(checked_sample(y, domain, arguments, rows), designs, design_info)
 
 
-def _as_frame(data: Any) -> pd.DataFrame:
+def _as_frame(data: pd.DataFrame | Mapping[str, ArrayLike]) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
     if not isinstance(data, Mapping):
@@ -146,32 +226,45 @@ def _as_frame(data: Any) -> pd.DataFrame:
         raise InputError(f"The data do not form a table: {error}.") from error
 
 
-def _parse(formula: Any, data: pd.DataFrame, taken: Sequence[Any], parts: int) -> list[Any]:
-    """Return the response and ``parts`` sides; ``.`` means the columns with no other role."""
-    response = formulas.parse(formula, [])[0]
-    used = [formulas.column(data, name).name for name in formulas.columns_of([response], data)]
-    others = [name for name in data if isinstance(name, str) and name not in (*used, *taken)]
-    parsed = formulas.parse(formula, others)
-    if len(parsed) > parts + 1:
+def _parse(
+    formula: str, data: pd.DataFrame, used_columns: Sequence[Hashable], sides: int
+) -> list[SimpleFormula]:
+    """Return the response and ``sides`` sides; ``.`` means the columns with no other role."""
+    # What "." stands for depends on the response, so the formula is parsed twice.
+    response = formulas.parse(formula)[0]
+    has_role = list(used_columns)
+    for name in formulas.column_names([response], data):
+        has_role.append(formulas.get_column(data, name).name)  # as the table spells it
+    others = [name for name in data if isinstance(name, str) and name not in has_role]
+
+    response, *right_sides = formulas.parse(formula, others)
+    if len(right_sides) > sides:
         raise InputError(f"The formula {formula!r} has more parts after '|' than this model takes.")
-    return parsed + formulas.parse("y ~ 1")[1:] * (parts + 1 - len(parsed))
+    while len(right_sides) < sides:
+        _, intercept_only = formulas.parse("y ~ 1")
+        right_sides.append(intercept_only)
+    return [response, *right_sides]
 
 
-def _response(part: Any, variables: Mapping[str, pd.Series], index: pd.Index) -> pd.Series:
-    name = str(part)
-    if name in variables and variables[name].dtype != float:
+def _evaluate_response(
+    response: SimpleFormula, variables: Mapping[str, pd.Series], index: pd.Index
+) -> pd.Series:
+    name = str(response)
+    if name in variables and formulas.is_categorical(variables[name]):
         level = variables[name].iloc[0]
         raise InputError(
             f"The response {name!r} must be numbers, but it has {level!r}. For a yes-or-no "
             f"response, write I(`{name}` == {level!r}) before the '~'."
         )
-    design = formulas.evaluate(part, variables, index)
+    design = formulas.evaluate(response, variables, index)
     if design.matrix.shape[1] != 1 or any(design.spec.factor_contrasts):
         raise InputError(f"The response {name} must be one column of numbers.")
     return design.matrix.iloc[:, 0]
 
 
-def new_data(model: pm.Model, data: pd.DataFrame, *, trials: Any = None) -> dict[str, np.ndarray]:
+def new_data(
+    model: pm.Model, data: pd.DataFrame, *, trials: ArrayLike | None = None
+) -> dict[str, np.ndarray]:
     """Turn new rows into the data of a catalogue regression.
 
     Parameters
@@ -190,30 +283,42 @@ def new_data(model: pm.Model, data: pd.DataFrame, *, trials: Any = None) -> dict
         A value for each ``pm.Data`` container, for ``fit.predict`` or ``pm.set_data``. Limits
         that differed between the model's rows do not apply to new rows.
     """
-    has_design = isinstance(model, pm.Model) and "X" in model
-    recipe = getattr(model["X"].tag, "recipe", None) if has_design else None
-    if recipe is None:
-        raise InputError("new_data needs a regression from ppmle.models as its first argument.")
+    info = _design_info(model)
     data = _as_frame(data)
-    names = formulas.columns_of([spec.formula for spec in recipe.specs], data)
-    variables = {name: formulas.variable(data, name) for name in names}
+    variables = formulas.read_variables([spec.formula for spec in info.specs], data)
     for name, values in variables.items():
         require(values, values.notna(), "present in every new row")
-        if name in recipe.categorical:
+        if name in info.categorical:
             variables[name] = values.astype("category")
-    result = {name: np.full(len(data), none) for name, none in NO_LIMIT.items() if name in model}
-    for (_, _, matrix_name, offset_name), spec in zip(_PARTS, recipe.specs):
+
+    containers = {}
+    for name, no_limit in NO_LIMIT.items():
+        if name in model:
+            containers[name] = np.full(len(data), no_limit)
+    for names, spec in zip(_PREDICTOR_NAMES, info.specs):
         design = formulas.evaluate(spec, variables, data.index)
-        result[matrix_name] = design.matrix.to_numpy(copy=True)
+        containers[names.matrix] = design.matrix.to_numpy(copy=True)
         if design.offset is not None:
-            result[offset_name] = design.offset
+            containers[names.offset] = design.offset
     if "trials" in model:
-        trials = recipe.trials if trials is None else trials
-        if trials is None:
-            raise InputError("Give trials=: the model's numbers of trials were not a named column.")
-        trials = formulas.column(data, trials) if isinstance(trials, str) else trials
-        counts = read_extras(pd.Series(0.0, index=data.index), {}, trials)["trials"]
-        result["trials"] = np.full(len(data), count_trials(counts))
+        containers["trials"] = _new_trials(data, info.trials if trials is None else trials)
     elif trials is not None:
         raise InputError("This model has no numbers of trials to replace.")
-    return result
+    return containers
+
+
+def _design_info(model: pm.Model) -> DesignInfo:
+    has_design = isinstance(model, pm.Model) and "X" in model
+    if not has_design or not hasattr(model["X"].tag, "design_info"):
+        raise InputError("new_data needs a regression from ppmle.models as its first argument.")
+    return model["X"].tag.design_info
+
+
+def _new_trials(data: pd.DataFrame, trials: ArrayLike | None) -> np.ndarray:
+    """Return the number of trials in each new row."""
+    if trials is None:
+        raise InputError("Give trials=: the model's numbers of trials were not a named column.")
+    if isinstance(trials, str):
+        trials = formulas.get_column(data, trials)
+    arguments = read_row_arguments(data.index, {}, trials)
+    return np.full(len(data), checked_trials(arguments["trials"]))

@@ -3,6 +3,9 @@
 With z = (x - mu) / sigma, both are simple in t = log(1 + xi z) / xi: t is standard Gumbel for the
 first and standard exponential for the second. At xi = 0 the formula for t is 0 / 0, and near it
 its derivatives cancel badly, so a series takes over there.
+
+The parameterisation is that of Coles (2001), An Introduction to Statistical Modeling of Extreme
+Values. PyMC calls each class's ``logp`` and its siblings as plain functions, without ``self``.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,87 +14,134 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pymc.distributions.dist_math import check_icdf_parameters, check_icdf_value, check_parameters
 from pymc.distributions.distribution import Continuous
 from pymc.distributions.shape_utils import rv_size_is_none
-from pytensor.tensor import TensorVariable
+from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.op import RandomVariable
-from scipy.special import exprel
+
+_Size = tuple[int, ...] | None
 
 # Nine terms below 0.01 and the closed form above it both give second derivatives to 1e-11.
 _SERIES_BELOW = 0.01
-_LOG1P_OVER_U = [(-1) ** k / (k + 1) for k in range(9)]
-_EXPM1_OVER_U = [1 / factorial(k + 1) for k in range(9)]
+_SERIES_TERMS = 9
+_LOG1P_OVER_U = [(-1) ** k / (k + 1) for k in range(_SERIES_TERMS)]
+_EXPM1_OVER_U = [1 / factorial(k + 1) for k in range(_SERIES_TERMS)]
 
 
-def _over_u(function: Callable, series: Sequence[float], u: TensorVariable) -> TensorVariable:
+def _over_u(function: Callable[[Tensor], Tensor], series: Sequence[float], u: Tensor) -> Tensor:
     """Return function(u) / u, whose power series has the coefficients ``series``."""
-    small = pt.abs(u) < _SERIES_BELOW
+    is_small = pt.abs(u) < _SERIES_BELOW
     # Each branch gets a harmless argument where it is not taken, or its NaN would reach gradients.
-    near, far = pt.switch(small, u, 0.0), pt.switch(small, 1.0, u)
-    total: Any = np.float64(series[-1])
-    for coefficient in series[-2::-1]:
-        total = np.float64(coefficient) + near * total
-    return pt.switch(small, total, function(far) / far)
+    small_u = pt.switch(is_small, u, 0.0)
+    large_u = pt.switch(is_small, 1.0, u)
+    total = np.float64(series[-1])
+    for coefficient in reversed(series[:-1]):  # Horner's rule
+        total = np.float64(coefficient) + small_u * total
+    return pt.switch(is_small, total, function(large_u) / large_u)
 
 
-def _reduce(value: Any, mu: Any, sigma: Any, xi: Any) -> tuple[TensorVariable, TensorVariable]:
+def _reduced_variate(x: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> tuple[Tensor, Tensor]:
     """Return t, and whether 1 + xi z > 0. Where it is not, t is a finite stand-in."""
-    z = (value - mu) / sigma
+    z = (x - mu) / sigma
     inside = 1 + xi * z > 0
-    return z * _over_u(pt.log1p, _LOG1P_OVER_U, pt.switch(inside, xi * z, 0.0)), inside
+    u = pt.switch(inside, xi * z, 0.0)
+    t = z * _over_u(pt.log1p, _LOG1P_OVER_U, u)
+    return t, inside
 
 
-def _reduce_limit(value: Any, mu: Any, sigma: Any, xi: Any) -> tuple[TensorVariable, ...]:
-    """Return t, and whether ``value``, which may be infinite, is below or above the support."""
-    infinite = pt.isinf(value)
-    t, inside = _reduce(pt.switch(infinite, mu, value), mu, sigma, xi)
+def _reduced_limit(
+    x: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return t, and whether ``x`` is below and above the support. A limit may be infinite."""
+    infinite = pt.isinf(x)
+    t, inside = _reduced_variate(pt.switch(infinite, mu, x), mu, sigma, xi)
     outside = infinite | ~inside
-    return pt.switch(outside, 1.0, t), outside & (value < mu), outside & (value > mu)
+    below = outside & (x < mu)
+    above = outside & (x > mu)
+    return pt.switch(outside, 1.0, t), below, above
 
 
-def _checked(result: TensorVariable, sigma: Any) -> TensorVariable:
+def _check_scale(result: Tensor, sigma: Tensor) -> Tensor:
     return check_parameters(result, sigma > 0, msg="sigma > 0")
 
 
-def _quantile(p: Any, t: Any, mu: Any, sigma: Any, xi: Any) -> TensorVariable:
+def _quantile(p: Tensor, t: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> Tensor:
+    """Return the quantile at probability ``p``, given that of t."""
     x = mu + sigma * t * _over_u(pt.expm1, _EXPM1_OVER_U, xi * t)
     return check_icdf_parameters(check_icdf_value(x, p), sigma > 0, msg="sigma > 0")
 
 
+def _draws_from(t: np.ndarray, mu: np.ndarray, sigma: np.ndarray, xi: np.ndarray) -> np.ndarray:
+    """Return draws of x, given those of t."""
+    from scipy.special import exprel
+
+    return mu + sigma * t * exprel(xi * t)
+
+
+def _shaped_like_a_draw(point: Tensor, size: Tensor, *parameters: Tensor) -> Tensor:
+    """Broadcast ``point`` to ``size``, or to the parameters if no size was given."""
+    if rv_size_is_none(size):
+        return pt.broadcast_arrays(point, *parameters)[0]
+    return pt.full(size, point)
+
+
 class GenExtremeRV(RandomVariable):
+    """Draws from `GenExtreme`."""
+
     name = "genextreme"
     signature = "(),(),()->()"
     dtype = "floatX"
     _print_name = ("GenExtreme", "\\operatorname{GenExtreme}")
 
     @classmethod
-    def rng_fn(cls, rng: np.random.Generator, mu: Any, sigma: Any, xi: Any, size: Any) -> Any:
-        t = rng.gumbel(size=np.broadcast(mu, sigma, xi).shape if size is None else size)
-        return mu + sigma * t * exprel(xi * t)
+    def rng_fn(
+        cls,
+        rng: np.random.Generator,
+        mu: np.ndarray,
+        sigma: np.ndarray,
+        xi: np.ndarray,
+        size: _Size,
+    ) -> np.ndarray:
+        shape = np.broadcast(mu, sigma, xi).shape if size is None else size
+        return _draws_from(rng.gumbel(size=shape), mu, sigma, xi)
 
 
 class GenParetoRV(RandomVariable):
+    """Draws from `GenPareto`."""
+
     name = "genpareto"
     signature = "(),(),()->()"
     dtype = "floatX"
     _print_name = ("GenPareto", "\\operatorname{GenPareto}")
 
     @classmethod
-    def rng_fn(cls, rng: np.random.Generator, mu: Any, sigma: Any, xi: Any, size: Any) -> Any:
-        t = rng.exponential(size=np.broadcast(mu, sigma, xi).shape if size is None else size)
-        return mu + sigma * t * exprel(xi * t)
+    def rng_fn(
+        cls,
+        rng: np.random.Generator,
+        mu: np.ndarray,
+        sigma: np.ndarray,
+        xi: np.ndarray,
+        size: _Size,
+    ) -> np.ndarray:
+        shape = np.broadcast(mu, sigma, xi).shape if size is None else size
+        return _draws_from(rng.exponential(size=shape), mu, sigma, xi)
 
 
 class _LocationScaleShape(Continuous):
+    """A distribution with location ``mu``, scale ``sigma`` and shape ``xi``."""
+
     @classmethod
-    def dist(cls, mu: Any = 0.0, sigma: Any = 1.0, xi: Any = 0.0, **kwargs: Any) -> TensorVariable:
-        return super().dist([pt.cast(value, "float64") for value in (mu, sigma, xi)], **kwargs)
-
-
-def _filled(size: Any, *terms: Any) -> TensorVariable:
-    """Return the first of ``terms``, shaped like a draw."""
-    return pt.broadcast_arrays(*terms)[0] if rv_size_is_none(size) else pt.full(size, terms[0])
+    def dist(
+        cls,
+        mu: Tensor | ArrayLike = 0.0,
+        sigma: Tensor | ArrayLike = 1.0,
+        xi: Tensor | ArrayLike = 0.0,
+        **kwargs: Any,
+    ) -> Tensor:
+        parameters = [pt.cast(value, "float64") for value in (mu, sigma, xi)]
+        return super().dist(parameters, **kwargs)
 
 
 class GenExtreme(_LocationScaleShape):
@@ -99,25 +149,27 @@ class GenExtreme(_LocationScaleShape):
 
     rv_op = GenExtremeRV()
 
-    def support_point(rv: Any, size: Any, mu: Any, sigma: Any, xi: Any) -> TensorVariable:
-        return _filled(size, mu, sigma, xi)
+    def support_point(rv: Tensor, size: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> Tensor:
+        return _shaped_like_a_draw(mu, size, sigma, xi)
 
-    def logp(value: Any, mu: Any, sigma: Any, xi: Any) -> TensorVariable:
-        t, inside = _reduce(value, mu, sigma, xi)
-        density = -pt.log(sigma) - (1 + xi) * t - pt.exp(-t)
-        return _checked(pt.switch(inside, density, -np.inf), sigma)
+    def logp(value: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> Tensor:
+        t, inside = _reduced_variate(value, mu, sigma, xi)
+        log_density = -pt.log(sigma) - (1 + xi) * t - pt.exp(-t)
+        return _check_scale(pt.switch(inside, log_density, -np.inf), sigma)
 
-    def logcdf(value: Any, mu: Any, sigma: Any, xi: Any) -> TensorVariable:
-        t, below, above = _reduce_limit(value, mu, sigma, xi)
-        return _checked(pt.switch(below, -np.inf, pt.switch(above, 0.0, -pt.exp(-t))), sigma)
+    def logcdf(value: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> Tensor:
+        t, below, above = _reduced_limit(value, mu, sigma, xi)
+        log_cdf = pt.switch(above, 0.0, -pt.exp(-t))
+        return _check_scale(pt.switch(below, -np.inf, log_cdf), sigma)
 
-    def logccdf(value: Any, mu: Any, sigma: Any, xi: Any) -> TensorVariable:
-        t, below, above = _reduce_limit(value, mu, sigma, xi)
-        tail = pt.log1mexp(-pt.exp(-t))
-        return _checked(pt.switch(above, -np.inf, pt.switch(below, 0.0, tail)), sigma)
+    def logccdf(value: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> Tensor:
+        t, below, above = _reduced_limit(value, mu, sigma, xi)
+        log_survival = pt.switch(below, 0.0, pt.log1mexp(-pt.exp(-t)))
+        return _check_scale(pt.switch(above, -np.inf, log_survival), sigma)
 
-    def icdf(value: Any, mu: Any, sigma: Any, xi: Any) -> TensorVariable:
-        return _quantile(value, -pt.log(-pt.log(value)), mu, sigma, xi)
+    def icdf(value: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> Tensor:
+        t = -pt.log(-pt.log(value))
+        return _quantile(value, t, mu, sigma, xi)
 
 
 class GenPareto(_LocationScaleShape):
@@ -125,22 +177,26 @@ class GenPareto(_LocationScaleShape):
 
     rv_op = GenParetoRV()
 
-    def support_point(rv: Any, size: Any, mu: Any, sigma: Any, xi: Any) -> TensorVariable:
-        return _filled(size, mu + sigma / (2 + pt.abs(xi)))
+    def support_point(rv: Tensor, size: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> Tensor:
+        # For xi < 0 the support ends at mu + sigma / |xi|, which this stays short of.
+        return _shaped_like_a_draw(mu + sigma / (2 + pt.abs(xi)), size)
 
-    def logp(value: Any, mu: Any, sigma: Any, xi: Any) -> TensorVariable:
-        t, inside = _reduce(value, mu, sigma, xi)
-        density = pt.switch(inside, -pt.log(sigma) - (1 + xi) * t, -np.inf)
-        return _checked(pt.switch(value >= mu, density, -np.inf), sigma)
+    def logp(value: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> Tensor:
+        t, inside = _reduced_variate(value, mu, sigma, xi)
+        log_density = pt.switch(inside, -pt.log(sigma) - (1 + xi) * t, -np.inf)
+        return _check_scale(pt.switch(value >= mu, log_density, -np.inf), sigma)
 
-    def logcdf(value: Any, mu: Any, sigma: Any, xi: Any) -> TensorVariable:
-        t, _, above = _reduce_limit(value, mu, sigma, xi)
-        head = pt.switch(above, 0.0, pt.log1mexp(-pt.switch(value > mu, t, 1.0)))
-        return _checked(pt.switch(value > mu, head, -np.inf), sigma)
+    def logcdf(value: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> Tensor:
+        t, _, above = _reduced_limit(value, mu, sigma, xi)
+        positive_t = pt.switch(value > mu, t, 1.0)  # keeps NaN out of the branch not taken
+        log_cdf = pt.switch(above, 0.0, pt.log1mexp(-positive_t))
+        return _check_scale(pt.switch(value > mu, log_cdf, -np.inf), sigma)
 
-    def logccdf(value: Any, mu: Any, sigma: Any, xi: Any) -> TensorVariable:
-        t, _, above = _reduce_limit(value, mu, sigma, xi)
-        return _checked(pt.switch(above, -np.inf, pt.switch(value > mu, -t, 0.0)), sigma)
+    def logccdf(value: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> Tensor:
+        t, _, above = _reduced_limit(value, mu, sigma, xi)
+        log_survival = pt.switch(value > mu, -t, 0.0)
+        return _check_scale(pt.switch(above, -np.inf, log_survival), sigma)
 
-    def icdf(value: Any, mu: Any, sigma: Any, xi: Any) -> TensorVariable:
-        return _quantile(value, -pt.log1p(-value), mu, sigma, xi)
+    def icdf(value: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> Tensor:
+        t = -pt.log1p(-value)
+        return _quantile(value, t, mu, sigma, xi)

@@ -3,7 +3,11 @@
 formulaic parses and evaluates. What is added here closes the ways in which it would return a
 wrong matrix without a word: Python's ``^``, integers that overflow, and categories that are
 missing or new, which it codes as the baseline.
+
+A formula such as ``y ~ x | z`` has *parts*: here the response ``y`` and the sides ``x`` and ``z``.
 """
+
+from __future__ import annotations
 
 import ast
 import re
@@ -11,20 +15,31 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula, ModelSpec
-from formulaic.errors import DataMismatchWarning, FormulaicError
-from formulaic.transforms import TRANSFORMS
 
 from ppmle.errors import InputError
-from ppmle.models.checks import as_numbers, require
+from ppmle.models.checks import MAX_EXACT_INTEGER, as_numbers, require
 
-MAX_TERMS = 2_000
+if TYPE_CHECKING:
+    from formulaic import ModelMatrix, ModelSpec, SimpleFormula
+    from formulaic.parser.types import Factor
+
+MAX_TERMS = 2_000  # more columns than this nearly always mean an identifier taken for a category
+_MAX_QUOTED = 30  # columns named in one message
+
+# What a formula may call, besides formulaic's own transforms.
 _FUNCTIONS = {"offset": lambda values: values, "sqrt": np.sqrt, "log1p": np.log1p, "abs": np.abs}
+_CASTS = ("int", "float", "str")  # passed as arguments, as in x.astype(int)
+
 _QUOTED_NAME = re.compile(r"`([^`]*)`")
+_RANDOM_EFFECT = re.compile(r"\([^()]*\|[^()]*\)")  # as lme4 writes one: (1 | group)
+_CATEGORY_CALL = re.compile(r"C\(`?([^`(),]+)`?(,.*)?\)")  # C(name) or C(name, contrasts)
+_FLOAT_LEVEL = re.compile(r"(\[(?:[TSHD]\.)?-?\d+)\.0\]")  # [T.6.0], under any contrasts
+
+# What pandas' infer_dtype calls a column of numbers.
 _NUMERIC_KINDS = {"boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"}
 
 
@@ -47,137 +62,197 @@ class Design:
     spec: ModelSpec
 
 
-def parse(formula: Any, columns: Iterable[str] = ()) -> list[Any]:
-    """Return the response and each part after ``~``; a ``.`` stands for ``columns``."""
+def parse(formula: str, columns: Iterable[str] = ()) -> list[SimpleFormula]:
+    """Return the response and each side after ``~``; a ``.`` stands for ``columns``."""
+    from formulaic import Formula
+    from formulaic.errors import FormulaicError
+
     if not isinstance(formula, str):
         raise InputError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}.")
+    context = {"__formulaic_variables_available__": list(columns)}
     try:
-        parsed = Formula(formula, _context={"__formulaic_variables_available__": list(columns)})
+        parsed: Any = Formula(formula, _context=context)  # its attributes depend on the formula
     except (FormulaicError, SyntaxError) as error:
         cause = str(error).splitlines()[0].rstrip(".")
-        grouped = re.search(r"\([^()]*\|[^()]*\)", formula)
-        hint = " For random effects, write the model in PyMC." if grouped else ""
-        raise InputError(f"Cannot read the formula {formula!r}: {cause}.{hint}") from error
+        message = f"Cannot read the formula {formula!r}: {cause}."
+        if _RANDOM_EFFECT.search(formula):
+            message += " For random effects, write the model in PyMC."
+        raise InputError(message) from error
+
+    # formulaic gives a tuple where there is a bar.
     response: Any = getattr(parsed, "lhs", ())
     if isinstance(response, tuple) or len(response) != 1:
         raise InputError(f"The formula {formula!r} needs one response before '~', as in 'y ~ x'.")
-    right = parsed.rhs  # type: ignore[attr-defined]
-    return [response, *(right if isinstance(right, tuple) else [right])]
+    sides = parsed.rhs if isinstance(parsed.rhs, tuple) else (parsed.rhs,)
+    return [response, *sides]
 
 
-def columns_of(parts: Iterable[Any], data: pd.DataFrame) -> list[str]:
-    """Return the names of the columns that the parts of a formula read."""
-    factors = (factor for part in parts for term in part for factor in term.factors)
-    return list(dict.fromkeys(name for factor in factors for name in _names(factor, data)))
-
-
-def _names(factor: Any, data: pd.DataFrame) -> list[str]:
+def column_names(parts: Iterable[SimpleFormula], data: pd.DataFrame) -> list[str]:
+    """Return the names of the columns that the parts of a formula read, once each and in order."""
     # formulaic's own list leaves out columns named like its functions, and cuts names at a dot.
-    if factor.eval_method.value != "python":
-        return [factor.expr] if factor.eval_method.value == "lookup" else []
-    nodes = list(ast.walk(ast.parse(_QUOTED_NAME.sub("(0)", factor.expr).strip(), mode="eval")))
+    names = []
+    terms = [term for part in parts for term in part]
+    for term in terms:
+        for factor in term.factors:
+            if factor.eval_method.value == "lookup":
+                names.append(factor.expr)
+            elif factor.eval_method.value == "python":
+                names += _names_in_code(factor.expr, data)
+    return list(dict.fromkeys(names))
+
+
+def _names_in_code(code: str, data: pd.DataFrame) -> list[str]:
+    """Return the columns that a factor such as ``log(x)`` reads."""
+    from formulaic.transforms import TRANSFORMS
+
+    names = _QUOTED_NAME.findall(code)
+    python = _QUOTED_NAME.sub("(0)", code).strip()  # backticks are not Python
+    nodes = list(ast.walk(ast.parse(python, mode="eval")))
     if any(isinstance(node, ast.BitXor) for node in nodes):
-        raise InputError(f"In {factor.expr}, write a power as **, not ^.")
+        raise InputError(f"In {code}, write a power as **, not ^.")
+
     calls = [node for node in nodes if isinstance(node, ast.Call)]
-    names = _QUOTED_NAME.findall(factor.expr)
     for call in calls:
-        if ast.unparse(call.func) == "Q":
-            names += [str(part.value) for part in call.args if isinstance(part, ast.Constant)]
-    called = {call.func for call in calls}
+        if ast.unparse(call.func) == "Q":  # Q("body mass") is another way to quote a name
+            names += [str(arg.value) for arg in call.args if isinstance(arg, ast.Constant)]
+
+    functions = {call.func for call in calls}
     for node in nodes:
-        if isinstance(node, ast.Attribute) and (dotted := ast.unparse(node)) in data:
-            raise InputError(f"In {factor.expr}, put backticks round the name: `{dotted}`.")
-        if isinstance(node, ast.Name) and node not in called:
-            known = node.id in TRANSFORMS or node.id in ("int", "float", "str")
-            if node.id in data or not known:
+        if isinstance(node, ast.Attribute) and ast.unparse(node) in data:
+            raise InputError(f"In {code}, put backticks round the name: `{ast.unparse(node)}`.")
+        if isinstance(node, ast.Name) and node not in functions:
+            is_predefined = node.id in TRANSFORMS or node.id in _CASTS
+            if node.id in data or not is_predefined:
                 names.append(node.id)
     return names
 
 
-def column(data: pd.DataFrame, name: str) -> pd.Series:
+def get_column(data: pd.DataFrame, name: str) -> pd.Series:
     """Return the one column called ``name``."""
     try:
         found = data[name]
     except InputError:  # a table that knows its file gives a better reason
         raise
     except KeyError:
-        known = ", ".join(map(repr, data.columns[:30]))
+        known = ", ".join(map(repr, data.columns[:_MAX_QUOTED]))
         raise InputError(f"The data have no column {name!r}. The columns are {known}.") from None
     if not isinstance(found, pd.Series):
         raise InputError(f"The data have {found.shape[1]} columns called {name!r}.")
     return found
 
 
-def variable(data: pd.DataFrame, name: str) -> pd.Series:
-    """Return a column as floats or as categories, the two things that a formula can use."""
-    values = column(data, name).rename(name)
-    if isinstance(values.dtype, pd.CategoricalDtype):
+def read_variables(parts: Iterable[SimpleFormula], data: pd.DataFrame) -> dict[str, pd.Series]:
+    """Return the columns that the parts of a formula read, each as floats or as categories."""
+    return {name: _read_variable(data, name) for name in column_names(parts, data)}
+
+
+def _read_variable(data: pd.DataFrame, name: str) -> pd.Series:
+    values = get_column(data, name).rename(name)
+    if is_categorical(values):
         return values
     kind = pd.api.types.infer_dtype(values)
     if kind == "string":
         return values.astype("category")
-    if kind == "integer" and values.abs().max() > 2**53:
+    if kind == "integer" and values.abs().max() > MAX_EXACT_INTEGER:
         raise InputError(f"{name!r} has integers beyond 2^53. Convert them to floats or to text.")
     if kind in _NUMERIC_KINDS or kind.startswith("mixed"):
-        return as_numbers(values, name)
+        return as_numbers(values, name)  # as floats, so that a power of integers cannot overflow
     raise InputError(f"{name!r} holds {kind} values. Convert it to numbers or to text.")
 
 
-def evaluate(part: Any, variables: Mapping[str, pd.Series], index: pd.Index) -> Design:
-    """Evaluate a part of a formula, or the ``spec`` of an earlier design, on complete rows."""
-    frame = pd.DataFrame(
-        {name: _without_unused(values) for name, values in variables.items()},
-        index=range(len(index)),
-    )
+def is_categorical(values: pd.Series) -> bool:
+    """Whether a variable holds categories, and not numbers."""
+    return isinstance(values.dtype, pd.CategoricalDtype)
+
+
+def evaluate(
+    part: SimpleFormula | ModelSpec, variables: Mapping[str, pd.Series], index: pd.Index
+) -> Design:
+    """Evaluate a part of a formula.
+
+    Parameters
+    ----------
+    part
+        From `parse`; or the ``spec`` of an earlier design, to keep its levels, centres and knots.
+    variables
+        From `read_variables`, with no missing values.
+    index
+        The labels of their rows.
+    """
+    from formulaic import ModelSpec
+
+    columns = {name: _without_unused_levels(values).array for name, values in variables.items()}
+    frame = pd.DataFrame(columns, index=range(len(index)))
     if not isinstance(part, ModelSpec):
         _check_width(part, frame)
-    try:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("error", DataMismatchWarning)
-            built = part.get_model_matrix(frame, context=_FUNCTIONS, na_action="ignore")
-        values = built.to_numpy(dtype=float)
-    except DataMismatchWarning as error:
-        raise InputError(f"The data have a category that the model lacks: {error}") from None
-    except (FormulaicError, ValueError, TypeError) as error:
-        raise InputError(f"Cannot evaluate the formula: {error}") from error
-    # Whole numbers became floats above; their levels should still read [T.6], not [T.6.0].
-    labels = [re.sub(r"(\[(?:[TSHD]\.)?-?\d+)\.0\]", r"\1]", label) for label in built.columns]
+    built, values = _model_matrix(part, frame)
+
+    # Integers were read as floats, but their levels should still read [T.6], not [T.6.0].
+    labels = [_FLOAT_LEVEL.sub(r"\1]", label) for label in built.columns]
     matrix = pd.DataFrame(values, index=index, columns=labels)
-    for position in np.flatnonzero(~np.isfinite(values).all(axis=0)):
-        require(matrix.iloc[:, position], np.isfinite(values[:, position]), "finite")
-    is_offset = _offsets(built.model_spec)
+    is_finite = np.isfinite(values)
+    if not is_finite.all():
+        position = np.argmin(is_finite.all(axis=0))
+        require(matrix.iloc[:, position], is_finite[:, position], "finite")
+
+    is_offset = _offset_columns(built.model_spec)
     offset = values[:, is_offset].sum(axis=1) if is_offset.any() else None
     return Design(matrix.loc[:, ~is_offset], offset, built.model_spec)
 
 
-def _without_unused(values: pd.Series) -> Any:
-    categorical = isinstance(values.dtype, pd.CategoricalDtype)
-    return (values.cat.remove_unused_categories() if categorical else values).array
+def _model_matrix(
+    part: SimpleFormula | ModelSpec, frame: pd.DataFrame
+) -> tuple[ModelMatrix, np.ndarray]:
+    """Return formulaic's matrix and its values as floats, with its errors turned into ours."""
+    from formulaic.errors import DataMismatchWarning, FormulaicError
+
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("error", DataMismatchWarning)
+            built: Any = part.get_model_matrix(frame, context=_FUNCTIONS, na_action="ignore")
+        return built, built.to_numpy(dtype=float)
+    except DataMismatchWarning as error:
+        raise InputError(f"The data have a category that the model lacks: {error}") from None
+    except (FormulaicError, ValueError, TypeError) as error:
+        raise InputError(f"Cannot evaluate the formula: {error}") from error
 
 
-def _offsets(spec: ModelSpec) -> np.ndarray:
+def _without_unused_levels(values: pd.Series) -> pd.Series:
+    """Drop the categories that no row has, which would each get a column of zeros."""
+    if is_categorical(values):
+        return values.cat.remove_unused_categories()
+    return values
+
+
+def _offset_columns(spec: ModelSpec) -> np.ndarray:
     """Return which columns of the matrix are offsets."""
-    marked = np.zeros(len(spec.column_names), dtype=bool)
+    is_offset = np.zeros(len(spec.column_names), dtype=bool)
     for term, positions in spec.term_indices.items():
         if any(factor.expr.startswith("offset(") for factor in term.factors):
             if len(term.factors) > 1:
                 raise InputError(f"An offset is a term of its own, but the formula has {term}.")
-            marked[positions] = True
-    return marked
+            is_offset[positions] = True
+    return is_offset
 
 
-def _check_width(part: Any, frame: pd.DataFrame) -> None:
+def _check_width(part: SimpleFormula, frame: pd.DataFrame) -> None:
     """Refuse a category with a level for nearly every row before it fills the memory."""
-
-    def levels(factor: Any) -> int:
-        coded = re.fullmatch(r"C\(`?([^`(),]+)`?(,.*)?\)", factor.expr)
-        values = frame.get(coded[1] if coded else factor.expr)
-        return values.nunique() if values is not None and (coded or values.dtype != float) else 1
-
-    widths = {term: prod(map(levels, term.factors)) for term in part}
-    if sum(widths.values()) > MAX_TERMS:
+    widths = {}
+    for term in part:
+        widths[term] = prod(_count_levels(factor, frame) for factor in term.factors)
+    total = sum(widths.values())
+    if total > MAX_TERMS:
         widest = max(widths, key=widths.__getitem__)
         raise InputError(
-            f"The formula makes about {sum(widths.values()):,} columns ({widths[widest]:,} from "
+            f"The formula makes about {total:,} columns ({widths[widest]:,} from "
             f"{widest}); the limit is {MAX_TERMS:,}."
         )
+
+
+def _count_levels(factor: Factor, frame: pd.DataFrame) -> int:
+    """Return the number of levels of a categorical factor, and 1 for any other."""
+    call = _CATEGORY_CALL.fullmatch(factor.expr)
+    name = call[1] if call else factor.expr
+    if name in frame and (call or is_categorical(frame[name])):
+        return frame[name].nunique()
+    return 1

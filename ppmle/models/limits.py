@@ -6,9 +6,14 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 import pymc as pm
+from numpy.typing import ArrayLike
+from pytensor.tensor import TensorVariable
 
 from ppmle.errors import InputError
-from ppmle.models.checks import BINARY, require, within
+from ppmle.models.checks import BINARY, checked_values, require
+
+LimitValue = np.number | np.ndarray
+"""A checked limit: one number for every row, or an array of shape (rows,)."""
 
 
 class Limits(TypedDict, total=False):
@@ -26,11 +31,11 @@ class Limits(TypedDict, total=False):
         Values beyond the limit could not have entered the data. The limit itself could.
     """
 
-    event: Any
-    censor_below: Any
-    censor_above: Any
-    truncate_below: Any
-    truncate_above: Any
+    event: ArrayLike | None
+    censor_below: ArrayLike | None
+    censor_above: ArrayLike | None
+    truncate_below: ArrayLike | None
+    truncate_above: ArrayLike | None
 
 
 NO_LIMIT = {
@@ -41,36 +46,73 @@ NO_LIMIT = {
 }
 
 
-def resolve(values: pd.Series, given: Mapping[str, Any], whole: bool) -> dict[str, Any]:
-    """Check the data against their limits, and turn ``event`` into a limit for each row."""
+def checked_limits(
+    values: pd.Series, given: Mapping[str, float | pd.Series], integer: bool
+) -> dict[str, LimitValue]:
+    """Check the data against their limits, and turn ``event`` into a limit for each row.
+
+    Parameters
+    ----------
+    values
+        The observations.
+    given
+        Entries of `Limits`, each a number or a column lined up with ``values``. Other keys are
+        ignored.
+    integer
+        Whether the observations are counts.
+
+    Returns
+    -------
+    dict
+        Those of the limits in ``NO_LIMIT`` that are finite in some row.
+    """
     limits = {name: np.asarray(given[name], dtype=float) for name in NO_LIMIT if name in given}
-    x = values.to_numpy()
     for name, limit in limits.items():
-        below = name.endswith("below")
-        remedy = "Record a censored value as its limit." if name.startswith("censor") else ""
-        wording = f"at {'least' if below else 'most'} {name}"
-        wording += "" if limit.ndim else f" = {limit:g}"
-        require(values, x >= limit if below else x <= limit, wording, remedy)
-        if whole and np.any(limit != np.floor(limit)):
+        _check_values_within(values, name, limit)
+        if integer and np.any(limit != np.floor(limit)):
             raise InputError(f"{name} must be a whole number, since the data are counts.")
+
     if "event" in given:
         if "censor_above" in given:
             raise InputError("Give event or censor_above, not both: each says what is censored.")
-        event = given["event"]
-        if np.ndim(event) == 0:
-            raise InputError("event needs a value for each row: 1 if seen, 0 if censored.")
-        require(event, BINARY.contains(event), "1 (event seen) or 0 (censored)")
-        limits["censor_above"] = _censoring_times(x, within(event, BINARY) == 0)
+        limits["censor_above"] = _censoring_times(values.to_numpy(), _is_censored(given["event"]))
+
     for kind in ("censor", "truncate"):
-        lower, upper = limits.get(f"{kind}_below", -np.inf), limits.get(f"{kind}_above", np.inf)
+        lower = limits.get(f"{kind}_below", -np.inf)
+        upper = limits.get(f"{kind}_above", np.inf)
         if np.any(lower >= upper):
             raise InputError(f"{kind}_below must be less than {kind}_above in every row.")
-    number = np.int64 if whole else np.float64
-    return {
-        name: number(limit.flat[0]) if np.all(limit == limit.flat[0]) else limit
-        for name, limit in limits.items()
-        if np.isfinite(limit).any()
-    }
+
+    in_force = {name: limit for name, limit in limits.items() if np.isfinite(limit).any()}
+    return {name: _as_number_if_constant(limit, integer) for name, limit in in_force.items()}
+
+
+def _check_values_within(values: pd.Series, name: str, limit: np.ndarray) -> None:
+    if name.endswith("below"):
+        holds = values.to_numpy() >= limit
+        wording = f"at least {name}"
+    else:
+        holds = values.to_numpy() <= limit
+        wording = f"at most {name}"
+    if limit.ndim == 0:
+        wording += f" = {limit:g}"
+    remedy = "Record a censored value as its limit." if name.startswith("censor") else ""
+    require(values, holds, wording, remedy)
+
+
+def _is_censored(event: float | pd.Series) -> np.ndarray:
+    if not isinstance(event, pd.Series):
+        raise InputError("event needs a value for each row: 1 if seen, 0 if censored.")
+    require(event, BINARY.contains(event), "1 (event seen) or 0 (censored)")
+    return checked_values(event, BINARY) == 0
+
+
+def _as_number_if_constant(limit: np.ndarray, integer: bool) -> LimitValue:
+    """Return a limit that all rows share as a number, which then applies to new rows too."""
+    first = limit.flat[0]
+    if np.any(limit != first):
+        return limit
+    return np.int64(first) if integer else np.float64(first)
 
 
 def _censoring_times(x: np.ndarray, censored: np.ndarray) -> np.ndarray:
@@ -79,25 +121,37 @@ def _censoring_times(x: np.ndarray, censored: np.ndarray) -> np.ndarray:
     The likelihood is the same for any time beyond an event, but draws are not: with infinity,
     simulated data would be censored less than the real data, and bootstrap errors too small. So
     events get evenly spread quantiles of the Kaplan-Meier estimate of the censoring distribution,
-    given that it exceeds the event's time.
+    given that it exceeds the event's time. This is the conditional bootstrap of Davison and
+    Hinkley (1997, section 3.5), without its randomness.
     """
+    # The chance of not being censored by each censoring time. A tied event is taken to come first.
     times, counts = np.unique(x[censored], return_counts=True)
-    at_risk = counts + len(x) - np.searchsorted(np.sort(x), times, side="right")
-    survival = np.cumprod(1 - counts / at_risk)
-    passed = np.searchsorted(times, x, side="right")
+    later = len(x) - np.searchsorted(np.sort(x), times, side="right")
+    survival = np.cumprod(1 - counts / (counts + later))
+
+    # The fractional parts of multiples of the golden ratio lie evenly in (0, 1), in any run.
     rank = np.argsort(np.argsort(x, kind="stable"))
-    quantile = (rank + 1) * (np.sqrt(5) - 1) / 2 % 1  # the golden ratio spreads them evenly
-    target = quantile * np.append(1.0, survival)[passed]
-    chosen = np.maximum(np.searchsorted(-survival, -target), passed)
-    return np.where(censored, x, np.append(times, np.inf)[chosen])
+    uniform = ((rank + 1) * (np.sqrt(5) - 1) / 2) % 1
+
+    # Invert each row's conditional survival function. Past the last time, it is never censored.
+    times_passed = np.searchsorted(times, x, side="right")
+    survival_so_far = np.append(1.0, survival)[times_passed]
+    position = np.searchsorted(-survival, -uniform * survival_so_far)
+    imputed = np.append(times, np.inf)[np.maximum(position, times_passed)]
+    return np.where(censored, x, imputed)
 
 
-def observe(
-    name: str, family: Any, parameters: Mapping[str, Any], limits: Mapping[str, Any], **kwargs: Any
-) -> Any:
-    """Add the observed variable ``family(**parameters)``, truncated and then censored."""
+def observe_with_limits(
+    name: str,
+    family: type[pm.Distribution],
+    parameters: Mapping[str, Any],
+    limits: Mapping[str, LimitValue | TensorVariable],
+    **kwargs: Any,
+) -> TensorVariable:
+    """Add the variable ``family(name, **parameters, **kwargs)``, truncated and then censored."""
     for kind, wrapper in (("truncate", pm.Truncated), ("censor", pm.Censored)):
-        lower, upper = limits.get(f"{kind}_below"), limits.get(f"{kind}_above")
+        lower = limits.get(f"{kind}_below")
+        upper = limits.get(f"{kind}_above")
         if lower is not None or upper is not None:
             parameters = {"dist": family.dist(**parameters), "lower": lower, "upper": upper}
             family = wrapper

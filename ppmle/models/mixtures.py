@@ -1,4 +1,4 @@
-"""Finite mixtures."""
+"""Finite mixtures, whose components are ordered so that each keeps its label."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 from ppmle.errors import InputError
-from ppmle.models.checks import REAL, whole_number
+from ppmle.models.checks import REAL, integer_argument
 from ppmle.models.priors import Priors, declare
 from ppmle.models.sample import read_sample
 
@@ -18,8 +18,8 @@ def normal_mixture(x: ArrayLike, components: int = 2, *, priors: Priors = None) 
     The likelihood is unbounded as a component shrinks onto one value, so the estimate is the best
     regular maximum. Ordering the means gives each component the same label in every sample.
     """
-    components = whole_number(components, "components", least=2)
-    sample = read_sample(x, REAL, {})
+    components = integer_argument(components, "components", least=2)
+    sample = read_sample(x, REAL)
     distinct = np.unique(sample.values)
     if len(distinct) < 2 * components:
         raise InputError(
@@ -29,11 +29,12 @@ def normal_mixture(x: ArrayLike, components: int = 2, *, priors: Priors = None) 
     # Groups of distinct values have strictly increasing means, however many values are tied.
     centres = np.array([group.mean() for group in np.array_split(distinct, components)])
     # A prior that is the same for every mean would start them level, outside the ordered region.
-    start = {"initval": centres} if isinstance(priors, Mapping) and "mu" in priors else {}
-    with declare(priors, component=range(components)) as new:
-        w = new.parameter("w", pm.Dirichlet.dist(np.ones(components)), dims="component")
-        ordered = pm.distributions.transforms.ordered
-        mu = new.real("mu", centres, sample.sd, dims="component", transform=ordered, **start)
-        sigma = new.positive("sigma", sample.sd / components, dims="component")
+    has_own_prior = isinstance(priors, Mapping) and "mu" in priors
+    start = {"initval": centres} if has_own_prior else {}
+    ordered = pm.distributions.transforms.ordered
+    with declare(priors, component=range(components)) as builder:
+        w = builder.parameter("w", pm.Dirichlet.dist(np.ones(components)), dims="component")
+        mu = builder.real("mu", centres, sample.sd, dims="component", transform=ordered, **start)
+        sigma = builder.positive("sigma", sample.sd / components, dims="component")
         sample.observe(pm.NormalMixture, w=w, mu=mu, sigma=sigma)
-    return new.model
+    return builder.model

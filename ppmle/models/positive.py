@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ppmle.models.checks import NON_NEGATIVE, POSITIVE
 from ppmle.models.limits import Limits
 from ppmle.models.priors import Priors, declare
-from ppmle.models.sample import read_sample, spread
+from ppmle.models.sample import read_sample, safe_sd
 
 
 def exponential(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
@@ -18,10 +18,11 @@ def exponential(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]
     The mean is 1 / lam.
     """
     sample = read_sample(x, NON_NEGATIVE, limits)
-    with declare(priors) as new:
-        lam = new.positive("lam", 1 / (sample.mean or 1))
+    rate = 1 / sample.mean if sample.mean > 0 else 1.0
+    with declare(priors) as builder:
+        lam = builder.positive("lam", rate)
         sample.observe(pm.Exponential, lam=lam)
-    return new.model
+    return builder.model
 
 
 def gamma(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
@@ -31,11 +32,11 @@ def gamma(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> p
     """
     sample = read_sample(x, POSITIVE, limits)
     shape = (sample.mean / sample.sd) ** 2
-    with declare(priors) as new:
-        alpha = new.positive("alpha", shape)
-        beta = new.positive("beta", shape / sample.mean)
+    with declare(priors) as builder:
+        alpha = builder.positive("alpha", shape)
+        beta = builder.positive("beta", shape / sample.mean)
         sample.observe(pm.Gamma, alpha=alpha, beta=beta)
-    return new.model
+    return builder.model
 
 
 def inverse_gamma(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
@@ -45,12 +46,12 @@ def inverse_gamma(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limit
     """
     sample = read_sample(x, POSITIVE, limits)
     inverse = 1 / sample.values
-    shape = (inverse.mean() / spread(inverse)) ** 2
-    with declare(priors) as new:
-        alpha = new.positive("alpha", shape)
-        beta = new.positive("beta", shape / inverse.mean())
+    shape = (inverse.mean() / safe_sd(inverse)) ** 2
+    with declare(priors) as builder:
+        alpha = builder.positive("alpha", shape)
+        beta = builder.positive("beta", shape / inverse.mean())
         sample.observe(pm.InverseGamma, alpha=alpha, beta=beta)
-    return new.model
+    return builder.model
 
 
 def weibull(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
@@ -60,22 +61,22 @@ def weibull(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) ->
     """
     sample = read_sample(x, POSITIVE, limits)
     logs = np.log(sample.values)
-    with declare(priors) as new:
-        alpha = new.positive("alpha", 1 / spread(logs))
-        beta = new.positive("beta", sample.mean)
+    with declare(priors) as builder:
+        alpha = builder.positive("alpha", 1 / safe_sd(logs))
+        beta = builder.positive("beta", sample.mean)
         sample.observe(pm.Weibull, alpha=alpha, beta=beta)
-    return new.model
+    return builder.model
 
 
 def lognormal(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
     """Log-normal: log x has mean ``mu`` and standard deviation ``sigma``."""
     sample = read_sample(x, POSITIVE, limits)
     logs = np.log(sample.values)
-    with declare(priors) as new:
-        mu = new.real("mu", logs.mean(), spread(logs))
-        sigma = new.positive("sigma", spread(logs))
+    with declare(priors) as builder:
+        mu = builder.real("mu", logs.mean(), safe_sd(logs))
+        sigma = builder.positive("sigma", safe_sd(logs))
         sample.observe(pm.LogNormal, mu=mu, sigma=sigma)
-    return new.model
+    return builder.model
 
 
 def inverse_gaussian(x: ArrayLike, *, priors: Priors = None) -> pm.Model:
@@ -84,21 +85,21 @@ def inverse_gaussian(x: ArrayLike, *, priors: Priors = None) -> pm.Model:
     The variance is mu^3 / lam.
     """
     # No censoring or truncation: PyMC 5's distribution function for this family is wrong.
-    sample = read_sample(x, POSITIVE, {})
-    with declare(priors) as new:
-        mu = new.positive("mu", sample.mean)
-        lam = new.positive("lam", sample.mean * (sample.mean / sample.sd) ** 2)
+    sample = read_sample(x, POSITIVE)
+    with declare(priors) as builder:
+        mu = builder.positive("mu", sample.mean)
+        lam = builder.positive("lam", sample.mean * (sample.mean / sample.sd) ** 2)
         sample.observe(pm.Wald, mu=mu, lam=lam)
-    return new.model
+    return builder.model
 
 
 def half_normal(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
     """Half-normal: the size of a normal with mean 0 and standard deviation ``sigma``."""
     sample = read_sample(x, NON_NEGATIVE, limits)
-    with declare(priors) as new:
-        sigma = new.positive("sigma", sample.mean * np.sqrt(np.pi / 2))
+    with declare(priors) as builder:
+        sigma = builder.positive("sigma", sample.mean * np.sqrt(np.pi / 2))
         sample.observe(pm.HalfNormal, sigma=sigma)
-    return new.model
+    return builder.model
 
 
 def pareto(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
@@ -109,8 +110,10 @@ def pareto(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> 
     """
     sample = read_sample(x, POSITIVE, limits)
     least = sample.values.min()
-    with declare(priors) as new:
-        alpha = new.positive("alpha", 1 / (np.mean(np.log(sample.values) - np.log(least)) or 1))
-        nu = new.positive("nu", least / 2)
+    mean_log_ratio = np.mean(np.log(sample.values) - np.log(least))
+    shape = 1 / mean_log_ratio if mean_log_ratio > 0 else 1.0
+    with declare(priors) as builder:
+        alpha = builder.positive("alpha", shape)
+        nu = builder.positive("nu", least / 2)  # so that every value starts inside the support
         sample.observe(pm.Pareto, alpha=alpha, m=nu)
-    return new.model
+    return builder.model

@@ -1,16 +1,30 @@
-"""The observations of a catalogue model, with whatever comes with each row."""
+"""The observations of a catalogue model, with their limits and their numbers of trials.
 
-from collections.abc import Mapping, Sequence
+Limits and trials are read alike, as *row arguments*: each is one number for every row, or a column
+with a value for each.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+from numpy.typing import ArrayLike
 
 from ppmle.errors import InputError
-from ppmle.models.checks import POSITIVE_COUNT, Domain, as_numbers, complete_rows, require, within
-from ppmle.models.limits import Limits, observe, resolve
+from ppmle.models.checks import (
+    POSITIVE_COUNT,
+    Domain,
+    as_numbers,
+    checked_values,
+    complete_rows,
+    require,
+)
+from ppmle.models.limits import Limits, LimitValue, checked_limits, observe_with_limits
+
+RowArguments = dict[str, float | pd.Series]
 
 
 @dataclass(frozen=True)
@@ -31,92 +45,148 @@ class Sample:
 
     values: np.ndarray
     rows: pd.Index
-    limits: dict[str, Any]
-    trials: Any = None
+    limits: dict[str, LimitValue]
+    trials: np.integer | np.ndarray | None = None
 
     @property
     def mean(self) -> float:
+        """The mean, with the division first so that the sum cannot overflow."""
         return float(np.sum(self.values / len(self.values)))
 
     @property
     def sd(self) -> float:
-        return spread(self.values)
+        """The standard deviation, as `safe_sd` gives it."""
+        return safe_sd(self.values)
 
-    def observe(self, family: Any, **parameters: Any) -> None:
+    def observe(self, family: type[pm.Distribution], **parameters: Any) -> None:
         """Add the observed variable ``x`` to the model being declared."""
-        x = observe("x", family, parameters, self.limits, observed=self.values)
-        x.tag.rows = self.rows
+        x = observe_with_limits("x", family, parameters, self.limits, observed=self.values)
+        x.tag.rows = self.rows  # for rows_used
 
 
-def spread(values: np.ndarray) -> float:
-    """Return the standard deviation without overflow; for constant values, their size or 1."""
-    size = float(np.max(np.abs(values))) or 1.0
-    return size * (float(np.std(values / size)) or 1.0)
+def safe_sd(values: np.ndarray) -> float:
+    """Return the standard deviation as a scale that is never 0, and without overflow.
+
+    Constant values give their own size, and zeros give 1.
+    """
+    size = float(np.max(np.abs(values)))
+    if size == 0:
+        return 1.0
+    relative_sd = float(np.std(values / size))
+    if relative_sd == 0:
+        return size
+    return size * relative_sd
 
 
-def read_sample(x: Any, domain: Domain, limits: Mapping[str, Any], trials: Any = None) -> Sample:
+def read_sample(
+    x: ArrayLike,
+    domain: Domain,
+    limits: Mapping[str, object] | None = None,
+    trials: ArrayLike | None = None,
+) -> Sample:
     """Check ``x``, its limits and its trials, and drop the rows where any is missing."""
     values = as_numbers(x, "x")
-    extras = read_extras(values, limits, trials)
-    rows = complete_rows([values, *per_row(extras)])
-    return take(values.iloc[rows], rows, domain, extras)
+    arguments = read_row_arguments(values.index, limits or {}, trials)
+    rows = complete_rows([values, *columns_among(arguments)])
+    return checked_sample(values.iloc[rows], domain, arguments, rows)
 
 
-def read_extras(like: pd.Series, limits: Mapping[str, Any], trials: Any) -> dict[str, Any]:
-    """Return each argument that was given as a number, or as a column lined up with ``like``."""
-    for name in limits.keys() - Limits.__annotations__.keys():
+def read_row_arguments(
+    index: pd.Index, limits: Mapping[str, object], trials: object
+) -> RowArguments:
+    """Return each limit that was given, and the trials, as a number or a column with ``index``."""
+    unknown = [name for name in limits if name not in Limits.__annotations__]
+    if unknown:
         known = ", ".join(Limits.__annotations__)
-        raise InputError(f"Unknown argument {name!r}. Censoring and truncation take {known}.")
-    extras: dict[str, Any] = {}
+        raise InputError(f"Unknown argument {unknown[0]!r}. Censoring and truncation take {known}.")
+    arguments: RowArguments = {}
     for name, given in {**limits, "trials": trials}.items():
         if given is None:
             continue
         if np.isscalar(given) or getattr(given, "ndim", None) == 0:
-            extras[name] = as_numbers([np.asarray(given).item()], name).iloc[0]
-            if np.isnan(extras[name]):
-                raise InputError(f"{name} must be a number, but it is NaN.")
-            continue
-        column = as_numbers(given, name)
-        if len(column) != len(like):
-            raise InputError(f"{name} has {len(column)} values, but the data have {len(like)}.")
-        labelled = "position" not in (column.index.name, like.index.name)
-        if labelled and not column.index.equals(like.index):
-            raise InputError(f"The index of {name} is not the data's, so their rows may not match.")
-        extras[name] = column.set_axis(like.index)
-    return extras
+            arguments[name] = _read_number(given, name)
+        else:
+            arguments[name] = _read_column(given, name, index)
+    return arguments
 
 
-def per_row(extras: Mapping[str, Any]) -> Sequence[pd.Series]:
-    """Return those of ``extras`` that have a value for each row."""
-    return [extra for extra in extras.values() if isinstance(extra, pd.Series)]
+def _read_number(given: object, name: str) -> float:
+    number = as_numbers([np.asarray(given).item()], name).iloc[0]
+    if np.isnan(number):
+        raise InputError(f"{name} must be a number, but it is NaN.")
+    return number
 
 
-def take(values: pd.Series, rows: np.ndarray, domain: Domain, extras: Mapping[str, Any]) -> Sample:
-    """Check the complete rows' ``values`` against ``domain`` and the same rows of ``extras``."""
+def _read_column(given: object, name: str, index: pd.Index) -> pd.Series:
+    column = as_numbers(given, name)
+    if len(column) != len(index):
+        raise InputError(f"{name} has {len(column)} values, but the data have {len(index)}.")
+    # as_numbers calls an index "position" where the values came without one.
+    both_labelled = "position" not in (column.index.name, index.name)
+    if both_labelled and not column.index.equals(index):
+        raise InputError(f"The index of {name} is not the data's, so their rows may not match.")
+    return column.set_axis(index)
+
+
+def columns_among(arguments: RowArguments) -> list[pd.Series]:
+    """Return those of the arguments that have a value for each row."""
+    return [value for value in arguments.values() if isinstance(value, pd.Series)]
+
+
+def checked_sample(
+    values: pd.Series, domain: Domain, arguments: RowArguments, rows: np.ndarray
+) -> Sample:
+    """Check observations against their domain, their trials and their limits.
+
+    Parameters
+    ----------
+    values
+        The observations in the complete rows.
+    domain
+        The values that the family can produce.
+    arguments
+        The limits and trials of every row, complete or not.
+    rows
+        The positions of the complete rows.
+    """
     kept = {
-        name: extra.iloc[rows] if isinstance(extra, pd.Series) else extra
-        for name, extra in extras.items()
+        name: value.iloc[rows] if isinstance(value, pd.Series) else value
+        for name, value in arguments.items()
     }
-    checked = within(values, domain)
+    checked = checked_values(values, domain)
     trials = None
     if "trials" in kept:
-        trials = count_trials(kept["trials"])
+        trials = checked_trials(kept["trials"])
         require(values, checked <= trials, "at most the number of trials")
-    return Sample(checked, values.index, resolve(values, kept, domain.whole), trials)
+    limits = checked_limits(values, kept, domain.integer)
+    return Sample(checked, values.index, limits, trials)
 
 
-def count_trials(trials: Any) -> Any:
+def checked_trials(trials: float | pd.Series) -> np.integer | np.ndarray:
     """Return a number of trials, or a column of them, as integers."""
     if isinstance(trials, pd.Series):
-        return within(trials, POSITIVE_COUNT)
-    return within(as_numbers([trials], "trials"), POSITIVE_COUNT)[0]
+        return checked_values(trials, POSITIVE_COUNT)
+    return checked_values(as_numbers([trials], "trials"), POSITIVE_COUNT)[0]
 
 
 def rows_used(model: pm.Model) -> pd.Index | None:
-    """Return the labels of the rows that a catalogue model kept; None for another model.
+    """Return the labels of the rows that a catalogue model kept.
 
-    Data without an index are labelled by position. Use the labels to line ``weights`` or
-    ``groups`` up with a model that dropped incomplete rows: ``data.loc[rows_used(model), "id"]``.
+    Use them to line ``weights`` or ``groups`` up with a model that dropped incomplete rows:
+    ``data.loc[rows_used(model), "id"]``.
+
+    Parameters
+    ----------
+    model
+        Any PyMC model.
+
+    Returns
+    -------
+    Index or None
+        Labels from the data's index, or positions if the data had none. None for a model that is
+        not from the catalogue.
     """
-    tags = (variable.tag for variable in model.observed_RVs)
-    return next((tag.rows for tag in tags if hasattr(tag, "rows")), None)
+    for variable in model.observed_RVs:
+        if hasattr(variable.tag, "rows"):
+            return variable.tag.rows
+    return None

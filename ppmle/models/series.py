@@ -1,19 +1,18 @@
-"""Time series."""
-
-from typing import Any
+"""Time series, with the exact likelihood: the first values are not taken as given."""
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
-from scipy.linalg import solve_toeplitz
+from pytensor.tensor import TensorVariable
 
 from ppmle.errors import InputError
-from ppmle.models.checks import REAL, as_numbers, require, whole_number
+from ppmle.models.checks import REAL, as_numbers, integer_argument, require
 from ppmle.models.priors import Priors, declare
 from ppmle.models.sample import Sample, read_sample
 
-MAX_ORDER = 100
+MAX_ORDER = 100  # the stationary covariance is built from an array of order^3 numbers
+_RHO_SCALE = 0.4  # gives each coefficient a prior with a standard deviation of 1
 
 
 def ar(x: ArrayLike, order: int = 1, *, priors: Priors = None) -> pm.Model:
@@ -23,51 +22,63 @@ def ar(x: ArrayLike, order: int = 1, *, priors: Priors = None) -> pm.Model:
     values come from the stationary distribution, so the likelihood is the exact one, as in R's
     ``arima``, and models of different orders can be compared.
     """
-    order = whole_number(order, "order", least=1, most=MAX_ORDER)
+    order = integer_argument(order, "order", least=1, most=MAX_ORDER)
     series = as_numbers(x, "x")
     require(series, series.notna(), "present at every step", "Dropping a gap would shift the lags.")
-    sample = read_sample(series, REAL, {})
+    sample = read_sample(series, REAL)
     if len(series) < order + 2:
         raise InputError(f"Order {order} needs {order + 2} values, but there are {len(series)}.")
-    guess, noise = _yule_walker(sample, order)
-    with declare(priors, lag=range(1, order + 1)) as new:
-        mu = new.real("mu", sample.mean, sample.sd)
+    rho_guess, sigma_guess = _yule_walker(sample, order)
+    with declare(priors, lag=range(1, order + 1)) as builder:
+        mu = builder.real("mu", sample.mean, sample.sd)
         if order == 1:
-            rho = new.parameter("rho", pm.Uniform.dist(-1.0, 1.0), dims="lag")
+            rho = builder.parameter("rho", pm.Uniform.dist(-1.0, 1.0), dims="lag")
         else:
-            rho = new.real("rho", guess, 0.4, dims="lag")
-        sigma = new.positive("sigma", noise)
+            rho = builder.real("rho", rho_guess, _RHO_SCALE, dims="lag")
+        sigma = builder.positive("sigma", sigma_guess)
+        intercept = mu * (1 - rho.sum(keepdims=True))
         sample.observe(
             pm.AR,
-            rho=pt.concatenate([mu * (1 - rho.sum(keepdims=True)), rho]),
+            rho=pt.concatenate([intercept, rho]),
             sigma=sigma,
             constant=True,
             ar_order=order,
             init_dist=_stationary(mu, rho, sigma, order),
         )
-    return new.model
+    return builder.model
 
 
-def _stationary(mu: Any, rho: Any, sigma: Any, order: int) -> Any:
+def _stationary(
+    mu: TensorVariable, rho: TensorVariable, sigma: TensorVariable, order: int
+) -> TensorVariable:
     """Return the distribution of ``order`` consecutive values.
 
-    The autocovariances solve g[k] - sum_j rho[j] g[|k - j|] = sigma^2 (k = 0), k = 0..order. They
-    form a positive definite matrix exactly when rho is stationary, so the likelihood needs no
+    The autocovariances g[0], ..., g[order] solve the Yule-Walker equations
+
+        g[k] - sum_j rho[j] g[|k - j|] = sigma^2 if k = 0, and 0 otherwise.
+
+    They form a positive definite matrix exactly when rho is stationary, so the likelihood needs no
     other constraint.
     """
     if order == 1:
         return pm.Normal.dist(mu, sigma / pt.sqrt(1 - rho**2), shape=1)
     lags = np.arange(order + 1)
     distance = np.abs(lags[:, None] - lags)
-    picks = (distance[:, None, 1:] == lags[:, None]).astype(float)  # axes: k, lag of g, j
+    # Element (k, m, j) is 1 where rho[j] multiplies g[m] in equation k.
+    incidence = (distance[:, None, 1:] == lags[:, None]).astype(float)
     identity = np.eye(order + 1)
-    unit = pt.linalg.solve(identity - (picks * rho).sum(axis=-1), identity[0], b_ndim=1)
-    return pm.MvNormal.dist(mu * np.ones(order), cov=sigma**2 * unit[distance[1:, 1:]])
+    equations = identity - (incidence * rho).sum(axis=-1)
+    unit_autocovariances = pt.linalg.solve(equations, identity[0], b_ndim=1)  # for sigma = 1
+    covariance = sigma**2 * unit_autocovariances[distance[1:, 1:]]
+    return pm.MvNormal.dist(mu * np.ones(order), cov=covariance)
 
 
 def _yule_walker(sample: Sample, order: int) -> tuple[np.ndarray, float]:
     """Return moment estimates of rho and sigma, which are always stationary."""
+    from scipy.linalg import solve_toeplitz
+
     z = (sample.values - sample.mean) / sample.sd
-    correlation = np.array([z[lag:] @ z[:-lag] for lag in range(1, order + 1)]) / len(z)
-    rho = solve_toeplitz(np.append(1.0, correlation[:-1]), correlation)
-    return rho, sample.sd * float(np.sqrt(1 - rho @ correlation))
+    correlations = np.array([z[lag:] @ z[:-lag] for lag in range(1, order + 1)]) / len(z)
+    rho = solve_toeplitz(np.append(1.0, correlations[:-1]), correlations)
+    sigma = sample.sd * float(np.sqrt(1 - rho @ correlations))
+    return rho, sigma

@@ -1,3 +1,5 @@
+"""PyMC's own evaluation of a model, with nothing compiled."""
+
 from contextlib import nullcontext
 
 import numpy as np
@@ -18,7 +20,8 @@ def loglik():
     """Return a function that evaluates a model's likelihood with PyMC alone."""
 
     def evaluate(model, point):
-        inputs, values = [], []
+        inputs = []
+        values = []
         for variable in model.free_RVs:
             value = np.asarray(point[variable.name], dtype=float)
             transform = model.rvs_to_transforms[variable]
@@ -28,7 +31,8 @@ def loglik():
             inputs.append(model.rvs_to_values[variable])
             values.append(value)
         narrowing = pytensor.config.cast_policy == "custom"  # PyMC 5 takes sqrt(2.0) in float32
-        with autocast_float_as("float64") if narrowing else nullcontext():
+        double_precision = autocast_float_as("float64") if narrowing else nullcontext()
+        with double_precision:
             total = model.logp(vars=model.observed_RVs, jacobian=False)
         with np.errstate(all="ignore"):
             return float(compile_graph(inputs, total)(*values))

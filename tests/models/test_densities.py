@@ -26,7 +26,8 @@ def test_extreme_value_functions(pareto, xi):
     family = GenPareto if pareto else GenExtreme
     ours = family.dist(1.0, 2.0, xi)
     theirs = stats.genpareto(xi, 1, 2) if pareto else stats.genextreme(-xi, 1, 2)
-    x, p = np.array([-7.0, 0.5, 1.5, 4.0, 30.0]), np.array([0.01, 0.5, 0.99])
+    x = np.array([-7.0, 0.5, 1.5, 4.0, 30.0])
+    p = np.array([0.01, 0.5, 0.99])
     pairs = [
         (pm.logp(ours, x), theirs.logpdf(x)),
         (pm.logcdf(ours, x), theirs.logcdf(x)),
@@ -47,7 +48,7 @@ def test_censoring_inside_truncation(name, loglik):
     start, low, high = frozen.ppf([0.1, 0.3, 0.8])
     x = family.draw(40)
     x = np.clip(x[x >= start], low, high)
-    step = name == "poisson"  # a count's limit is itself a possible value
+    step = 1 if name == "poisson" else 0  # a count's limit is itself a possible value
     terms = np.select(
         [x == low, x == high],
         [np.log(frozen.cdf(low) - frozen.cdf(start - step)), frozen.logsf(high - step)],
@@ -59,7 +60,8 @@ def test_censoring_inside_truncation(name, loglik):
 
 
 def test_events_and_late_entry(loglik):
-    time, event = np.array([0.3, 0.5, 0.5, 0.9, 1.4]), np.array([1, 0, 1, 0, 1])
+    time = np.array([0.3, 0.5, 0.5, 0.9, 1.4])
+    event = np.array([1, 0, 1, 0, 1])
     entry = np.array([0.0, 0.2, 0.1, 0.0, 0.6])
     frozen = stats.weibull_min(2.3, scale=0.7)
     terms = np.where(event, frozen.logpdf(time), frozen.logsf(time)) - frozen.logsf(entry)

@@ -73,6 +73,8 @@ def table():
     )
 
 
+LOG_GAMMA = sm.families.Gamma(sm.families.links.Log())
+# For each regression: its response, its further arguments, and the same fit by statsmodels.
 PEERS = {
     "linear": ("real", {}, lambda d: smf.ols("real ~ x + g", d).fit()),
     "lognormal": ("size", {}, lambda d: smf.ols("np.log(size) ~ x + g", d).fit()),
@@ -85,9 +87,7 @@ PEERS = {
     "gamma": (
         "size",
         {},
-        lambda d: smf.glm("size ~ x + g", d, family=sm.families.Gamma(sm.families.links.Log())).fit(
-            tol=1e-13
-        ),
+        lambda d: smf.glm("size ~ x + g", d, family=LOG_GAMMA).fit(tol=1e-13),
     ),
     "beta": (
         "share",
@@ -117,17 +117,22 @@ def test_predictions_for_new_rows_agree_with_statsmodels(table):
 
 def test_student_t_regression_agrees_with_scipy(table):
     fit = ppmle.fit(models.student_t_regression(table, "real ~ x"), check=False)
-    y, x = table["real"].to_numpy(), table["x"].to_numpy()
-    best = optimize.minimize(
-        lambda v: -stats.t.logpdf(y, v[3], v[0] + v[1] * x, v[2]).sum(), [0.3, 0.6, 1, 3]
-    )
+    y = table["real"].to_numpy()
+    x = table["x"].to_numpy()
+
+    def loss(values):
+        intercept, slope, sigma, nu = values
+        return -stats.t.logpdf(y, nu, intercept + slope * x, sigma).sum()
+
+    best = optimize.minimize(loss, [0.3, 0.6, 1, 3])
     assert fit.loglik == pytest.approx(-best.fun, abs=1e-7)
 
 
 def test_censored_gamma_agrees_with_scipy():
     x = FAMILIES["gamma"].draw(80)
     fit = ppmle.fit(models.gamma(np.minimum(x, 5), censor_above=5), check=False)
-    shape, _, scale = stats.gamma.fit(stats.CensoredData(x[x < 5], right=[5] * sum(x >= 5)), floc=0)
+    censored = stats.CensoredData(x[x < 5], right=[5] * np.count_nonzero(x >= 5))
+    shape, _, scale = stats.gamma.fit(censored, floc=0)
     found = [fit.estimates["alpha"], fit.estimates["beta"]]
     np.testing.assert_allclose(found, [shape, 1 / scale], rtol=1e-4)
 

@@ -1,4 +1,4 @@
-"""Models for maxima, and for values above a threshold."""
+"""Families for the tail of a quantity: its maxima, and its values above a threshold."""
 
 from typing import Unpack
 
@@ -13,6 +13,8 @@ from ppmle.models.limits import Limits
 from ppmle.models.priors import Priors, declare
 from ppmle.models.sample import Sample, read_sample
 
+_XI_SCALE = 0.2  # shapes met in practice lie mostly between -0.5 and 0.5
+
 
 def gumbel(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
     """Gumbel for maxima, with location ``mu`` and scale ``beta``.
@@ -21,11 +23,11 @@ def gumbel(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> 
     """
     sample = read_sample(x, REAL, limits)
     location, scale = _gumbel_moments(sample)
-    with declare(priors) as new:
-        mu = new.real("mu", location, sample.sd)
-        beta = new.positive("beta", scale)
+    with declare(priors) as builder:
+        mu = builder.real("mu", location, sample.sd)
+        beta = builder.positive("beta", scale)
         sample.observe(pm.Gumbel, mu=mu, beta=beta)
-    return new.model
+    return builder.model
 
 
 def gev(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
@@ -36,12 +38,12 @@ def gev(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.
     """
     sample = read_sample(x, REAL, limits)
     location, scale = _gumbel_moments(sample)
-    with declare(priors) as new:
-        mu = new.real("mu", location, sample.sd)
-        sigma = new.positive("sigma", scale)
-        xi = new.real("xi", 0, 0.2)
+    with declare(priors) as builder:
+        mu = builder.real("mu", location, sample.sd)
+        sigma = builder.positive("sigma", scale)
+        xi = builder.real("xi", 0, _XI_SCALE)
         sample.observe(GenExtreme, mu=mu, sigma=sigma, xi=xi)
-    return new.model
+    return builder.model
 
 
 def gpd(
@@ -58,15 +60,16 @@ def gpd(
     """
     if not isinstance(threshold, int | float | np.number) or not np.isfinite(threshold):
         raise InputError(f"threshold must be a finite number, not {threshold!r}.")
-    above = Domain(f"at least the threshold {threshold:g}", lambda values: values >= threshold)
-    sample = read_sample(x, above, limits)
-    with declare(priors) as new:
-        sigma = new.positive("sigma", sample.mean - threshold)
-        xi = new.real("xi", 0, 0.2)
+    support = Domain(f"at least the threshold {threshold:g}", lambda values: values >= threshold)
+    sample = read_sample(x, support, limits)
+    with declare(priors) as builder:
+        sigma = builder.positive("sigma", sample.mean - threshold)
+        xi = builder.real("xi", 0, _XI_SCALE)
         sample.observe(GenPareto, mu=np.float64(threshold), sigma=sigma, xi=xi)
-    return new.model
+    return builder.model
 
 
 def _gumbel_moments(sample: Sample) -> tuple[float, float]:
+    """Return the moment estimates of a Gumbel's location and scale."""
     scale = sample.sd * np.sqrt(6) / np.pi
     return sample.mean - np.euler_gamma * scale, scale
