@@ -2,9 +2,9 @@
 #
 #     Rscript hierarchical.R lme4|lme4-default|tmb DATA FORMULA FAMILY POINTS
 #
-# Prints the seconds in the fit, the log-likelihood, the coefficients and their standard errors.
+# Prints the seconds, the log-likelihood, the coefficients and their standard errors. The seconds
+# include loading the packages, as ppmle's include its imports.
 
-suppressMessages(library(lme4))
 arguments <- commandArgs(TRUE)
 engine <- arguments[1]
 data <- read.csv(arguments[2])
@@ -47,5 +47,8 @@ with_tmb <- function() {
   c(-fit$objective, table[rownames(table) == "beta", ])
 }
 
-seconds <- system.time(result <- if (engine == "tmb") with_tmb() else with_lme4())[["elapsed"]]
+began <- proc.time()[["elapsed"]]
+suppressMessages(library(lme4))
+result <- if (engine == "tmb") with_tmb() else with_lme4()
+seconds <- proc.time()[["elapsed"]] - began
 cat("\n", sprintf("%.15g", c(seconds, result)), "\n")

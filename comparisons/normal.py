@@ -17,39 +17,48 @@ import ppmle
 
 HERE = Path(__file__).parent
 NAMES = ["mu", "sigma"]
+ROWS = ["mu", "sigma", "SE(mu)", "SE(sigma)", "z(mu)", "z(sigma)", "-2 log L"]
 # R 4.2.2, bbmle 1.0.25: summary(mle2(x ~ dnorm(mu, sigma))).
 FROM_R = [1.938032, 2.785509, 0.088086, 0.062286, 22.002, 44.721, 4886.738]
 
 
 def normal(x: np.ndarray) -> pm.Model:
     with pm.Model() as model:
-        mu, sigma = pm.Normal("mu", 0, 10), pm.HalfNormal("sigma", 10)
+        mu = pm.Normal("mu", 0, 10)
+        sigma = pm.HalfNormal("sigma", 10)
         pm.Deterministic("sigma^2", sigma**2)
         pm.Normal("x", mu, sigma, observed=x)
     return model
 
 
-def estimates(x: np.ndarray, fit: ppmle.Fit) -> pd.DataFrame:
-    def column(values: np.ndarray, errors: np.ndarray, loglik: float) -> list[float]:
-        return [*values, *errors, *(values / errors), -2 * loglik]
+def column(values: np.ndarray, errors: np.ndarray, loglik: float) -> list[float]:
+    """Return one method's figures, in the order of ``ROWS``."""
+    return [*values, *errors, *(values / errors), -2 * loglik]
 
-    n, table, peer = len(x), fit.summary(NAMES), np.array(stats.norm.fit(x))
+
+def estimates(x: np.ndarray, fit: ppmle.Fit) -> pd.DataFrame:
+    """Return the figures of ppmle, scipy, the closed form and R, side by side."""
+    n = len(x)
+    summary = fit.summary(NAMES)
+    from_scipy = np.array(stats.norm.fit(x))
     exact = np.array([x.mean(), x.std()])
+    exact_errors = x.std() / np.sqrt([n, 2 * n])
+    exact_loglik = -n / 2 * (np.log(2 * np.pi * x.var()) + 1)
     columns = {
-        "ppmle": column(table["estimate"].to_numpy(), table["se"].to_numpy(), fit.loglik),
-        "scipy": column(peer, np.full(2, np.nan), stats.norm.logpdf(x, *peer).sum()),
-        "closed form": column(
-            exact, x.std() / np.sqrt([n, 2 * n]), -n / 2 * (np.log(2 * np.pi * x.var()) + 1)
-        ),
+        "ppmle": column(summary["estimate"].to_numpy(), summary["se"].to_numpy(), fit.loglik),
+        "scipy": column(from_scipy, np.full(2, np.nan), stats.norm.logpdf(x, *from_scipy).sum()),
+        "closed form": column(exact, exact_errors, exact_loglik),
         "R": FROM_R,
     }
-    rows = [form.format(name) for form in ("{}", "SE({})", "z({})") for name in NAMES]
-    return pd.DataFrame(columns, [*rows, "-2 log L"])
+    return pd.DataFrame(columns, ROWS)
 
 
 def variances(x: np.ndarray, fit: ppmle.Fit) -> pd.DataFrame:
-    n, variance = len(x), x.var()
-    table = fit.se_table().drop(columns="estimate").rename(columns={"opg": "BHHH"}) ** 2
+    """Return the variances of the estimates of mu, sigma and sigma^2, by each estimator."""
+    n = len(x)
+    variance = x.var()
+    errors = fit.se_table().drop(columns="estimate").rename(columns={"opg": "BHHH"})
+    table = errors**2
     table["closed form"] = [variance / n, variance / (2 * n), 2 * variance**2 / n]
     return table
 
@@ -65,7 +74,8 @@ def draw(fit: ppmle.Fit) -> plt.Figure:
 def main() -> None:
     x = np.loadtxt(HERE.parent / "tests/data/cases/normal_mle2/data.csv", skiprows=1)
     fit = ppmle.fit(normal(x))
-    print(fit, estimates(x, fit).to_string(float_format="{:.7g}".format, na_rep=""), sep="\n\n")
+    print(fit, end="\n\n")
+    print(estimates(x, fit).to_string(float_format="{:.7g}".format, na_rep=""))
     table = variances(x, fit)
     print("\nVariances of the estimates\n", table.to_string(float_format="{:.6g}".format), sep="")
     widest = (table.max(axis=1) / table.min(axis=1)).max() - 1
@@ -77,7 +87,9 @@ def main() -> None:
         f"rows' scores. Along each row the estimators agree to {widest:.2%}.\n"
     )
     print(fit.information_test(replicates=499))
-    (output := HERE / "output").mkdir(exist_ok=True)
+
+    output = HERE / "output"
+    output.mkdir(exist_ok=True)
     draw(fit).savefig(output / "normal.png", dpi=110)
     print(f"\nSaved {output / 'normal.png'}")
 

@@ -18,7 +18,15 @@ from scipy import special, stats
 
 import ppmle
 
-ALPHA, BETA, SIZES, REPLICATES = 2.0, 0.5, [5, 10, 50, 1000], 1000
+ALPHA = 2.0
+BETA = 0.5
+SIZES = [5, 10, 50, 1000]
+REPLICATES = 1000
+REFITTED = 3  # replicates at each size that scipy and R fit too
+
+MONTE_CARLO_ERRORS = 4  # a simulated figure is this far out by chance once in 16,000
+ROUNDING_ERROR = 1e-7  # stands in for the Monte Carlo error of a figure that has none
+PEER_TOLERANCE = 1e-4  # relative; nlminb stops at about five digits
 
 R_FITS = """
 fit <- function(line) {
@@ -36,7 +44,8 @@ def random_scores(folder: Path, n: int = 10) -> bool:
     study = ppmle.simulate(model, {"mu": 0.0}, replicates=REPLICATES, seed=1)
     study.plot("scores").savefig(folder / "random_scores.png", dpi=120)
 
-    row, scores = study.summary().loc[n, "mu"], study.scores["mu"].values[0]
+    row = study.summary().loc[n, "mu"]
+    scores = study.scores["mu"].values[0]
     # Each line passes through its score at the truth, and through zero at its estimate.
     slopes = -scores / study.estimates["mu"].values[0]
     table = pd.DataFrame(
@@ -52,10 +61,12 @@ def random_scores(folder: Path, n: int = 10) -> bool:
     print(f"The score of Normal(mu, 1), n = {n}, over {REPLICATES:,} samples\n")
     print(table.to_string(na_rep=""), end="\n\n")
     gaps = (table["ppmle"] - table["closed form"]).abs()
-    return bool((gaps < 4 * table["Monte Carlo error"].fillna(1e-7)).all())
+    allowed = MONTE_CARLO_ERRORS * table["Monte Carlo error"].fillna(ROUNDING_ERROR)
+    return bool((gaps < allowed).all())
 
 
 def fits_in_r(samples: list[np.ndarray]) -> np.ndarray:
+    """Return R's estimates of alpha and beta, with a row for each sample."""
     text = "".join(" ".join(map(str, x.tolist())) + "\n" for x in samples)
     done = subprocess.run(
         ["Rscript", "-e", R_FITS], input=text, capture_output=True, text=True, check=True
@@ -64,6 +75,7 @@ def fits_in_r(samples: list[np.ndarray]) -> np.ndarray:
 
 
 def gamma_estimates(folder: Path) -> bool:
+    """Run the gamma study, and return whether the theory and the peers agree with it."""
     model = ppmle.models.gamma(np.array([1.0, 2.0, 4.0]))  # only its form matters
     truth = {"alpha": ALPHA, "beta": BETA}
     study = ppmle.simulate(model, truth, n=SIZES, replicates=REPLICATES, seed=1)
@@ -71,26 +83,39 @@ def gamma_estimates(folder: Path) -> bool:
         study.plot(kind).savefig(folder / f"gamma_{kind}.png", dpi=120)
     print(f"Gamma({ALPHA:g}, rate {BETA:g})\n\n{study}\n")
 
-    information = [[special.polygamma(1, ALPHA), -1 / BETA], [-1 / BETA, ALPHA / BETA**2]]
-    table = study.summary()[["sd", "sd_mcse", "ks", "limit_sd"]]
-    closed = np.sqrt(np.outer(1 / np.array(SIZES), np.diag(np.linalg.inv(information)))).ravel()
-    print("The spread beside the normal limit's; ks is the distance from that limit\n")
-    print(table.assign(closed_form=closed).to_string(float_format="{:.4f}".format), end="\n\n")
+    matches_theory = compare_with_limit(study)
+    matches_peers = compare_with_peers(study)
+    check = study.check()
+    print(check)
+    return matches_theory and matches_peers and check.agrees
 
-    places = pd.MultiIndex.from_product([SIZES, range(3)], names=["n", "replicate"])
-    samples = [study.data(k, n)["x"] for n, k in places]
+
+def compare_with_limit(study: ppmle.Study) -> bool:
+    """Print the spread of the estimates; return whether its limit is the closed form's."""
+    information = [[special.polygamma(1, ALPHA), -1 / BETA], [-1 / BETA, ALPHA / BETA**2]]
+    variances_for_one_row = np.diag(np.linalg.inv(information))
+    closed_form = np.sqrt(np.outer(1 / np.array(SIZES), variances_for_one_row)).ravel()
+    table = study.summary()[["sd", "sd_mcse", "ks", "limit_sd"]].assign(closed_form=closed_form)
+    print("The spread beside the normal limit's; ks is the distance from that limit\n")
+    print(table.to_string(float_format="{:.4f}".format), end="\n\n")
+    return np.allclose(table["limit_sd"], closed_form)
+
+
+def compare_with_peers(study: ppmle.Study) -> bool:
+    """Print the first replicates as scipy and R fit them; return whether they agree with ppmle."""
+    names = ["alpha", "beta"]
+    index = pd.MultiIndex.from_product([SIZES, range(REFITTED)], names=["n", "replicate"])
+    samples = [study.data(replicate, n)["x"] for n, replicate in index]
     shape, _, scale = np.transpose([stats.gamma.fit(x, floc=0) for x in samples])
     fits = {
-        "ppmle": study.estimates.to_dataframe().loc[places, list(truth)].to_numpy(),
+        "ppmle": study.estimates.to_dataframe().loc[index, names].to_numpy(),
         "scipy": np.c_[shape, 1 / scale],
     }
     if shutil.which("Rscript"):
         fits["R"] = fits_in_r(samples)
-    beside = pd.concat({k: pd.DataFrame(x, places, list(truth)) for k, x in fits.items()}, axis=1)
-    print(f"The first replicates, fitted by each\n\n{beside}\n")
-    print(check := study.check())
-    same = all(np.allclose(x, fits["ppmle"], rtol=1e-4) for x in fits.values())
-    return same and check.agrees and np.allclose(table["limit_sd"], closed)
+    tables = {peer: pd.DataFrame(values, index, names) for peer, values in fits.items()}
+    print(f"The first replicates, fitted by each\n\n{pd.concat(tables, axis=1)}\n")
+    return all(np.allclose(values, fits["ppmle"], rtol=PEER_TOLERANCE) for values in fits.values())
 
 
 def main() -> int:
