@@ -5,61 +5,86 @@ from typing import Any
 
 import numpy as np
 
-from ppmle.algebra.kernels import kernel
-from ppmle.algebra.node import Node, walk
+from ppmle.algebra.node import Kernel, Node, walk
+from ppmle.algebra.primitives.primitive import PRIMITIVES
+from ppmle.core.likelihood import Array
+
+# The slots that one call reads, the slot that it writes, and the slots that it is the last to read.
+Wiring = tuple[list[int], int, list[int]]
 
 
 class Program:
-    """Evaluates ``outputs`` from the values of ``inputs``, which need not be symbols."""
+    """Evaluates ``outputs`` from the values of ``inputs``, which need not be symbols.
+
+    Attributes
+    ----------
+    nodes
+        The nodes that are computed, in order: neither the inputs nor the constants.
+    """
 
     def __init__(self, outputs: Sequence[Node], inputs: Sequence[Node]) -> None:
-        self.outputs, self.inputs = list(outputs), list(inputs)
-        slot = {node: i for i, node in enumerate(inputs)}
-        self.nodes = []
+        self.outputs = list(outputs)
+        self.inputs = list(inputs)
+        self.nodes: list[Node] = []
         self._slots: list[Any] = [None] * len(inputs)
+        slot = {node: k for k, node in enumerate(inputs)}
         for node in walk(outputs, set(inputs)):
             if node in slot:
                 continue
             if node.op == "symbol":
                 raise ValueError(f"no value for the symbol {node.attr!r}")
             slot[node] = len(self._slots)
-            self._slots.append(node.value if node.op == "constant" else None)
-            if node.op != "constant":
+            if node.op == "constant":
+                self._slots.append(node.value)
+            else:
+                self._slots.append(None)
                 self.nodes.append(node)
-        last = {arg: node for node in self.nodes for arg in node.args}
-        kept = set(outputs)
-        self._wiring = [
-            (
-                [slot[arg] for arg in node.args],
-                slot[node],
-                [slot[arg] for arg in node.args if last[arg] is node and arg not in kept],
-            )
-            for node in self.nodes
-        ]
+        self._wiring = self._wire(slot)
         self._results = [slot[node] for node in outputs]
-        self._kernels: dict[bool, list[Any]] = {}
+        self._kernels: dict[bool, list[Kernel]] = {}
 
-    def __call__(self, *values: Any, absorbing: bool = False) -> list[np.ndarray]:
-        """Run the program. With ``absorbing``, zero times anything is zero, which is slower."""
+    def _wire(self, slot: Mapping[Node, int]) -> list[Wiring]:
+        last_reader = {arg: node for node in self.nodes for arg in node.args}
+        kept = set(self.outputs)
+        wiring = []
+        for node in self.nodes:
+            read = [slot[arg] for arg in node.args]
+            freed = [slot[arg] for arg in node.args if last_reader[arg] is node and arg not in kept]
+            wiring.append((read, slot[node], freed))
+        return wiring
+
+    def __call__(self, *values: Any, absorbing: bool = False) -> list[Array]:
+        """Return the outputs, given a value for each input, with any leading batch axes.
+
+        With ``absorbing``, zero times anything is zero, which is slower.
+        """
         if absorbing not in self._kernels:
-            self._kernels[absorbing] = [kernel(node, absorbing=absorbing) for node in self.nodes]
+            self._kernels[absorbing] = [_kernel(node, absorbing) for node in self.nodes]
         slots = self._slots.copy()
         slots[: len(values)] = values
         with np.errstate(all="ignore"):
-            for run, (args, result, dead) in zip(self._kernels[absorbing], self._wiring):
-                slots[result] = run(*[slots[i] for i in args])
-                for i in dead:
-                    slots[i] = None
-        return [np.asarray(slots[i]) for i in self._results]
+            for kernel, (read, written, freed) in zip(self._kernels[absorbing], self._wiring):
+                slots[written] = kernel(*[slots[k] for k in read])
+                for k in freed:
+                    slots[k] = None
+        return [np.asarray(slots[k]) for k in self._results]
 
 
-def evaluate(outputs: Sequence[Node], values: Mapping[Node, Any]) -> list[np.ndarray]:
-    """Evaluate once."""
+def _kernel(node: Node, absorbing: bool) -> Kernel:
+    primitive = PRIMITIVES[node.op]
+    return primitive.absorbing_kernel(node) if absorbing else primitive.kernel(node)
+
+
+def evaluate(outputs: Sequence[Node], values: Mapping[Node, Any]) -> list[Array]:
+    """Evaluate once, given the values of some nodes."""
     return Program(outputs, list(values))(*map(np.asarray, values.values()))
 
 
 def hoisted(outputs: Sequence[Node], varying: frozenset[str]) -> list[Node]:
-    """List the largest subexpressions that need symbols, but none of those named ``varying``."""
-    moving = [node for node in walk(outputs) if node.symbols & varying]
-    used = [*outputs, *(arg for node in moving for arg in node.args)]
+    """List the largest subexpressions that need symbols, but none of those named ``varying``.
+
+    They can be computed once, outside a loop in which only those symbols change.
+    """
+    changing = [node for node in walk(outputs) if node.symbols & varying]
+    used = [*outputs, *(arg for node in changing for arg in node.args)]
     return [node for node in dict.fromkeys(used) if node.symbols and not node.symbols & varying]

@@ -1,4 +1,7 @@
-"""Sums, maxima and matrix products. Reductions keep their axes, with length one."""
+"""Constructors of sums, maxima and matrix products.
+
+Reductions keep their axes, with length one. ``axes=None`` means all of them.
+"""
 
 from collections.abc import Iterable
 from math import prod
@@ -12,51 +15,53 @@ from ppmle.algebra.views import broadcast, reshape, unbroadcast, with_rank
 Axes = Iterable[int] | None
 
 
-def _long_axes(x: Node, axes: Axes) -> tuple[tuple[int, ...], Shape]:
+def _reduced(x: Node, axes: Axes) -> tuple[tuple[int, ...], Shape]:
+    """Return those of the axes whose length is not one already, and the shape of the result."""
     chosen = range(x.ndim) if axes is None else sorted(axis % x.ndim for axis in axes)
-    long = tuple(axis for axis in chosen if x.shape[axis] != 1)
-    return long, tuple(1 if axis in long else n for axis, n in enumerate(x.shape))
+    long_axes = tuple(axis for axis in chosen if x.shape[axis] != 1)
+    return long_axes, tuple(1 if axis in long_axes else n for axis, n in enumerate(x.shape))
 
 
-def constant_along(x: Node, axes: Iterable[int], ndim: int) -> bool:
-    """Whether ``x``, as an operand of rank ``ndim``, has length one on these axes."""
-    return all(axis < ndim - x.ndim or x.shape[axis - ndim] == 1 for axis in axes)
+def _constant_along(x: Node, axes: Iterable[int]) -> bool:
+    return all(x.shape[axis] == 1 for axis in axes)
 
 
 def total(x: Node, axes: Axes = None) -> Node:
     """Sum over axes, taking outside the sum whatever does not vary along them."""
     x = number(x)
-    long, shape = _long_axes(x, axes)
-    if not long:
+    axes, shape = _reduced(x, axes)
+    if not axes:
         return x
     if x.size == 0:
         return constant(0.0, shape)
-    if (core := unbroadcast(x)).shape != x.shape:
+    core = unbroadcast(x)
+    if core.shape != x.shape:
         core = with_rank(core, x.ndim)
-        repeats = prod(x.shape[axis] for axis in long if core.shape[axis] == 1)
-        return broadcast(float(repeats) * total(core, long), shape)
+        repeats = prod(x.shape[axis] for axis in axes if core.shape[axis] == 1)
+        return broadcast(float(repeats) * total(core, axes), shape)
     if x.op == "reshape" and prod(shape) == 1:
         return reshape(total(x.args[0]), shape)
     if x.op == "neg":
-        return -total(x.args[0], long)
+        return -total(x.args[0], axes)
     if x.op in ("mul", "div", "times"):
         a, b = (with_rank(arg, x.ndim) for arg in x.args)
-        if constant_along(b, long, x.ndim):
-            return apply(x.op, total(a, long), b)
-        if x.op != "div" and constant_along(a, long, x.ndim):
-            return apply(x.op, a, total(b, long))
+        if _constant_along(b, axes):
+            return apply(x.op, total(a, axes), b)
+        if x.op != "div" and _constant_along(a, axes):
+            return apply(x.op, a, total(b, axes))
         if x.op == "mul":
-            return _inner(a, b, long, shape)
-    return make("sum", [x], shape, long)
+            return _inner(a, b, axes, shape)
+    return make("sum", [x], shape, axes)
 
 
 def _inner(a: Node, b: Node, axes: tuple[int, ...], shape: Shape) -> Node:
+    """Sum a × b, first looking one level further for a factor to take outside."""
     for first, second in ((a, b), (b, a)):
         if first.op in ("mul", "div"):
             left, right = (with_rank(arg, first.ndim) for arg in first.args)
-            if constant_along(right, axes, first.ndim):
+            if _constant_along(right, axes):
                 return apply(first.op, total(left * second, axes), right)
-            if first.op == "mul" and constant_along(left, axes, first.ndim):
+            if first.op == "mul" and _constant_along(left, axes):
                 return left * total(right * second, axes)
     return make("inner", [a, b], shape, axes)
 
@@ -68,43 +73,52 @@ def total_to(x: Node, shape: Shape) -> Node:
 
 
 def scalar_total(x: Node) -> Node:
+    """Return the sum of all the elements, with no axes."""
     return reshape(total(x), ())
 
 
 def _extreme(op: str, x: Node, axes: Axes, empty: float | bool) -> Node:
-    long, shape = _long_axes(x, axes)
+    """Build a reduction that repeated elements do not change; ``empty`` is that of nothing."""
+    axes, shape = _reduced(x, axes)
     if x.size == 0:
         return constant(empty, shape)
-    x = with_rank(unbroadcast(x), x.ndim)
-    long, compact = _long_axes(x, long)
-    return broadcast(make(op, [x], compact, long, boolean=x.boolean) if long else x, shape)
+    core = with_rank(unbroadcast(x), x.ndim)
+    axes, core_shape = _reduced(core, axes)
+    if axes:
+        core = make(op, [core], core_shape, axes, boolean=core.boolean)
+    return broadcast(core, shape)
 
 
 def largest(x: Node, axes: Axes = None) -> Node:
+    """Return the maximum over axes."""
     return _extreme("max", number(x), axes, -np.inf)
 
 
 def smallest(x: Node, axes: Axes = None) -> Node:
+    """Return the minimum over axes."""
     return -largest(-x, axes)
 
 
 def every(x: Node, axes: Axes = None) -> Node:
+    """Return whether all the elements along the axes are true."""
     return _extreme("all", truth(x), axes, True)
 
 
 def logsumexp(x: Node, axes: Axes = None) -> Node:
-    long, shape = _long_axes(x, axes)
-    return make("logsumexp", [number(x)], shape, long) if long else x
+    """Return log Σ exp(x) over axes, without overflow."""
+    axes, shape = _reduced(x, axes)
+    return make("logsumexp", [number(x)], shape, axes) if axes else x
 
 
 def cumsum(x: Node, axis: int, *, backwards: bool = False) -> Node:
+    """Return the running sums along an axis, from its start or, ``backwards``, from its end."""
     if x.shape[axis] == 1 or x.number == 0:
         return x
     return make("cumsum", [number(x)], x.shape, (axis % x.ndim, backwards))
 
 
 def matmul(a: Node, b: Node) -> Node:
-    """Multiply the matrices in the last two axes."""
+    """Multiply the matrices in the last two axes. The other axes broadcast."""
     if a.shape[-1] != b.shape[-2]:
         raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
     shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])

@@ -1,65 +1,120 @@
-"""How much of an expression's value is rounding error: a first-order running error analysis."""
+"""How much of an expression's value is rounding error: a first-order running error analysis.
 
-from functools import reduce
-from operator import add
+Each operation adds an independent relative error to its result, and passes on the errors of its
+arguments by its primitive's ``rounding`` rule. Variances are carried in place of the worst-case
+bounds of Higham (Accuracy and Stability of Numerical Algorithms, 2002, section 3.3), which over
+thousands of rows are far too large.
 
-import numpy as np
+An error that reaches a node by two paths is counted as two independent ones. That is cheap, but
+overstates an error that cancels. Beneath an operation that magnifies errors the overstatement would
+swamp all else, so two kinds of cancellation are recognised there. Covariance kernels need both.
+
+- The error of an array with several readers is traced, with its sign, through the elementwise
+  operations that follow. That of a small distance r cancels in the Matérn kernel (1 + r) exp(-r).
+- Inexact operands that give exactly zero are taken to have been rounded alike, as they are in a
+  point's squared distance from itself, x² + x² - 2 x x.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
 
 from ppmle.algebra.arithmetic import apply, where
-from ppmle.algebra.derivatives import LINEAR
-from ppmle.algebra.kernels import ELEMENTWISE
 from ppmle.algebra.node import Node, constant, walk
-from ppmle.algebra.partials import partial_derivative
-from ppmle.algebra.rebuilding import rebuild
-from ppmle.algebra.reductions import matmul, total
-from ppmle.algebra.views import broadcast, concat
-
-_EXACT = frozenset(
-    {"reshape", "broadcast", "transpose", "take", "concat", "neg", "abs", "where", "max", "float"}
+from ppmle.algebra.primitives.primitive import (
+    PRIMITIVES,
+    ArrayPrimitive,
+    ElementwisePrimitive,
+    Slopes,
 )
-# Their derivatives are costly, and they do not magnify an error much.
-_TAME = frozenset({"gammainc", "gammaincc", "log_gammainc", "log_gammaincc", "betainc", "ive"})
-_UNIT = np.finfo(float).eps / 4  # about the standard deviation of one relative rounding error
+from ppmle.algebra.views import broadcast
+from ppmle.core.likelihood import EPS
+
+_ONE_ROUNDING = EPS / 4  # about the standard deviation of one relative rounding error
+# No more errors than this are traced through one node, since each costs a pass over its elements.
+_MOST_TRACED = 8
 
 
 def rounding_error(output: Node, varying: Node) -> Node:
-    """Return the standard deviation of the part of the error that changes with ``varying``.
+    """Return the standard deviation of the error in each element of ``output``.
 
-    Each operation adds an independent relative error, and passes on those of its arguments.
+    Only the part that changes with the symbol ``varying`` is counted. The rest is the same at
+    every point, and so cannot mislead a search.
     """
-    variance: dict[Node, Node] = {}
-    for node in walk([output]):
-        if node.args and not node.boolean and varying.symbols <= node.symbols:
-            inherited = _inherited(
-                node, [variance.get(x, constant(0.0, x.shape)) for x in node.args]
-            )
-            own = 0.0 if node.op in _EXACT else _square(node)
-            variance[node] = broadcast(inherited + own, node.shape)
-    return _UNIT * apply("sqrt", variance.get(output, constant(0.0, output.shape)))
+    # A truth value has no rounding error, so whatever only a test reads need not be analysed.
+    tests = {node for node in walk([output]) if node.boolean}
+    order = [x for x in walk([output], tests) if not x.boolean and varying.symbols <= x.symbols]
+    errors = _Errors(_magnified(order))
+    for node in order:
+        errors.visit(node)
+    return _ONE_ROUNDING * apply("sqrt", errors.variance(output))
 
 
-def _square(x: Node) -> Node:
-    return apply("square", x)
+def _magnified(order: Sequence[Node]) -> list[Node]:
+    """List the nodes beneath the operations that magnify errors."""
+    arguments: list[Node] = []
+    for node in order:
+        primitive = PRIMITIVES[node.op]
+        if isinstance(primitive, ArrayPrimitive) and primitive.magnifies:
+            arguments += node.args
+    return walk(arguments)
 
 
-def _inherited(node: Node, variances: list[Node]) -> Node:
-    args = node.args
-    if node.op == "where":
-        return where(args[0], *variances[1:])
-    if node.op in ELEMENTWISE and node.op not in _TAME:
-        moving = [i for i, variance in enumerate(variances) if variance.number != 0]
-        terms = [_square(partial_derivative(node, i)) * variances[i] for i in moving]
-        return reduce(add, terms, constant(0.0))
-    if node.op in LINEAR:
-        return rebuild(node, [variances[0], *args[1:]])
-    if node.op == "concat":
-        return concat(variances)
-    if node.op == "logsumexp":
-        return total(apply("times", _square(apply("exp", args[0] - node)), variances[0]), node.attr)
-    if node.op in ("inner", "matmul"):
-        times = matmul if node.op == "matmul" else lambda a, b: total(a * b, node.attr)
-        a, b = map(_square, args)
-        if variances[0].number == 0:
-            return times(a, b + variances[1])
-        return times(a + variances[0], b) + times(a, variances[1])
-    return constant(0.0)
+class _Errors:
+    """The error of each node: an untraced part, plus multiples of the errors of traced nodes."""
+
+    def __init__(self, magnified: Sequence[Node]) -> None:
+        self._magnified = set(magnified)
+        readers = Counter(arg for node in magnified for arg in node.args)
+        self._traced = {x for x, count in readers.items() if count > 1 and x.size > 1}
+        self._untraced_variances: dict[Node, Node] = {}
+        self._traced_variances: dict[Node, Node] = {}
+        self._slopes: dict[Node, Slopes] = {}
+
+    def visit(self, node: Node) -> None:
+        """Find the error of a node, once its arguments have been visited."""
+        primitive = PRIMITIVES[node.op]
+        slopes: Slopes = {}
+        if isinstance(primitive, ArrayPrimitive):
+            variance = primitive.rounding(node, [self.variance(x) for x in node.args])
+        else:
+            variance, slopes = self._through_elementwise(node, primitive)
+        if not primitive.exact:
+            variance = variance + apply("square", node)
+        if len(slopes) > _MOST_TRACED:
+            variance = self._with_traced(variance, slopes)
+            slopes = {}
+        if node in self._traced and variance.number != 0:
+            self._traced_variances[node] = variance
+            slopes[node] = constant(1.0)
+        else:
+            self._untraced_variances[node] = broadcast(variance, node.shape)
+        if slopes:
+            self._slopes[node] = slopes
+
+    def variance(self, x: Node) -> Node:
+        """Return the variance of the whole error of ``x``, in its shape."""
+        return self._with_traced(self._untraced(x), self._slopes.get(x, {}))
+
+    def _through_elementwise(
+        self, node: Node, primitive: ElementwisePrimitive
+    ) -> tuple[Node, Slopes]:
+        """Return the untraced variance that a node inherits, and its slopes in traced nodes."""
+        variance = primitive.rounding(node, [self._untraced(x) for x in node.args])
+        inner = {k: self._slopes[x] for k, x in enumerate(node.args) if x in self._slopes}
+        slopes = primitive.chain(node, inner)
+        if node in self._magnified and sum(map(self._is_inexact, node.args)) > 1:
+            is_zero = apply("eq", node, 0.0)
+            variance = where(is_zero, 0.0, variance)
+            slopes = {source: where(is_zero, 0.0, slope) for source, slope in slopes.items()}
+        return variance, slopes
+
+    def _is_inexact(self, x: Node) -> bool:
+        return x in self._slopes or self._untraced(x).number != 0
+
+    def _untraced(self, x: Node) -> Node:
+        return self._untraced_variances.get(x) or constant(0.0, x.shape)
+
+    def _with_traced(self, variance: Node, slopes: Slopes) -> Node:
+        for source, slope in slopes.items():
+            variance = variance + apply("square", slope) * self._traced_variances[source]
+        return variance

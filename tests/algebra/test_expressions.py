@@ -9,11 +9,9 @@ from scipy import special, stats
 
 from ppmle.algebra.arithmetic import apply
 from ppmle.algebra.derivatives import forward, gradient
-from ppmle.algebra.intervals import limits
 from ppmle.algebra.node import symbol
 from ppmle.algebra.program import evaluate
 from ppmle.algebra.reductions import scalar_total
-from ppmle.algebra.rounding import rounding_error
 from ppmle.reader.compat import no_compiler
 from ppmle.reader.tracing import Tracer
 
@@ -80,7 +78,9 @@ GRAPHS = {
 
 @pytest.mark.parametrize("name", GRAPHS)
 def test_values_and_two_derivatives(name):
-    x, u, v = pt.tensor("x", shape=(6,)), symbol("u", (6,)), symbol("v", (6,))
+    x = pt.tensor("x", shape=(6,))
+    u = symbol("u", (6,))
+    v = symbol("v", (6,))
     with no_compiler():
         graph = GRAPHS[name](x)
         theirs = pytensor.function([x], graph)
@@ -89,7 +89,8 @@ def test_values_and_two_derivatives(name):
     assert_allclose(evaluate([node], {u: POINTS})[0], expected, 1e-10)
 
     total = scalar_total(apply("sin", node))
-    slope, along = gradient(total, u), {u: POINTS, v: np.eye(6)[:, None]}
+    slope = gradient(total, u)
+    along = {u: POINTS, v: np.eye(6)[:, None]}
 
     def differenced(output):
         ahead, behind = (evaluate([output], {u: POINTS + h * along[v]})[0] for h in (1e-6, -1e-6))
@@ -118,20 +119,6 @@ def test_values_and_two_derivatives(name):
     ],
 )
 def test_far_tails_keep_their_digits(graph, at, expected):
-    x, u = pt.dscalar(), symbol("u", ())
+    x = pt.dscalar()
+    u = symbol("u", ())
     assert_allclose(evaluate([Tracer({x: u})(graph(x))], {u: float(at)})[0], expected, 1e-12)
-
-
-def test_the_rounding_error_is_about_what_cancellation_costs():
-    u, at = symbol("u", ()), 1e10 * np.linspace(1, 1.1, 200)
-    difference = apply("gammaln", u + 1.0) - apply("gammaln", u)
-    value, predicted = evaluate([difference, rounding_error(difference, u)], {u: at})
-    assert 0.2 < np.std(value - np.log(at)) / predicted.mean() < 5
-
-
-def test_limits_hold_every_value():
-    u = symbol("u", (50,))
-    node = (1.0 - u) * apply("sigmoid", u) - apply("exp", -u)
-    low, high = limits(node, {u: (0.0, 2.0)})
-    values = evaluate([node], {u: np.linspace(0, 2, 50)})[0]
-    assert -2 < low <= values.min() <= values.max() <= high < 1

@@ -1,4 +1,7 @@
-"""Sorts constraints into bounds on single coordinates, and walls that involve several."""
+"""Sorts constraints into bounds on single coordinates, and inequalities that involve several.
+
+The slack of an inequality is the expression that it says is not negative.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,101 +13,123 @@ from ppmle.algebra.derivatives import slopes
 from ppmle.algebra.intervals import limits
 from ppmle.algebra.node import Node, constant, walk
 from ppmle.algebra.passes.guards import Guard
+from ppmle.algebra.primitives.primitive import is_view
 from ppmle.algebra.program import evaluate
 from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.views import broadcast
-
-_VIEWS = ("reshape", "broadcast", "transpose", "take")
+from ppmle.core.likelihood import Array
 
 
 @dataclass(frozen=True)
 class Bound:
-    """For each element, ``slope × u[coordinates] + offset`` must not be negative."""
+    """A guard which says that no element of ``slope × u[coordinates] + offset`` is negative.
+
+    The slope and the offset may depend on the data.
+    """
 
     guard: Guard
-    coordinates: np.ndarray
+    coordinates: Array
     slope: Node
     offset: Node
 
-    def limits(
-        self, slope: np.ndarray, offset: np.ndarray, size: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the bounds (data sets, p), given values with shape (data sets, elements)."""
+    def limits(self, slope: Array, offset: Array, size: int) -> tuple[Array, Array]:
+        """Return the lower and upper bounds (data sets, ``size``) on the coordinates.
+
+        ``slope`` and ``offset`` are the values of those expressions (data sets, elements).
+        """
         with np.errstate(all="ignore"):
-            limit = -offset / slope + 0.0
-        lower, upper = np.full((len(limit), size), -np.inf), np.full((len(limit), size), np.inf)
-        where = (np.arange(len(limit))[:, None], self.coordinates.ravel())
-        np.fmax.at(lower, where, np.where(slope > 0, limit, -np.inf))
-        np.fmin.at(upper, where, np.where(slope < 0, limit, np.inf))
+            limit = -offset / slope + 0.0  # adding zero turns -0 into 0
+        lower = np.full((len(limit), size), -np.inf)
+        upper = np.full((len(limit), size), np.inf)
+        places = (np.arange(len(limit))[:, None], self.coordinates.ravel())
+        np.fmax.at(lower, places, np.where(slope > 0, limit, -np.inf))
+        np.fmin.at(upper, places, np.where(slope < 0, limit, np.inf))
         return lower, upper
 
 
-def _picks(node: Node, u: Node) -> dict[Node, np.ndarray]:
-    """Return the outermost parts of ``node`` that only pick coordinates, with their positions."""
-    plain = {u}
-    for part in walk([node]):
-        if part.op in _VIEWS and part.args[0] in plain and part.symbols == u.symbols:
-            plain.update([] if part.op == "take" and part.args[1].symbols else [part])
-    outermost = [part for part in walk([node], plain) if part in plain]
-    found = evaluate(outermost, {u: np.arange(u.size, dtype=float)})
-    return {part: positions.astype(int) for part, positions in zip(outermost, found)}
+def sort_guards(
+    guards: Sequence[Guard], u: Node, lower: Array, upper: Array
+) -> tuple[list[Bound], list[tuple[Guard, Node]]]:
+    """Return the bounds, and each other inequality with its slack.
+
+    An inequality that the bounds ``lower`` and ``upper`` (p,) already ensure is left out.
+    """
+    bounds = []
+    inequalities = []
+    for guard in guards:
+        slack = _slack(guard, u, lower)
+        if slack is None:
+            continue
+        bound = as_bound(guard, slack, u)
+        if bound is not None:
+            bounds.append(bound)
+        elif not never_negative(slack, u, lower, upper):
+            inequalities.append((guard, slack))
+    return bounds, inequalities
 
 
-def slack(guard: Guard, u: Node, lower: np.ndarray) -> Node | None:
-    """Return what an inequality says is not negative, less any positive factor."""
-    if (sides := guard.sides) is None or not guard.condition.symbols & u.symbols:
+def _slack(guard: Guard, u: Node, lower: Array) -> Node | None:
+    """Return a guard's slack, less any positive factor; None unless it is an inequality in u."""
+    sides = guard.sides
+    if sides is None or not guard.condition.symbols & u.symbols:
         return None
-    high, low = guard.condition.args
+    stated, low = guard.condition.args
+    high = stated
     while low.number == 0 and high.op in ("mul", "div") and never_negative(high.args[1], u, lower):
         high = high.args[0]
-    if high is not guard.condition.args[0]:
-        shape = guard.mask.shape
-        plainer = apply("ge", *(high.args if high.op == "sub" else (high, low)))
-        sides = Guard(guard.name, broadcast(plainer, shape), guard.mask).sides or sides
-    return sides[0] - sides[1]
+    if high is not stated:
+        plainer = apply("ge", *high.args) if high.op == "sub" else apply("ge", high, low)
+        sides = Guard(guard.name, broadcast(plainer, guard.mask.shape), guard.mask).sides or sides
+    larger, smaller = sides
+    return larger - smaller
 
 
-def as_bound(guard: Guard, room: Node, u: Node) -> Bound | None:
-    while room.op in _VIEWS[:3]:
-        room = room.args[0]
-    picks = _picks(room, u)
+def as_bound(guard: Guard, slack: Node, u: Node) -> Bound | None:
+    """Return the guard as a bound, if each element of its slack is linear in one coordinate."""
+    while slack.op in ("reshape", "broadcast", "transpose"):
+        slack = slack.args[0]
+    picks = _picks(slack, u)
     if len(picks) != 1:
         return None
-    (entry,), slope, top = picks, constant(1.0), room
-    local = slopes(walk([room], [entry]), [entry], fuse=False)
-    while top is not entry:  # a chain of elementwise steps, each with a slope that is not moving
-        if len(local.get(top, ())) != 1:
-            return None
-        ((top, factor),) = local[top].items()
-        slope = slope * factor
-    if slope.symbols & u.symbols:
+    ((pick, coordinates),) = picks.items()
+    slope = _chained_slope(slack, pick)
+    if slope is None or slope.symbols & u.symbols:
         return None
-    offset = substitute([room], {entry: constant(0.0, entry.shape)})[0]
-    return Bound(
-        guard, np.broadcast_to(picks[entry], room.shape), broadcast(slope, room.shape), offset
-    )
+    (offset,) = substitute([slack], {pick: constant(0.0, pick.shape)})
+    coordinates = np.broadcast_to(coordinates, slack.shape)
+    return Bound(guard, coordinates, broadcast(slope, slack.shape), offset)
 
 
-def sort_guards(
-    guards: Sequence[Guard], u: Node, lower: np.ndarray, upper: np.ndarray
-) -> tuple[list[Bound], list[tuple[Guard, Node]]]:
-    """Return the bounds, and each other inequality with its slack."""
-    bounds, walls = [], []
-    for guard in guards:
-        if (room := slack(guard, u, lower)) is None:
-            continue
-        if (bound := as_bound(guard, room, u)) is not None:
-            bounds.append(bound)
-        elif not never_negative(room, u, lower, upper):
-            walls.append((guard, room))
-    return bounds, walls
+def _chained_slope(node: Node, source: Node) -> Node | None:
+    """Return the derivative in ``source``, if one chain of elementwise steps leads from it."""
+    local = slopes(walk([node], [source]), [source], fuse=False)
+    slope = constant(1.0)
+    while node is not source:
+        if len(local.get(node, ())) != 1:
+            return None
+        ((node, factor),) = local[node].items()
+        slope = slope * factor
+    return slope
 
 
-def never_negative(node: Node, u: Node, lower: np.ndarray, upper: np.ndarray | None = None) -> bool:
-    """Whether the coordinates' own bounds keep ``node`` from being negative."""
-    upper = np.full_like(lower, np.inf) if upper is None else upper
-    picks = _picks(node, u)
+def never_negative(node: Node, u: Node, lower: Array, upper: Array | None = None) -> bool:
+    """Whether the coordinates' own bounds (p,) are known to keep ``node`` from being negative."""
+    if upper is None:
+        upper = np.full_like(lower, np.inf)
     known = {
-        n: (lower[p].min(initial=np.inf), upper[p].max(initial=-np.inf)) for n, p in picks.items()
+        pick: (lower[coordinates].min(initial=np.inf), upper[coordinates].max(initial=-np.inf))
+        for pick, coordinates in _picks(node, u).items()
     }
-    return limits(node, known)[0] >= 0
+    low, _ = limits(node, known)
+    return low >= 0
+
+
+def _picks(node: Node, u: Node) -> dict[Node, Array]:
+    """Return the outermost parts of ``node`` that only pick coordinates, with their positions."""
+    picks = {u}
+    for part in walk([node]):
+        if is_view(part) and part.args[0] in picks and not any(x.symbols for x in part.args[1:]):
+            picks.add(part)
+    outermost = [part for part in walk([node], picks) if part in picks]
+    found = evaluate(outermost, {u: np.arange(u.size, dtype=float)})
+    return {part: positions.astype(int) for part, positions in zip(outermost, found)}

@@ -3,20 +3,15 @@
 from collections.abc import Callable
 
 from ppmle.algebra.arithmetic import apply
-from ppmle.algebra.kernels import ELEMENTWISE
 from ppmle.algebra.node import Node, constant, symbol
 from ppmle.algebra.passes.bounds import never_negative
+from ppmle.algebra.primitives.primitive import ELEMENTWISE, Monotone, is_view
 from ppmle.algebra.program import evaluate
 from ppmle.algebra.rebuilding import rebuild, substitute
 from ppmle.algebra.reductions import matmul
 from ppmle.algebra.views import broadcast, positions, reshape, take
 from ppmle.core.likelihood import Array
 
-_MONOTONE = frozenset(
-    {"exp", "expm1", "sigmoid", "softplus", "erf", "erfc", "tanh", "arctan", "sinh", "arcsinh"}
-    | {"neg", "add", "sub", "mul"}
-)
-_MONOTONE_IF_POSITIVE = frozenset({"log", "log1p", "sqrt", "square", "pow", "div"})
 # Shared subexpressions are visited once for each path to them, so the descent has a limit.
 _DEEPEST = 12
 
@@ -32,7 +27,7 @@ def element(node: Node, k: int, depth: int = _DEEPEST) -> Node:
         row = take(a, positions(a.shape)[i : i + 1])
         column = take(b, positions(b.shape)[:, j : j + 1])
         return reshape(matmul(row, column), ())
-    if node.op in ("reshape", "broadcast", "transpose", "take") and node.args[0].op != "symbol":
+    if is_view(node) and node.args[0].op != "symbol":
         source = node.args[0]
         origins = rebuild(node, [constant(positions(source.shape)), *node.args[1:]])
         if origins.op == "constant":
@@ -73,8 +68,9 @@ def _monotone_argument(node: Node, u: Node, lower: Array) -> Node | None:
     if len(varying) != 1 or node.op not in ELEMENTWISE or varying[0].shape != node.shape:
         return None
     (x,) = varying
-    if node.op in _MONOTONE or (node.op == "div" and x is node.args[0]):
+    monotone = ELEMENTWISE[node.op].monotone[node.args.index(x)]
+    if monotone is Monotone.ALWAYS:
         return x
-    if node.op in _MONOTONE_IF_POSITIVE and never_negative(x, u, lower):
+    if monotone is Monotone.IF_POSITIVE and never_negative(x, u, lower):
         return x
     return None

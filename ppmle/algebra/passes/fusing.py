@@ -1,98 +1,144 @@
 """Last rewrites before an expression is run on many rows: one kernel in place of several.
 
-The result is for evaluation only. It cannot be differentiated, and zero does not absorb in it.
+They serve logistic regression, and models like it. The result is for evaluation only: it cannot be
+differentiated, and zero does not absorb in it.
 """
 
 from collections import Counter
 from collections.abc import Container, Sequence
+from functools import partial
 from math import prod
 
 import numpy as np
 
-from ppmle.algebra import special
-from ppmle.algebra.kernels import matmul
-from ppmle.algebra.node import Node, make, walk
+from ppmle.algebra.node import Kernel, Node, make, walk
+from ppmle.algebra.primitives.elementary import softplus
+from ppmle.algebra.primitives.matrices import batched_matmul
+from ppmle.core.likelihood import Array
 
-Array = np.ndarray
-
-_LONG = 64  # rows, below which the passes over them cost less than the calls
-_FACTORS = 128  # in one product, which then seldom overflows
+# With fewer rows than this, the passes over them cost less than the calls.
+_FEWEST_ROWS = 64
+# A product of this many factors 1 + exp(x) seldom overflows.
+_FACTORS = 128
+# If the terms log(1 + exp(x)) average less than this, the factors have lost too many digits.
+_SMALLEST_MEAN_TERM = 1 / 32
 
 
 def fused(outputs: Sequence[Node], inputs: Container[Node]) -> list[Node]:
     """Return outputs with the same values, going no deeper than ``inputs``."""
     order = walk(outputs, inputs)
-    uses = Counter([*outputs, *(arg for node in order for arg in node.args)])
-    logistic = {node.args[0] for node in order if node.op == "sigmoid" and node not in inputs}
-    new: dict[Node, Node] = {}
-
-    def call(kernel: object, node: Node, *args: Node) -> Node:
-        return make("opaque", [new.get(arg, arg) for arg in args], node.shape, kernel)
-
-    def own(node: Node, op: str) -> bool:
-        return node.op == op and uses[node] == 1 and node not in inputs and node.size >= _LONG
-
+    fuser = _Fuser(order, outputs, inputs)
     for node in order:
-        args = node.args
-        if node in inputs or not args:
-            continue
-        if node.op == "sum" and node.size == 1 and own(args[0], "softplus"):
-            new[node] = call(_SoftplusTotal(node.ndim), node, args[0].args[0])
-        elif node.op == "sigmoid" and (pair := _mirror(args[0], logistic, inputs)) is not None:
-            odds = call(np.exp, node, pair)
-            new[node] = call(_from_odds if pair is args[0] else _against_odds, node, odds)
-        elif node.op == "matmul" and args[0].op == "constant" and node.shape[1:] == (1,):
-            negative = own(args[1], "neg")
-            column = args[1].args[0] if negative else args[1]
-            if own(column, "mul") and all(x.shape == column.shape for x in column.args):
-                product = call(_weighted_product, node, args[0], *column.args)
-                new[node] = -product if negative else product
-        if node not in new and any(arg in new for arg in args):
-            moved = [new.get(arg, arg) for arg in args]
-            new[node] = make(node.op, moved, node.shape, node.attr, boolean=node.boolean)
-    return [new.get(output, output) for output in outputs]
+        if node.args and node not in inputs:
+            fuser.visit(node)
+    return [fuser.current(output) for output in outputs]
 
 
-def _mirror(x: Node, logistic: set[Node], inputs: Container[Node]) -> Node | None:
-    """Return y if the sigmoids of both y and -y are needed, and ``x`` is one of them."""
-    if x.op == "neg" and x not in inputs and x.args[0] in logistic:
-        return x.args[0]
-    return x if x.symbols and make("neg", [x], x.shape) in logistic else None
+class _Fuser:
+    """Replaces nodes, each after its arguments. A rule returns None where it does not apply."""
+
+    def __init__(
+        self, order: Sequence[Node], outputs: Sequence[Node], inputs: Container[Node]
+    ) -> None:
+        self._inputs = inputs
+        self._uses = Counter([*outputs, *(arg for node in order for arg in node.args)])
+        self._logits = {x.args[0] for x in order if x.op == "sigmoid" and x not in inputs}
+        self._new: dict[Node, Node] = {}
+
+    def current(self, node: Node) -> Node:
+        """Return what stands for a node that has been visited."""
+        return self._new.get(node, node)
+
+    def visit(self, node: Node) -> None:
+        """Fuse a node with its arguments, or else carry their replacements into it."""
+        result = None
+        if node.op == "sum":
+            result = self._softplus_total(node)
+        elif node.op == "sigmoid":
+            result = self._paired_sigmoid(node)
+        elif node.op == "matmul":
+            result = self._weighted_product(node)
+        if result is not None:
+            self._new[node] = result
+        elif any(arg in self._new for arg in node.args):
+            args = map(self.current, node.args)
+            self._new[node] = make(node.op, args, node.shape, node.attr, boolean=node.boolean)
+
+    def _call(self, kernel: Kernel, node: Node, *args: Node) -> Node:
+        return make("opaque", map(self.current, args), node.shape, kernel)
+
+    def _can_absorb(self, node: Node, op: str) -> bool:
+        """Whether ``node`` is a long ``op`` that is computed for one reader alone."""
+        if node.op != op or node in self._inputs:
+            return False
+        return self._uses[node] == 1 and node.size >= _FEWEST_ROWS
+
+    def _softplus_total(self, node: Node) -> Node | None:
+        (terms,) = node.args
+        if node.size != 1 or not self._can_absorb(terms, "softplus"):
+            return None
+        return self._call(partial(_sum_softplus, node.ndim), node, terms.args[0])
+
+    def _paired_sigmoid(self, node: Node) -> Node | None:
+        """Share one exponential between the sigmoids of x and of -x."""
+        (x,) = node.args
+        if x.op == "neg" and x not in self._inputs and x.args[0] in self._logits:
+            odds = self._call(np.exp, node, x.args[0])
+            return self._call(_chance_against, node, odds)
+        if x.symbols and make("neg", [x], x.shape) in self._logits:
+            odds = self._call(np.exp, node, x)
+            return self._call(_chance_for, node, odds)
+        return None
+
+    def _weighted_product(self, node: Node) -> Node | None:
+        """Fuse a constant matrix times a column that is ± a product."""
+        matrix, column = node.args
+        if matrix.op != "constant" or node.shape[1:] != (1,):
+            return None
+        is_negated = self._can_absorb(column, "neg")
+        if is_negated:
+            column = column.args[0]
+        if not self._can_absorb(column, "mul") or any(x.shape != column.shape for x in column.args):
+            return None
+        product = self._call(_matrix_times_product, node, matrix, *column.args)
+        return -product if is_negated else product
 
 
-def _against_odds(odds: Array) -> Array:
+def _chance_against(odds: Array) -> Array:
     return 1.0 / (1.0 + odds)
 
 
-def _from_odds(odds: Array) -> Array:
+def _chance_for(odds: Array) -> Array:
     return 1.0 / (1.0 + 1.0 / odds)
 
 
-class _SoftplusTotal:
-    """Sums log(1 + exp(x)) as the logarithm of a product, which saves a logarithm for each row."""
+def _sum_softplus(ndim: int, x: Array) -> Array:
+    """Sum log(1 + exp(x)) over the last ``ndim`` axes, as the logarithm of a product.
 
-    def __init__(self, ndim: int) -> None:
-        self.ndim = ndim
-
-    def __call__(self, x: Array) -> Array:
-        batch = x.shape[: x.ndim - self.ndim]
-        x = x.reshape(-1, prod(x.shape[len(batch) :]))
-        factors = np.exp(x)
-        factors += 1.0
-        total = np.log(np.multiply.reduceat(factors, range(0, x.shape[1], _FACTORS), 1)).sum(1)
-        # The product may overflow; and one near 1 has lost the digits of its small terms.
-        plain = ~((total > x.shape[1] / 32) & (total < np.inf))
-        if plain.any():
-            total[plain] = special.softplus(x[plain]).sum(1)
-        return total.reshape(batch + (1,) * self.ndim)
+    That saves a logarithm for each row.
+    """
+    batch = x.shape[: x.ndim - ndim]
+    rows = prod(x.shape[len(batch) :])
+    x = x.reshape(-1, rows)
+    factors = np.exp(x)
+    factors += 1.0
+    total = np.log(np.multiply.reduceat(factors, range(0, rows, _FACTORS), 1)).sum(1)
+    is_accurate = (total > rows * _SMALLEST_MEAN_TERM) & (total < np.inf)
+    if not is_accurate.all():
+        total[~is_accurate] = softplus(x[~is_accurate]).sum(1)
+    return total.reshape(batch + (1,) * ndim)
 
 
-def _weighted_product(matrix: Array, a: Array, b: Array) -> Array:
-    """Return matrix @ (a b). With a by point and b by direction, that is X'WX: one product."""
-    points, directions = sorted((a, b), key=np.ndim)
-    crossed = (points.ndim, directions.ndim) == (3, 4) and directions.shape[1] == 1
-    if not crossed or len(points) < len(matrix):
-        return matmul(matrix, a * b)
-    table = (directions[:, :, :, 0] * matrix).reshape(-1, matrix.shape[1])
-    product = (points[:, :, 0] @ table.T).reshape(len(points), len(directions), len(matrix), 1)
-    return product.swapaxes(0, 1)
+def _matrix_times_product(matrix: Array, a: Array, b: Array) -> Array:
+    """Return matrix @ (a b), for a matrix (m, n) and columns (..., n, 1).
+
+    If one column varies by point (B, n, 1) and the other by direction (k, 1, n, 1), this is X'WX
+    for many W, which is one large product.
+    """
+    by_point, by_direction = sorted((a, b), key=np.ndim)
+    is_crossed = by_point.ndim == 3 and by_direction.ndim == 4 and by_direction.shape[1] == 1
+    if not is_crossed or len(by_point) < len(matrix):
+        return batched_matmul(matrix, a * b)
+    table = (by_direction[:, :, :, 0] * matrix).reshape(-1, matrix.shape[1])
+    product = by_point[:, :, 0] @ table.T
+    return product.reshape(len(by_point), len(by_direction), len(matrix), 1).swapaxes(0, 1)

@@ -1,11 +1,12 @@
 """The entries of a sparse Hessian as one expression, from a few directional derivatives.
 
-Coordinates that never meet share a colour, and move together. Where each row of the density reads
-few coordinates, each row is differentiated in each pair of colours: two crossed factors need three
-derivatives, however many levels they have. Otherwise the gradient is differentiated in each colour.
+Coordinates that never meet share a colour, and move together (Curtis, Powell and Reid, 1974). Where
+each row of the density reads few coordinates, each row is differentiated in each pair of colours:
+two crossed factors need three derivatives, however many levels they have. Otherwise the gradient is
+differentiated in each colour.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import combinations_with_replacement
 from operator import add
@@ -17,122 +18,200 @@ from ppmle.algebra.derivatives import forward
 from ppmle.algebra.node import Node, constant, symbol, walk
 from ppmle.algebra.passes.sparsity import Sparsity
 from ppmle.algebra.passes.stacking import stack
+from ppmle.algebra.patterns import Pattern
 from ppmle.algebra.views import broadcast, scatter, take
+from ppmle.core.likelihood import Array
 from ppmle.numerics.integration.elimination import TooDense
 from ppmle.numerics.integration.joint import ranks
 
-Array = np.ndarray
-
-_FEW, _SEVERAL = 6, 24  # coordinates in one row
-_CROWDED = 32  # entries in one column
+# Going by rows takes a derivative for each pair of the coordinates that one row reads. It is the
+# first choice up to this many,
+_FEW_PER_ROW = 6
+# and the last resort up to this many.
+_MOST_PER_ROW = 24
+# A row that reads no more coordinates than this is not worth splitting.
+_UNSPLIT = 2
+# A column with more entries than this would conflict with too many others to share a colour.
+_CROWDED = 32
+# The most elements in one array of the derivatives along all the crowded columns.
 _LARGEST_ARRAY = 10_000_000
 
 
 def sparse_hessian(
     rows: Sequence[Node], slope: Node, group: Array, sparsity: Sparsity
 ) -> tuple[Array, Array, Node]:
-    """Return the rows and columns of the entries below the diagonal, and all the entries.
+    """Return the Hessian, in the n elements of ``sparsity.z``, of the sum of ``rows``.
 
-    The function is the sum of ``rows``, and ``slope`` is its gradient.
+    Parameters
+    ----------
+    rows, slope
+        The arrays whose elements add up to the function, and its gradient (n,).
+    group
+        For each element of z, its group (n,), as ``independent_groups`` gives it.
+    sparsity
+        The finder of patterns in z.
+
+    Returns
+    -------
+    rows, columns : ndarray
+        The places of the m entries below the diagonal.
+    entries : Node
+        The diagonal, and then those entries (n + m,).
+
+    Raises
+    ------
+    TooDense
+        If the Hessian is not sparse enough.
     """
-    pieces = [piece for node in rows for piece in _addends(node, sparsity)]
-    most = max(sparsity(piece).counts.max(initial=0) for piece in pieces)
-    if most > _FEW:
+    addends = [addend for node in rows for addend in _addends(node, sparsity)]
+    most = max(_most_read(addend, sparsity) for addend in addends)
+    if most > _FEW_PER_ROW:
         try:
             return _by_columns(slope, sparsity)
         except TooDense:
-            if most > _SEVERAL:
+            if most > _MOST_PER_ROW:
                 raise
-    return _by_rows(pieces, group, sparsity)
+    return _by_rows(addends, group, sparsity)
+
+
+def colours(conflicts: sparse.csr_array) -> Array:
+    """Colour a graph greedily: each vertex in turn gets the first colour that no neighbour has.
+
+    ``conflicts`` is the adjacency matrix (n, n), and the colours (n,) are numbered from zero.
+    """
+    starts = conflicts.indptr.tolist()
+    neighbours = conflicts.indices.tolist()
+    found = [-1] * conflicts.shape[0]
+    for j in range(len(found)):
+        taken = {found[k] for k in neighbours[starts[j] : starts[j + 1]]}
+        found[j] = next(colour for colour in range(len(taken) + 1) if colour not in taken)
+    return np.array(found, np.intp)
+
+
+def _most_read(x: Node, sparsity: Sparsity) -> int:
+    """Return the most coordinates that any one element of ``x`` reads."""
+    return sparsity(x).counts.max(initial=0)
 
 
 def _addends(x: Node, sparsity: Sparsity) -> list[Node]:
     """Split a long sum, such as the density of a series, into arrays with the same total."""
-    if sparsity(x).counts.max(initial=0) <= 2:
+    most = _most_read(x, sparsity)
+    if most <= _UNSPLIT:
         return [x]
-    args = x.args
 
-    def parts(arg: Node) -> list[Node]:
-        return _addends(broadcast(arg, x.shape), sparsity)
+    def split(arg: Node, factor: float = 1.0) -> list[Node]:
+        addends = _addends(broadcast(arg, x.shape), sparsity)
+        return addends if factor == 1 else [factor * addend for addend in addends]
 
-    def scaled(pieces: list[Node], factor: Node | float) -> list[Node]:
-        return [factor * piece for piece in pieces]
-
-    found = [x]
     if x.op in ("reshape", "sum"):
-        found = _addends(args[0], sparsity)
+        found = _addends(x.args[0], sparsity)
     elif x.op == "inner":
-        found = _addends(args[0] * args[1], sparsity)
+        found = _addends(x.args[0] * x.args[1], sparsity)
     elif x.op == "neg":
-        found = scaled(parts(args[0]), -1.0)
-    elif x.op in ("add", "sub"):
-        found = parts(args[0]) + scaled(parts(args[1]), 1.0 if x.op == "add" else -1.0)
-    elif x.op == "mul" and args[0].number is not None:
-        found = scaled(parts(args[1]), args[0].number)
-    finer = all(sparsity(p).counts.max(initial=0) < sparsity(x).counts.max() for p in found)
-    return found if finer else [x]
+        found = split(x.args[0], -1.0)
+    elif x.op == "add":
+        found = split(x.args[0]) + split(x.args[1])
+    elif x.op == "sub":
+        found = split(x.args[0]) + split(x.args[1], -1.0)
+    elif x.op == "mul" and x.args[0].number is not None:
+        found = split(x.args[1], x.args[0].number)
+    else:
+        return [x]
+    is_finer = all(_most_read(addend, sparsity) < most for addend in found)
+    return found if is_finer else [x]
 
 
-def colours(conflicts: sparse.csr_array) -> Array:
-    """Give each coordinate in turn the first colour that none of its conflicts has."""
-    starts, others = conflicts.indptr.tolist(), conflicts.indices.tolist()
-    found = [-1] * conflicts.shape[0]
-    for j in range(len(found)):
-        taken = {found[k] for k in others[starts[j] : starts[j + 1]]}
-        found[j] = next(c for c in range(len(taken) + 1) if c not in taken)
-    return np.array(found, np.intp)
-
-
-def _by_rows(pieces: Sequence[Node], group: Array, sparsity: Sparsity) -> tuple[Array, Array, Node]:
+def _by_rows(
+    addends: Sequence[Node], group: Array, sparsity: Sparsity
+) -> tuple[Array, Array, Node]:
+    """Differentiate each row twice, and add the results into the entries that they belong to."""
     z = sparsity.z
-    sets = sparse.vstack([sparsity(piece).used() for piece in pieces], "csr")
+    sets = sparse.vstack([sparsity(addend).used() for addend in addends], "csr")
+    # Numbering within each group is a colouring, and the best one if some row reads that many.
     colour = ranks(group)
     if colour.max() >= np.diff(sets.indptr).max():
         colour = colours((sets.T @ sets).tocsr())
-    seeds = [{z: constant(1.0 * (colour == c))} for c in range(colour.max() + 1)]
-    seconds, keys = [], []
-    for piece in pieces:
-        pattern = sparsity(piece)
-        present = pattern.sets.tocoo()
-        owners = np.full((len(seeds), pattern.sets.shape[0]), -1, np.int64)
-        owners[colour[present.col], present.row] = present.col
-        owners = owners[:, pattern.index]
-        firsts = {c: forward([piece], s)[0] for c, s in enumerate(seeds) if (owners[c] >= 0).any()}
-        for a, b in combinations_with_replacement(firsts, 2):
-            low, high = np.minimum(owners[a], owners[b]), np.maximum(owners[a], owners[b])
-            if (low >= 0).any() and (second := forward([firsts[a]], seeds[b])[0]).number != 0:
-                seconds.append(second)
-                # The diagonal sorts first, and what belongs to no entry last.
-                key = np.where(low == high, low, z.size * (1 + high) + low)
-                keys.append(np.where(low < 0, z.size * (z.size + 1), key))
-    every = np.unique(np.concatenate([np.arange(z.size), *(key.ravel() for key in keys)]))
-    parts = [scatter(x, np.searchsorted(every, key), every.shape) for x, key in zip(seconds, keys)]
-    count = int((every < z.size * (z.size + 1)).sum())
-    entries = take(reduce(add, parts, constant(0.0, every.shape)), np.arange(count))
-    below, beside = np.divmod(every[z.size : count] - z.size, z.size)
-    return below, beside, entries
+    seeds = [constant((colour == c).astype(float)) for c in range(colour.max() + 1)]
+
+    # Each entry has a key, which sorts the diagonal first and what belongs to no entry last.
+    no_entry = z.size * (z.size + 1)
+    seconds = []
+    keys = []
+    for addend in addends:
+        owners = _owners(sparsity(addend), colour)
+        for second, row, column in _second_derivatives(addend, z, seeds, owners):
+            key = np.where(row == column, column, z.size * (1 + row) + column)
+            seconds.append(second)
+            keys.append(np.where(column < 0, no_entry, key))
+
+    distinct = np.unique(np.concatenate([np.arange(z.size), *(key.ravel() for key in keys)]))
+    parts = [
+        scatter(second, np.searchsorted(distinct, key), distinct.shape)
+        for second, key in zip(seconds, keys)
+    ]
+    count = int((distinct < no_entry).sum())
+    entries = take(reduce(add, parts, constant(0.0, distinct.shape)), np.arange(count))
+    rows, columns = np.divmod(distinct[z.size : count] - z.size, z.size)
+    return rows, columns, entries
+
+
+def _owners(pattern: Pattern, colour: Array) -> Array:
+    """Return the coordinate of each colour that each element reads (colours, ...), or -1."""
+    members = pattern.sets.tocoo()
+    owners = np.full((colour.max() + 1, pattern.sets.shape[0]), -1, np.int64)
+    owners[colour[members.col], members.row] = members.col
+    return owners[:, pattern.index]
+
+
+def _second_derivatives(
+    addend: Node, z: Node, seeds: Sequence[Node], owners: Array
+) -> Iterator[tuple[Node, Array, Array]]:
+    """Yield the derivative in each pair of colours, with each element's row and column.
+
+    The column is -1 where an element does not read both colours.
+    """
+    firsts = {}
+    for colour, seed in enumerate(seeds):
+        if (owners[colour] >= 0).any():
+            firsts[colour] = forward([addend], {z: seed})[0]
+    for a, b in combinations_with_replacement(firsts, 2):
+        column = np.minimum(owners[a], owners[b])
+        if not (column >= 0).any():
+            continue
+        (second,) = forward([firsts[a]], {z: seeds[b]})
+        if second.number != 0:
+            yield second, np.maximum(owners[a], owners[b]), column
 
 
 def _by_columns(slope: Node, sparsity: Sparsity) -> tuple[Array, Array, Node]:
-    """A crowded column has a colour to itself, and by symmetry supplies its row as well."""
-    z, pattern = sparsity.z, sparsity(slope)
+    """Differentiate the gradient along each colour, and read the entries off the results.
+
+    A crowded column has a colour to itself, and by symmetry supplies its row as well.
+    """
+    z = sparsity.z
+    pattern = sparsity(slope)
     crowded = pattern.counts > _CROWDED
     seed = symbol("seed", z.shape)
-    moved = forward([slope], {z: seed})[0]
-    width = max((n.size for n in walk([moved]) if seed.symbols <= n.symbols), default=z.size)
+    (product,) = forward([slope], {z: seed})
+    width = max((x.size for x in walk([product]) if seed.symbols <= x.symbols), default=z.size)
     if crowded.sum() * width > _LARGEST_ARRAY:
         raise TooDense(
             f"{crowded.sum():,} of them, times {width:,} values that each affects, is more than "
             f"the limit of {_LARGEST_ARRAY:,}"
         )
-    full = pattern.matrix()
-    full = full + full.T + sparse.eye_array(z.size, dtype=bool)
-    rest = full[~crowded][:, ~crowded]
+
+    structure = pattern.matrix()
+    structure = structure + structure.T + sparse.eye_array(z.size, dtype=bool)
+    uncrowded = structure[~crowded][:, ~crowded]
     colour = np.cumsum(crowded) - 1
-    colour[~crowded] = crowded.sum() + colours((rest @ rest).tocsr())
-    below = sparse.tril(full, -1)
-    rows, columns = (np.r_[np.arange(z.size), x] for x in (below.row, below.col))
-    read, along = np.where(crowded[rows], [columns, rows], [rows, columns])
-    seeds = constant(1.0 * (colour == np.arange(colour.max() + 1)[:, None]))
-    entries = take(stack([moved], {seed: seeds})[0], colour[along] * z.size + read)
+    colour[~crowded] = crowded.sum() + colours((uncrowded @ uncrowded).tocsr())
+    seeds = constant((colour == np.arange(colour.max() + 1)[:, None]).astype(float))
+    (products,) = stack([product], {seed: seeds})
+
+    below = sparse.tril(structure, -1)
+    rows = np.r_[np.arange(z.size), below.row]
+    columns = np.r_[np.arange(z.size), below.col]
+    seeded = np.where(crowded[rows], rows, columns)
+    read = np.where(crowded[rows], columns, rows)
+    entries = take(products, colour[seeded] * z.size + read)
     return rows[z.size :], columns[z.size :], entries

@@ -1,21 +1,30 @@
-"""Rewrites that keep a log-density accurate where the plain formula would round to 0 or 1."""
+"""Rewrites that keep a log-density accurate where the plain formula would round to 0 or 1.
+
+Most keep a probability on the log scale, or replace 1 - p by the other tail. They are registered
+with ``arithmetic``, and so are applied whenever an expression is built.
+"""
 
 import numpy as np
 
-from ppmle.algebra.arithmetic import apply, rule, where
-from ppmle.algebra.node import Node, constant
+from ppmle.algebra.arithmetic import apply, rewrites, where
+from ppmle.algebra.node import Node
 from ppmle.algebra.reductions import logsumexp
 from ppmle.algebra.views import reshape, take
 
+# The functions f for which there is a primitive log_f.
 _OWN_LOGARITHM = ("gammainc", "gammaincc", "erfc")
 
 
-def _other(x: Node, op: str, known: float) -> Node | None:
+def _other_operand(x: Node, op: str, known: float) -> Node | None:
     """Return y if x is ``op(known, y)`` or ``op(y, known)``."""
     if x.op != op:
         return None
     a, b = x.args
-    return b if a.number == known else a if b.number == known else None
+    if a.number == known:
+        return b
+    if b.number == known:
+        return a
+    return None
 
 
 def _complement(x: Node) -> Node | None:
@@ -31,42 +40,50 @@ def _complement(x: Node) -> Node | None:
     if x.op in ("gammainc", "gammaincc"):
         return apply("gammaincc" if x.op == "gammainc" else "gammainc", *x.args)
     if x.op == "betainc":
-        return apply("betainc", x.args[1], x.args[0], 1.0 - x.args[2])
+        a, b, limit = x.args
+        return apply("betainc", b, a, 1.0 - limit)
     if x.op == "erf":
         return apply("erfc", x.args[0])
-    if (half := _other(x, "mul", 0.5)) is not None and half.op == "erfc":
-        return 0.5 * apply("erfc", -half.args[0])
-    if x.op == "div" and x.args[1].op == "add" and x.args[0] in x.args[1].args:
-        a, b = x.args[1].args
-        return (b if a is x.args[0] else a) / x.args[1]
+    halved = _other_operand(x, "mul", 0.5)
+    if halved is not None and halved.op == "erfc":
+        return 0.5 * apply("erfc", -halved.args[0])
+    if x.op == "div":  # 1 - a / (a + b) is b / (a + b)
+        share, both = x.args
+        if both.op == "add" and share in both.args:
+            a, b = both.args
+            return (b if a is share else a) / both
     return None
 
 
-@rule("sub")
+@rewrites("sub")
 def _one_minus(a: Node, b: Node) -> Node | None:
     return _complement(b) if a.number == 1 else None
 
 
-@rule("add")
+@rewrites("add")
 def _normal_cdf(a: Node, b: Node) -> Node | None:
+    """Write c + c erf(x) as c erfc(-x)."""
     for level, x in ((a.number, b), (b.number, a)):
-        erf = x if level == 1 else _other(x, "mul", level) if level else None
+        if not level:
+            continue
+        erf = x if level == 1 else _other_operand(x, "mul", level)
         if erf is not None and erf.op == "erf":
             return level * apply("erfc", -erf.args[0])
     return None
 
 
-@rule("div")
+@rewrites("div")
 def _logistic(a: Node, b: Node) -> Node | None:
-    power = _other(b, "add", 1.0)
-    if power is not None and power.op == "exp":
-        if a is power:
-            return apply("sigmoid", power.args[0])
-        return a * apply("sigmoid", -power.args[0])
-    return None
+    """Write a / (1 + exp(x)) with a sigmoid."""
+    odds = _other_operand(b, "add", 1.0)
+    if odds is None or odds.op != "exp":
+        return None
+    if a is odds:
+        return apply("sigmoid", odds.args[0])
+    return a * apply("sigmoid", -odds.args[0])
 
 
-@rule("log")
+@rewrites("log")
 def _log(x: Node) -> Node | None:
     if x.op == "exp":
         return x.args[0]
@@ -78,33 +95,37 @@ def _log(x: Node) -> Node | None:
         return apply("log1mexp", x.args[0].args[0])
     if x.op == "sub" and x.args[0].number == 1:
         return apply("log1p", -x.args[1])
-    if (rest := _other(x, "add", 1.0)) is not None:
+    rest = _other_operand(x, "add", 1.0)
+    if rest is not None:
         return apply("log1p", rest)
     if x.op == "add" and all(arg.op == "exp" for arg in x.args):
         return apply("logaddexp", *(arg.args[0] for arg in x.args))
     if x.op == "sum" and x.args[0].op == "exp":
         return logsumexp(x.args[0].args[0], x.attr)
-    if x.op in ("mul", "div") and any(map(_simplifies, x.args)):
+    if x.op in ("mul", "div") and any(map(_has_simple_log, x.args)):
         return apply("add" if x.op == "mul" else "sub", *(apply("log", arg) for arg in x.args))
-    if x.op == "take" and _simplifies(x.args[0]):
+    if x.op == "take" and _has_simple_log(x.args[0]):
         return take(apply("log", x.args[0]), x.args[1])
     return None
 
 
-def _simplifies(x: Node) -> bool:
+def _has_simple_log(x: Node) -> bool:
     """Whether ``x`` is positive, with a logarithm that is better had without computing ``x``."""
     return x.op in ("exp", "sigmoid", *_OWN_LOGARITHM)
 
 
-@rule("log1p")
+@rewrites("log1p")
 def _log1p(x: Node) -> Node | None:
     if x.op == "exp":
         return apply("softplus", x.args[0])
-    rest = _complement(-x)
-    return None if rest is None or rest.op == "div" else apply("log", rest)
+    one_plus_x = _complement(-x)
+    # A ratio near 1 has lost the digits that log1p keeps.
+    if one_plus_x is None or one_plus_x.op == "div":
+        return None
+    return apply("log", one_plus_x)
 
 
-@rule("log1mexp")
+@rewrites("log1mexp")
 def _log1mexp(x: Node) -> Node | None:
     """Turn the logarithm of one tail into that of the other."""
     if x.op == "log1mexp":
@@ -122,26 +143,34 @@ def _log1mexp(x: Node) -> Node | None:
     return None
 
 
-@rule("where")
+@rewrites("where")
 def _log_power(condition: Node, special: Node, usual: Node) -> Node | None:
-    """Recognise m log(x) with its exception for 0 log(0), as PyMC spells it."""
+    """Recognise m log(x) with its exception for 0 log(0), as PyMC spells it.
+
+    That is ``where(x == 0, where(m == 0, 0, -inf), m * log(x))``.
+    """
     inner = special.args[0] if special.op == "reshape" else special
-    if inner.op != "where" or (inner.args[1].number, inner.args[2].number) != (0, -np.inf):
+    if inner.op != "where":
         return None
-    test = inner.args[0]
+    test, if_zero, otherwise = inner.args
+    if if_zero.number != 0 or otherwise.number != -np.inf:
+        return None
     if test.op != "eq" or test.args[1].number != 0:
         return None
     power = reshape(test.args[0], special.shape)
-    sign, product = (-1.0, usual.args[0]) if usual.op == "neg" else (1.0, usual)
+    is_negated = usual.op == "neg"
+    product = usual.args[0] if is_negated else usual
     if product.op != "mul" or power not in product.args:
         return None
-    logarithm = product.args[1 if product.args[0] is power else 0]
-    return (
-        constant(sign) * apply("times", power, logarithm) if _tests(condition, logarithm) else None
-    )
+    left, right = product.args
+    logarithm = right if left is power else left
+    if not _tests_for_zero(condition, logarithm):
+        return None
+    result = apply("times", power, logarithm)
+    return -result if is_negated else result
 
 
-def _tests(condition: Node, logarithm: Node) -> bool:
+def _tests_for_zero(condition: Node, logarithm: Node) -> bool:
     """Whether ``condition`` can hold only where some value is exactly 0 or -inf."""
     while condition.op in ("and", "reshape"):
         condition = condition.args[0]

@@ -5,183 +5,252 @@ data set, and a search never touches the rows again: these are the sufficient st
 from the graph. Whatever does not separate is left as it was.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ppmle.algebra.arithmetic import apply, where
 from ppmle.algebra.node import Node, constant
-from ppmle.algebra.passes.logarithms import Positive, cheapened, is_data
+from ppmle.algebra.passes.logarithms import SignTest, cheapened, is_data
 from ppmle.algebra.reductions import largest, scalar_total, total
 from ppmle.algebra.views import broadcast, reshape, scatter, unbroadcast
 
+# A density separates near its top, and an unrolled series is too deep to search by recursion.
 _DEEPEST = 40
-_ZERO, _ONE = constant(0.0), constant(1.0)
+# Counting the uses of a table's entries pays only with at least this many rows for each entry.
+_ROWS_PER_ENTRY = 2
 
-Split = tuple[Node, Node]  # a sum that is done, and what is left to add up row by row
+_ZERO = constant(0.0)
+_ONE = constant(1.0)
 
 
-def weighted_sum(x: Node, weight: Node, positive: Positive = lambda node: False) -> Node:
-    """Return the sum of ``weight`` × ``x``.
+def weighted_sum(x: Node, weight: Node, positive: SignTest) -> Node:
+    """Return the sum of ``weight`` × ``x``, which have an element for each row.
 
     ``positive`` says whether an expression in the parameters is known never to be negative.
     """
-    rows = _Rows(weight, constant(True, weight.shape))
-    done, rest = _split(cheapened(x, positive), rows, _DEEPEST)
-    return done + _by_parts(rest, weight, _DEEPEST)
+    rows = _WeightedRows(weight, constant(True, weight.shape))
+    summed, rest = _separate(cheapened(x, positive), rows, _DEEPEST)
+    return summed + _sum_by_parts(rest, weight, _DEEPEST)
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _WeightedRows:
     """The rows that count, and their weights. Whatever the others hold, even NaN, is left out."""
 
     weight: Node
     mask: Node
 
     def total(self, x: Node) -> Node:
+        """Return the weighted sum of ``x``."""
         return scalar_total(self.weight * where(self.mask, x, 0.0))
 
-    def within(self, condition: Node) -> "_Rows":
-        return _Rows(self.weight, apply("and", self.mask, condition))
+    def count(self) -> Node:
+        """Return the sum of the weights."""
+        return self.total(_ONE)
 
-    def scaled(self, done: Node, factor: Node) -> Node:
+    def within(self, condition: Node) -> "_WeightedRows":
+        """Return those of the rows that meet a condition."""
+        return _WeightedRows(self.weight, apply("and", self.mask, condition))
+
+    def scaled(self, summed: Node, factor: Node) -> Node:
         """Multiply a sum, which stays zero if it has no rows, whatever the factor."""
-        return done * factor if self.mask.number == 1 else apply("times", done, factor)
+        return summed * factor if self.mask.number == 1 else apply("times", summed, factor)
 
 
-def _split(x: Node, rows: _Rows, depth: int) -> Split:
+class _Separated(NamedTuple):
+    """A scalar that is summed already, and what is left to add up row by row."""
+
+    summed: Node
+    rest: Node = _ZERO
+
+
+class _Affine(NamedTuple):
+    """An array as ``slope × standardised + level``, where the slope and the level are scalars.
+
+    ``standardised`` is data with mean 0 and largest size 1. Centred so, a sum of squares keeps its
+    digits however far the data lie from zero.
+    """
+
+    slope: Node
+    standardised: Node
+    level: Node
+
+
+def _separate(x: Node, rows: _WeightedRows, depth: int) -> _Separated:
+    """Sum as much of ``x`` as separates into functions of the parameters and of the data."""
     core = unbroadcast(x)
     if is_data(core):
-        return rows.total(core), _ZERO
+        return _Separated(rows.total(core))
     if core.size == 1:
-        return rows.scaled(rows.total(_ONE), reshape(core, ())), _ZERO
-    rule = _RULES.get(core.op) if depth else None
-    return (rule and rule(core, rows, depth - 1)) or (_ZERO, x)
+        return _Separated(rows.scaled(rows.count(), reshape(core, ())))
+    if depth and core.op in _RULES:
+        separated = _RULES[core.op](core, rows, depth - 1)
+        if separated is not None:
+            return separated
+    return _Separated(_ZERO, x)
 
 
-def _linear(x: Node, rows: _Rows, depth: int) -> Split:
-    if any(arg.op == "symbol" for arg in x.args) and (line := _line(x, rows)) is not None:
-        slope, centred, level = line
-        moments = rows.total(centred), rows.total(_ONE)
-        return moments[0] * slope + rows.scaled(moments[1], level), _ZERO
-    done, rest = zip(*(_split(arg, rows, depth) for arg in x.args))
-    return apply(x.op, *done), apply(x.op, *rest)
+def _linear(x: Node, rows: _WeightedRows, depth: int) -> _Separated:
+    # The data and a location may nearly cancel, so they are not summed apart.
+    affine = _as_affine(x, rows) if any(arg.op == "symbol" for arg in x.args) else None
+    if affine is not None:
+        varying = rows.total(affine.standardised) * affine.slope
+        return _Separated(varying + rows.scaled(rows.count(), affine.level))
+    summed, rest = zip(*(_separate(arg, rows, depth) for arg in x.args))
+    return _Separated(apply(x.op, *summed), apply(x.op, *rest))
 
 
-def _product(x: Node, rows: _Rows, depth: int) -> Split | None:
-    place = 1 if x.args[1].size == 1 or x.op == "div" else 0
-    if (factor := x.args[place]).size > 1:
+def _product(x: Node, rows: _WeightedRows, depth: int) -> _Separated | None:
+    """Take a scalar factor or divisor outside the sum."""
+    left, right = x.args
+    factor_is_right = right.size == 1 or x.op == "div"
+    factor = right if factor_is_right else left
+    if factor.size > 1:
         return None
-    number, (done, rest) = reshape(factor, ()), _split(x.args[1 - place], rows, depth)
-    if done.number == 0:
+    summed, rest = _separate(left if factor_is_right else right, rows, depth)
+    if summed.number == 0:
         return None
-    if x.op == "times":
-        done = apply("times", done, number) if place else apply("times", number, done)
-        done = done if place else where(rows.total(_ONE), done, 0.0)
+
+    scalar = reshape(factor, ())
+    if x.op == "times" and factor_is_right:
+        summed = apply("times", summed, scalar)
+    elif x.op == "times":
+        summed = where(rows.count(), apply("times", scalar, summed), 0.0)
     elif rows.mask.number == 1:
-        done = apply(x.op, done, number)
+        summed = apply(x.op, summed, scalar)
     else:
-        done = rows.scaled(done, 1.0 / number if x.op == "div" else number)
-    args = (rest, factor) if place else (factor, rest)
-    return done, _ZERO if rest.number == 0 else apply(x.op, *args)
+        summed = rows.scaled(summed, 1.0 / scalar if x.op == "div" else scalar)
+
+    if rest.number == 0:
+        return _Separated(summed)
+    if factor_is_right:
+        return _Separated(summed, apply(x.op, rest, factor))
+    return _Separated(summed, apply(x.op, factor, rest))
 
 
-def _line(x: Node, rows: _Rows) -> tuple[Node, Node, Node] | None:
-    """Write ``x`` as a d + b, where a and b are scalars, and d is data with mean 0 and size 1.
-
-    Centred so, a sum of squares keeps its digits however far the data lie from zero.
-    """
-    if is_data(x):
-        count = rows.total(_ONE)
-        count = where(apply("gt", count, 0.0), count, 1.0)
-        centre = rows.total(x / count)
-        centre = centre + rows.total(x - centre) / count  # exact, where the data are all equal
-        gaps = where(rows.mask, x - centre, 0.0)
-        size = reshape(largest(apply("abs", gaps)), ())
-        return size, gaps / where(apply("gt", size, 0.0), size, 1.0), centre
-    long = [k for k, arg in enumerate(x.args) if arg.size > 1]
-    if x.op not in ("add", "sub", "neg", "mul", "div") or len(long) != 1:
+def _square(x: Node, rows: _WeightedRows, depth: int) -> _Separated | None:
+    """Expand Σ (a d + b)² as a² Σ d² + 2 a b Σ d + n b²."""
+    affine = _as_affine(x.args[0], rows)
+    if affine is None:
         return None
-    if (x.op == "div" and long != [0]) or (line := _line(x.args[long[0]], rows)) is None:
-        return None
-
-    def at(part: Node, other: Node | None = None) -> Node:
-        args = (reshape(arg, ()) if other is None else other for arg in x.args if arg.size == 1)
-        return apply(x.op, *(part if arg.size > 1 else next(args) for arg in x.args))
-
-    return at(line[0], _ZERO if x.op in ("add", "sub") else None), line[1], at(line[2])
+    slope, standardised, level = affine
+    spread = rows.scaled(rows.total(apply("square", standardised)), apply("square", slope))
+    # Σ d is only rounding error, but it makes the expansion exact.
+    cross = rows.scaled(2.0 * rows.total(standardised), slope * level)
+    return _Separated(spread + cross + rows.scaled(rows.count(), apply("square", level)))
 
 
-def _square(x: Node, rows: _Rows, depth: int) -> Split | None:
-    if (line := _line(x.args[0], rows)) is None:
-        return None
-    slope, centred, level = line
-    spread = rows.scaled(rows.total(apply("square", centred)), apply("square", slope))
-    # The data's own sum is rounding error, but it makes the whole exact.
-    cross = rows.scaled(2.0 * rows.total(centred), slope * level)
-    return spread + cross + rows.scaled(rows.total(_ONE), apply("square", level)), _ZERO
-
-
-def _choice(x: Node, rows: _Rows, depth: int) -> Split | None:
+def _choice(x: Node, rows: _WeightedRows, depth: int) -> _Separated | None:
+    """Sum the branches of a ``where`` apart."""
     condition, a, b = x.args
     if is_data(condition):
-        sides = rows.within(condition), rows.within(apply("not", condition))
-        done, rest = zip(*(_split(arm, side, depth) for arm, side in zip((a, b), sides)))
-        return done[0] + done[1], where(condition, *rest)
+        first = _separate(a, rows.within(condition), depth)
+        second = _separate(b, rows.within(apply("not", condition)), depth)
+        return _Separated(first.summed + second.summed, where(condition, first.rest, second.rest))
     if condition.size == 1:
-        done, rest = zip(*(_split(arm, rows, depth) for arm in (a, b)))
+        first = _separate(a, rows, depth)
+        second = _separate(b, rows, depth)
         # With rows left to visit there is little to gain, and large sums may cancel badly.
-        whole = all(left.number == 0 for left in rest)
-        return (where(reshape(condition, ()), *done), _ZERO) if whole else None
+        if first.rest.number != 0 or second.rest.number != 0:
+            return None
+        return _Separated(where(reshape(condition, ()), first.summed, second.summed))
     if condition.op == "and":  # of a test of the parameters and a test of the data
         outer, inner = sorted(condition.args, key=lambda test: test.size)
         if outer.size == 1 and is_data(inner):
-            nested = _split(where(outer, where(inner, a, b), b), rows, depth)
-            return nested if nested[1].number == 0 else None
+            nested = _separate(where(outer, where(inner, a, b), b), rows, depth)
+            return nested if nested.rest.number == 0 else None
     return None
 
 
-def _lookup(x: Node, rows: _Rows, depth: int) -> Split | None:
+def _lookup(x: Node, rows: _WeightedRows, depth: int) -> _Separated | None:
     """Count how often each entry of a small table is used."""
     table, index = x.args
-    if not is_data(index) or table.size * 2 > x.size or x.shape != rows.weight.shape:
+    if not is_data(index) or table.size * _ROWS_PER_ENTRY > x.size or x.shape != rows.weight.shape:
         return None
     counts = scatter(where(rows.mask, rows.weight, 0.0), index, table.shape)
-    return scalar_total(apply("times", counts, table)), _ZERO
+    return _Separated(scalar_total(apply("times", counts, table)))
 
 
-def _reshaped(x: Node, rows: _Rows, depth: int) -> Split | None:
+def _reshaped(x: Node, rows: _WeightedRows, depth: int) -> _Separated | None:
     if x.shape != rows.weight.shape:
         return None
-    inner, move = x.args[0], reshape if x.op == "reshape" else broadcast
-    done, rest = _split(
-        inner, _Rows(*(move(y, inner.shape) for y in (rows.weight, rows.mask))), depth
-    )
-    rest = broadcast(rest, inner.shape)
-    return done, reshape(rest, x.shape) if x.op == "reshape" else total(rest, x.attr)
+    (inner,) = x.args
+    inner_rows = _WeightedRows(reshape(rows.weight, inner.shape), reshape(rows.mask, inner.shape))
+    summed, rest = _separate(inner, inner_rows, depth)
+    return _Separated(summed, reshape(broadcast(rest, inner.shape), x.shape))
 
 
-_RULES = {
-    **dict.fromkeys(["add", "sub", "neg"], _linear),
-    **dict.fromkeys(["mul", "div", "times"], _product),
-    **dict.fromkeys(["reshape", "sum"], _reshaped),
+def _summed_within_rows(x: Node, rows: _WeightedRows, depth: int) -> _Separated | None:
+    if x.shape != rows.weight.shape:
+        return None
+    (inner,) = x.args
+    weight = broadcast(rows.weight, inner.shape)
+    summed, rest = _separate(inner, _WeightedRows(weight, broadcast(rows.mask, inner.shape)), depth)
+    return _Separated(summed, total(broadcast(rest, inner.shape), x.attr))
+
+
+_RULES: dict[str, Callable[[Node, _WeightedRows, int], _Separated | None]] = {
+    "add": _linear,
+    "sub": _linear,
+    "neg": _linear,
+    "mul": _product,
+    "div": _product,
+    "times": _product,
     "square": _square,
     "where": _choice,
     "take": _lookup,
+    "reshape": _reshaped,
+    "sum": _summed_within_rows,
 }
 
 
-def _by_parts(x: Node, weight: Node, depth: int) -> Node:
+def _as_affine(x: Node, rows: _WeightedRows) -> _Affine | None:
+    """Write ``x`` as an affine function of one array of data, if it is one."""
+    if is_data(x):
+        return _standardise(x, rows)
+    arrays = [k for k, arg in enumerate(x.args) if arg.size > 1]
+    if x.op not in ("add", "sub", "neg", "mul", "div") or len(arrays) != 1:
+        return None
+    (position,) = arrays
+    if x.op == "div" and position != 0:
+        return None
+    inner = _as_affine(x.args[position], rows)
+    if inner is None:
+        return None
+    level_args = [inner.level if arg.size > 1 else reshape(arg, ()) for arg in x.args]
+    # A shift changes only the level, and a factor changes the slope as well.
+    slope_args = [_ZERO, _ZERO] if x.op in ("add", "sub") else level_args.copy()
+    slope_args[position] = inner.slope
+    return _Affine(apply(x.op, *slope_args), inner.standardised, apply(x.op, *level_args))
+
+
+def _standardise(data: Node, rows: _WeightedRows) -> _Affine:
+    count = _one_if_zero(rows.count())
+    mean = rows.total(data / count)
+    mean = mean + rows.total(data - mean) / count  # exact, where the data are all equal
+    deviations = where(rows.mask, data - mean, 0.0)
+    size = reshape(largest(apply("abs", deviations)), ())
+    return _Affine(size, deviations / _one_if_zero(size), mean)
+
+
+def _one_if_zero(divisor: Node) -> Node:
+    return where(apply("gt", divisor, 0.0), divisor, 1.0)
+
+
+def _sum_by_parts(x: Node, weight: Node, depth: int) -> Node:
     """Sum each part that ``x`` adds up on its own, with any scalar factor outside the sum."""
     core = unbroadcast(x)
     if depth and core.size > 1:
         args = core.args
         if core.op in ("add", "sub", "neg"):
-            return apply(core.op, *(_by_parts(arg, weight, depth - 1) for arg in args))
+            return apply(core.op, *(_sum_by_parts(arg, weight, depth - 1) for arg in args))
         if core.op == "reshape" and core.shape == weight.shape:
-            return _by_parts(args[0], reshape(weight, args[0].shape), depth - 1)
+            return _sum_by_parts(args[0], reshape(weight, args[0].shape), depth - 1)
         if core.op == "sum" and core.shape == weight.shape:
-            return _by_parts(args[0], broadcast(weight, args[0].shape), depth - 1)
+            return _sum_by_parts(args[0], broadcast(weight, args[0].shape), depth - 1)
         if core.op in ("mul", "div", "times") and args[1].size == 1:
-            return apply(core.op, _by_parts(args[0], weight, depth - 1), reshape(args[1], ()))
+            return apply(core.op, _sum_by_parts(args[0], weight, depth - 1), reshape(args[1], ()))
         if core.op in ("mul", "times") and args[0].size == 1:
-            return apply(core.op, reshape(args[0], ()), _by_parts(args[1], weight, depth - 1))
+            return apply(core.op, reshape(args[0], ()), _sum_by_parts(args[1], weight, depth - 1))
     return scalar_total(weight * x)

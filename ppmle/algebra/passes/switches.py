@@ -1,40 +1,50 @@
-"""Finds the coordinates that choose between branches, and so may make kinks or steps."""
+"""Finds the coordinates that choose between branches, and so may make corners or steps."""
+
+from collections.abc import Container
 
 import numpy as np
 
 from ppmle.algebra.node import Node, walk
+from ppmle.algebra.primitives.primitive import PRIMITIVES, Switch
 from ppmle.algebra.program import evaluate
-
-_CORNERS = frozenset({"abs", "maximum", "minimum", "max", "mod"})
-_STEPS = frozenset({"ge", "gt", "sign", "floor", "ceil", "trunc", "rint"})
+from ppmle.core.likelihood import Array
 
 
-def coordinates_in(nodes: list[Node], u: Node, stop: frozenset[str] = frozenset()) -> np.ndarray:
-    """Mark the coordinates that the nodes read, other than through the operations in ``stop``."""
-    used = np.zeros(u.size, bool)
-    every = walk(nodes)
-    picks = {n for n in every if n.op == "take" and n.args[0] is u and not n.args[1].symbols}
-    for node in walk(nodes, picks | {n for n in every if n.op in stop}):
-        if node in picks:
-            used[evaluate([node.args[1]], {})[0].astype(int)] = True
-        used |= node is u
-    return used
+def coordinates_in(nodes: list[Node], u: Node, stop: Container[Switch] = ()) -> Array:
+    """Mark the coordinates (p,) that the nodes read, other than through switches of some kinds."""
+    everything = walk(nodes)
+    picks = {x for x in everything if x.op == "take" and x.args[0] is u and not x.args[1].symbols}
+    switches = {x for x in everything if _switch(x) in stop}
+    is_read = np.zeros(u.size, bool)
+    for node in walk(nodes, picks | switches):
+        if node is u:
+            is_read[:] = True
+        elif node in picks:
+            (index,) = evaluate([node.args[1]], {})
+            is_read[index.astype(int)] = True
+    return is_read
 
 
-def _switches(total: Node, u: Node, kinds: frozenset[str]) -> list[Node]:
-    return [node for node in walk([total]) if node.op in kinds and u.symbols <= node.symbols]
+def nonsmooth_coordinates(total: Node, u: Node) -> Array:
+    """Mark the coordinates (p,) in a corner, or in a step that can differ from row to row."""
+    switches = _switches(total, u, (Switch.CORNER, Switch.STEP))
+    return coordinates_in([x for x in switches if x.size > 1 or _switch(x) is Switch.CORNER], u)
 
 
-def nonsmooth_coordinates(total: Node, u: Node) -> np.ndarray:
-    """Mark the coordinates in a switch that can differ from row to row."""
-    switches = _switches(total, u, _CORNERS | _STEPS)
-    return coordinates_in([n for n in switches if n.size > 1 or n.op in _CORNERS], u)
-
-
-def stepped_coordinates(total: Node, u: Node) -> np.ndarray:
-    """Mark the coordinates that only choose branches, so that their gradient is always zero."""
-    return coordinates_in([total], u) & ~coordinates_in([total], u, _STEPS | {"eq"})
+def stepped_coordinates(total: Node, u: Node) -> Array:
+    """Mark the coordinates (p,) that only choose branches, so that their gradient is zero."""
+    has_gradient = coordinates_in([total], u, stop=(Switch.STEP, Switch.POINT))
+    return coordinates_in([total], u) & ~has_gradient
 
 
 def comparisons(total: Node, u: Node) -> list[Node]:
-    return _switches(total, u, _STEPS)
+    """List the inequalities and the other step functions that depend on the coordinates."""
+    return _switches(total, u, (Switch.STEP,))
+
+
+def _switch(node: Node) -> Switch:
+    return PRIMITIVES[node.op].switch
+
+
+def _switches(total: Node, u: Node, kinds: Container[Switch]) -> list[Node]:
+    return [node for node in walk([total]) if _switch(node) in kinds and u.symbols <= node.symbols]

@@ -14,28 +14,31 @@ from ppmle.algebra.program import evaluate
 from ppmle.algebra.reductions import cumsum, logsumexp, matmul, total
 
 RNG = np.random.default_rng(0)
-Z, STEP = symbol("z", (48,)), symbol("step", (48,))
+Z = symbol("z", (48,))
+STEP = symbol("step", (48,))
 GRID = views.reshape(Z, (16, 3))
-FIRST, SECOND = RNG.integers(30, size=200), RNG.integers(30, 48, size=200)
+FIRST = RNG.integers(30, size=200)
+SECOND = RNG.integers(30, 48, size=200)
 SPARSE = RNG.normal(size=(20, 48)) * (RNG.random((20, 48)) < 0.06)
-LATER, EARLIER = views.subscript(Z, np.s_[1:]), views.subscript(Z, np.s_[:-1])
+LATER = views.subscript(Z, np.s_[1:])
+EARLIER = views.subscript(Z, np.s_[:-1])
 
 
-def bend(x):
+def curved(x):
     return apply("sin", x)
 
 
 EXPRESSIONS = {
-    "crossed": bend(views.take(Z, FIRST) + views.take(Z, SECOND)),
+    "crossed": curved(views.take(Z, FIRST) + views.take(Z, SECOND)),
     "blocks": logsumexp(matmul(GRID, constant(RNG.normal(size=(3, 3)))), [1]),
-    "transposed": bend(total(views.swap(GRID) * RNG.normal(size=(3, 16)), [0])),
-    "indicators": bend(matmul(constant(SPARSE), views.reshape(Z, (48, 1)))),
-    "chosen": bend(where(np.arange(47) % 2 == 0, LATER, EARLIER)),
-    "series": total(bend(LATER - EARLIER)) - 2.0 * total(apply("square", Z)),
-    "scattered": bend(views.scatter(Z, np.arange(48) // 8, (6,))),
-    "cumulative": bend(cumsum(Z, 0)),
-    "joined": bend(views.concat([total(Z), views.take(Z, FIRST)])),
-    "bordered": bend(views.subscript(Z, np.s_[8:]) + total(views.subscript(Z, np.s_[:8]))),
+    "transposed": curved(total(views.swap(GRID) * RNG.normal(size=(3, 16)), [0])),
+    "indicators": curved(matmul(constant(SPARSE), views.reshape(Z, (48, 1)))),
+    "chosen": curved(where(np.arange(47) % 2 == 0, LATER, EARLIER)),
+    "series": total(curved(LATER - EARLIER)) - 2.0 * total(apply("square", Z)),
+    "scattered": curved(views.scatter(Z, np.arange(48) // 8, (6,))),
+    "cumulative": curved(cumsum(Z, 0)),
+    "joined": curved(views.concat([total(Z), views.take(Z, FIRST)])),
+    "bordered": curved(views.subscript(Z, np.s_[8:]) + total(views.subscript(Z, np.s_[:8]))),
 }
 POINT = RNG.normal(size=48)
 
@@ -50,24 +53,29 @@ def test_the_pattern_holds_every_dependence(name):
     found = Sparsity(Z)(EXPRESSIONS[name]).matrix().toarray()
     truth = jacobian(EXPRESSIONS[name]) != 0
     assert found[truth].all()
-    assert name == "cumulative" or (found == truth).all()
+    if name != "cumulative":  # whose rule overstates
+        assert (found == truth).all()
 
 
 @pytest.mark.parametrize("name", EXPRESSIONS)
 def test_the_sparse_hessian_is_the_dense_one(name):
-    node, sparsity = EXPRESSIONS[name], Sparsity(Z)
-    slope, group = gradient(node, Z), independent_groups([sparsity(node)])[1]
+    node = EXPRESSIONS[name]
+    sparsity = Sparsity(Z)
+    slope = gradient(node, Z)
+    _, group, _ = independent_groups([sparsity(node)])
     rows, columns, entries = sparse_hessian([node], slope, group, sparsity)
     values = evaluate([entries], {Z: POINT})[0]
     found = np.diag(values[:48])
     found[rows, columns] = found[columns, rows] = values[48:]
     np.testing.assert_allclose(found, jacobian(slope), atol=1e-11)
-    assert name != "series" or len(rows) == 47
+    if name == "series":
+        assert len(rows) == 47
 
 
 @pytest.mark.parametrize("name", EXPRESSIONS)
 def test_a_stack_holds_each_copy(name):
-    node, points = EXPRESSIONS[name], np.random.default_rng(1).normal(size=(3, 48))
+    node = EXPRESSIONS[name]
+    points = np.random.default_rng(1).normal(size=(3, 48))
     many = symbol("many", points.shape)
     found = evaluate(stack([node], {Z: many}), {many: points})[0]
     np.testing.assert_allclose(found, evaluate([node], {Z: points})[0], atol=1e-12)
