@@ -33,9 +33,7 @@ def apply(op: str, *operands: Operand) -> Node:
     """Apply the elementwise primitive named ``op`` to nodes, arrays or numbers, which broadcast."""
     takes = ELEMENTWISE[op].takes
     args = [_converted(constant(x), kind) for x, kind in zip(operands, takes, strict=True)]
-    shape = args[0].shape
-    if any(arg.shape != shape for arg in args):
-        shape = np.broadcast_shapes(*(arg.shape for arg in args))
+    shape = _common_shape(args)
     return broadcast(_compact(op, [unbroadcast(arg) for arg in args]), shape)
 
 
@@ -72,10 +70,18 @@ def _converted(x: Node, kind: Takes) -> Node:
     return truth(x) if kind is Takes.TRUTH else x
 
 
+def _common_shape(args: list[Node]) -> Shape:
+    """Return the shape that the arguments broadcast to. NumPy is slow, and seldom needed."""
+    shapes = {arg.shape for arg in args if arg.shape}
+    if len(shapes) > 1:
+        return np.broadcast_shapes(*shapes)
+    return shapes.pop() if shapes else ()
+
+
 def _compact(op: str, args: list[Node]) -> Node:
     """Apply ``op`` to as few elements as possible, and in its simplest form."""
     arrays = [arg for arg in args if arg.number is None]
-    shape: Shape = np.broadcast_shapes(*{arg.shape for arg in arrays})
+    shape = _common_shape(arrays)
     if any(arg.symbols for arg in arrays):
         if shape and all(arg.size == 1 for arg in arrays):
             return reshape(apply(op, *(reshape(arg, ()) for arg in args)), shape)

@@ -42,11 +42,23 @@ class Node:
         Those of one value, without batch axes.
     boolean
         Whether the elements are truth values. Otherwise they are floats.
+    number
+        The value of a constant whose elements are all equal, or None.
     symbols
         The names of the symbols that it depends on.
     """
 
-    __slots__ = ("__weakref__", "args", "attr", "boolean", "op", "shape", "size", "symbols")
+    __slots__ = (
+        "__weakref__",
+        "args",
+        "attr",
+        "boolean",
+        "number",
+        "op",
+        "shape",
+        "size",
+        "symbols",
+    )
     __array_ufunc__ = None  # so that ``array * node`` is left to the node
 
     def __init__(
@@ -58,6 +70,7 @@ class Node:
         self.shape = shape
         self.size = prod(shape)
         self.boolean = boolean
+        self.number = float(attr) if op == "constant" and attr.ndim == 0 else None
         self.symbols: frozenset[str] = frozenset([attr] if op == "symbol" else [])
         for arg in args:
             # Most nodes can share an argument's set, which saves making one.
@@ -75,11 +88,6 @@ class Node:
     def value(self) -> Array:
         """The array that a constant stands for."""
         return np.broadcast_to(self.attr, self.shape)
-
-    @property
-    def number(self) -> float | None:
-        """The value of a constant whose elements are all equal, or None."""
-        return float(self.attr) if self.op == "constant" and self.attr.ndim == 0 else None
 
     def __repr__(self) -> str:
         if self.op == "symbol":
