@@ -1,5 +1,8 @@
 """Everything that ppmle raises or warns."""
 
+import inspect
+import warnings
+
 
 class PpmleError(Exception):
     """Base of every error that ppmle raises."""
@@ -19,3 +22,17 @@ class InferenceError(PpmleError):
 
 class PpmleWarning(UserWarning):
     """Base of every warning that ppmle gives."""
+
+
+class FitWarning(PpmleWarning):
+    """A fit is not ``ok``, or the cross-check disputes it. The result says the same."""
+
+
+def warn(message: str, category: type[PpmleWarning] = PpmleWarning) -> None:
+    """Give a warning that points at the line of the user's code which called ppmle."""
+    frame = inspect.currentframe()
+    level = 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("ppmle."):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,9 +1,13 @@
 """Ways to fit in a test, and to read the result."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import numpy as np
 import pytest
 
 import ppmle
+from ppmle.storage import files
 
 
 def regular(model, **options):
@@ -15,10 +19,10 @@ def regular(model, **options):
 
 def irregular(model, status, **options):
     """Fit, and insist on this status, with one warning."""
-    with pytest.warns(ppmle.PpmleWarning) as caught:
+    with pytest.warns(ppmle.FitWarning) as caught:
         fit = ppmle.fit(model, **options)
     assert fit.status == status, fit
-    assert len([w for w in caught if w.category is ppmle.PpmleWarning]) == 1
+    assert len([w for w in caught if issubclass(w.category, ppmle.PpmleWarning)]) == 1
     assert fit.reference is None or fit.reference.agrees, fit
     return fit
 
@@ -29,3 +33,15 @@ def flat(dataset, *names):
 
 def named(fit):
     return {name for finding in fit.problems for name in finding.names}
+
+
+def values(fit):
+    """Return the estimates of the printed fit's elements, in order."""
+    return fit.maxima().to_numpy()[0, 1:]
+
+
+def saved_arrays(study):
+    """Return all the arrays that a study's file holds."""
+    with TemporaryDirectory() as folder:
+        study.save(Path(folder, "study.nc"))
+        return files.read(Path(folder, "study.nc")).data

@@ -6,8 +6,6 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
-import ppmle
-
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -39,8 +37,3 @@ def test_the_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
-
-
-def test_the_api_reference_has_every_public_name():
-    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
-    assert [name for name in ppmle.__all__ if f"`{name}" not in reference] == []

@@ -262,7 +262,7 @@ class TermLikelihood(Likelihood):
     def __init__(self, formula: Formula, data: Data) -> None:
         self.formula = formula
         self.data = data
-        self.routines = formula.compiled(data)
+        self.compiled = formula.compiled(data)
         size = formula.u.size
         self.lower = np.tile(formula.lower, (data.count, 1))
         self.upper = np.tile(formula.upper, (data.count, 1))
@@ -270,50 +270,50 @@ class TermLikelihood(Likelihood):
             lower, upper = bound.limits(data.each(bound.slope), data.each(bound.offset), size)
             self.lower = np.maximum(self.lower, lower)
             self.upper = np.minimum(self.upper, upper)
-        self.nonsmooth = self.routines.nonsmooth
-        self.rows = self.routines.weights.size
-        self.cost = self.routines.value.cost
+        self.nonsmooth = self.compiled.nonsmooth
+        self.rows = self.compiled.weights.size
+        self.cost = self.compiled.value.cost
         self.barrier = TermLikelihood(formula.barrier, data) if formula.inequalities else None
         self._identity = np.eye(size)
 
     def value(self, u: Array, data_index: Array) -> Array:
         """Return the log-likelihoods (B,): -inf, never NaN, outside the support."""
-        total, feasible = self.routines.value(self.data, u, data_index)
+        total, feasible = self.compiled.value(self.data, u, data_index)
         return np.where((feasible != 0) & ~np.isnan(total), total, -np.inf)
 
     def row_values(self, u: Array, data_index: Array) -> Array:
         """Return the log-density of each row (B, rows), with no regard to the guards."""
-        return self.routines.rows(self.data, u, data_index)[0]
+        return self.compiled.rows(self.data, u, data_index)[0]
 
     def gradient(self, u: Array, data_index: Array) -> Array:
         """Return the gradients (B, p)."""
-        return self.routines.gradient(self.data, u, data_index)[0]
+        return self.compiled.gradient(self.data, u, data_index)[0]
 
     def derivatives(self, u: Array, data_index: Array) -> tuple[Array, Array]:
         """Return the gradients (B, p) and the Hessians (B, p, p)."""
-        slope, hessian = self.routines.derivatives(self.data, u, data_index, self._identity)
+        slope, hessian = self.compiled.derivatives(self.data, u, data_index, self._identity)
         return slope, hessian
 
     def curvature(self, u: Array, data_index: Array, basis: Array) -> Array:
         """Return the Hessians (B, k, k) in the columns of ``basis`` (B, p, k)."""
-        (products,) = self.routines.curvature(self.data, u, data_index, basis)
+        (products,) = self.compiled.curvature(self.data, u, data_index, basis)
         # A coordinate that no column moves must not contribute, even if its row is NaN.
         is_moved = basis.any(-1, keepdims=True)
         return basis.mT @ np.where(is_moved, products, 0.0)
 
     def scores(self, u: Array, data_index: Array) -> Array:
         """Return the gradient of each row's log-density (B, rows, p)."""
-        return self.routines.scores(self.data, u, data_index, self._identity)[0]
+        return self.compiled.scores(self.data, u, data_index, self._identity)[0]
 
     def weights(self, data_index: Array) -> Array:
         """Return the weight of each row (B, rows)."""
-        return self.data.each(self.routines.weights)[data_index]
+        return self.data.each(self.compiled.weights)[data_index]
 
     def metric(self, u: Array, data_index: Array) -> Array | None:
         """Return the Gauss-Newton matrices (B, p, p), or None if they would cost too much."""
-        routine = self.routines.metric
+        routine = self.compiled.metric
         return None if routine is None else routine(self.data, u, data_index, self._identity)[0]
 
     def noise(self, u: Array, data_index: Array) -> Array:
         """Return the standard deviation of the rounding error in each value (B,)."""
-        return self.routines.noise(self.data, u, data_index)[0] if len(u) else np.zeros(0)
+        return self.compiled.noise(self.data, u, data_index)[0] if len(u) else np.zeros(0)

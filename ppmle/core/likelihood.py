@@ -16,6 +16,11 @@ Point = dict[str, Array]  # a value for each of some variables, by name, on the 
 EPS = float(np.finfo(float).eps)
 
 
+def own_data(count: int = 1) -> Array:
+    """Return the ``data_index`` of ``count`` points that all belong to the first data set."""
+    return np.zeros(count, np.intp)
+
+
 class Quantities(Protocol):
     """Functions of the coordinates: the declared parameters, say, or a prediction."""
 
@@ -34,7 +39,10 @@ class Likelihood(ABC):
     lower, upper
         Bounds on the coordinates for each data set, with shape (data sets, p). They can be
         attained, though the value there may be -inf.
-    kinked
+    support_edges
+        Marks those of the lower and of the upper bounds (2, data sets, p) that the observed values
+        set, as the least of them does for a Pareto's scale. None if there are no such bounds.
+    nonsmooth
         The coordinates in which the gradient may jump, with shape (p,).
     barrier
         The sum of the logarithms of the slack in each constraint that is not a bound, or None.
@@ -46,6 +54,7 @@ class Likelihood(ABC):
 
     lower: Array
     upper: Array
+    support_edges: Array | None = None
     nonsmooth: Array
     barrier: "Likelihood | None" = None
     rows: int = 1
@@ -88,9 +97,14 @@ class Penalised(Likelihood):
     """One log-likelihood plus ``weight`` times another: a barrier, say."""
 
     def __init__(self, base: Likelihood, other: Likelihood, weight: float) -> None:
-        self.base, self.other, self.weight = base, other, weight
-        self.lower, self.upper, self.nonsmooth = base.lower, base.upper, base.nonsmooth
-        self.rows, self.cost = base.rows, base.cost + other.cost
+        self.base = base
+        self.other = other
+        self.weight = weight
+        self.lower = base.lower
+        self.upper = base.upper
+        self.nonsmooth = base.nonsmooth
+        self.rows = base.rows
+        self.cost = base.cost + other.cost
 
     def value(self, u: Array, data_index: Array) -> Array:
         total = self.base.value(u, data_index) + self.weight * self.other.value(u, data_index)
@@ -100,11 +114,9 @@ class Penalised(Likelihood):
         return self.base.gradient(u, data_index) + self.weight * self.other.gradient(u, data_index)
 
     def derivatives(self, u: Array, data_index: Array) -> tuple[Array, Array]:
-        (g, h), (dg, dh) = (
-            self.base.derivatives(u, data_index),
-            self.other.derivatives(u, data_index),
-        )
-        return g + self.weight * dg, h + self.weight * dh
+        gradient, hessian = self.base.derivatives(u, data_index)
+        added_gradient, added_hessian = self.other.derivatives(u, data_index)
+        return gradient + self.weight * added_gradient, hessian + self.weight * added_hessian
 
     def curvature(self, u: Array, data_index: Array, basis: Array) -> Array:
         added = self.other.curvature(u, data_index, basis)
@@ -124,7 +136,7 @@ class Penalised(Likelihood):
 class Problem:
     """A batch of maximisations: for each, a data set and bounds (B, p).
 
-    A coordinate whose two bounds are equal is held at that value.
+    A coordinate whose two bounds are equal is fixed at that value.
     """
 
     likelihood: Likelihood
@@ -154,10 +166,11 @@ class Problem:
 
     @property
     def fixed(self) -> Array:
+        """Marks the coordinates (B, p) that cannot move."""
         return self.lower == self.upper
 
     def fix(self, which: Array, u: Array) -> "Problem":
-        """Hold the coordinates marked by ``which`` at their values in ``u``."""
+        """Fix the coordinates marked by ``which`` at their values in ``u``."""
         return replace(
             self, lower=np.where(which, u, self.lower), upper=np.where(which, u, self.upper)
         )

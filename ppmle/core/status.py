@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+import numpy as np
+
 
 class Status(StrEnum):
     """What was found, from best to worst. Arrays hold a status as its ``code``."""
@@ -14,14 +16,17 @@ class Status(StrEnum):
 
     @property
     def code(self) -> int:
+        """The status as a number, which is greater for a worse one."""
         return list(Status).index(self)
 
     @classmethod
     def from_code(cls, code: int) -> "Status":
+        """Undo ``code``."""
         return list(cls)[int(code)]
 
     @property
     def meaning(self) -> str:
+        """A few words for the printed fit."""
         return _MEANINGS[self]
 
 
@@ -33,4 +38,13 @@ _MEANINGS = {
     Status.failed: "no maximum could be established",
 }
 
-OK, BOUNDARY, UNIDENTIFIED, NO_MAXIMUM, FAILED = (status.code for status in Status)
+OK = Status.ok.code
+BOUNDARY = Status.boundary.code
+UNIDENTIFIED = Status.unidentified.code
+NO_MAXIMUM = Status.no_maximum.code
+FAILED = Status.failed.code
+
+
+def status_names(codes: np.ndarray) -> np.ndarray:
+    """Return an array of codes as text, which equals the members of ``Status``."""
+    return np.array(list(map(str, Status)))[codes]

@@ -48,7 +48,7 @@ class Expr:
         The result, where it depends on no symbol, and otherwise None.
     name
         The name of a symbol, of data or of a ``named`` value.
-    whole
+    integer
         Whether the elements are integers by construction.
     """
 
@@ -58,7 +58,7 @@ class Expr:
     detail: Any = None
     value: Any = None
     name: str = ""
-    whole: bool = False
+    integer: bool = False
 
     @property
     def ndim(self) -> int:
@@ -85,9 +85,9 @@ def _gives_integers(op: str, args: Sequence[Expr]) -> bool:
     if op in LOGICAL:
         return True
     if op == "where":
-        return all(branch.whole for branch in args[1:])
+        return all(branch.integer for branch in args[1:])
     if op in _PRESERVE_INTEGERS or op in STRUCTURAL:
-        return all(arg.whole for arg in args)
+        return all(arg.integer for arg in args)
     return False
 
 
@@ -101,7 +101,7 @@ def _as_64_bits(value: ArrayLike) -> np.ndarray:
 def number(value: Any) -> Expr:
     """Return a literal number. It is an integer if its value is one that every engine can hold."""
     if abs(float(value)) < _INTEGER_LIMIT and value == int(value):
-        return Expr("number", value=np.asarray(value, np.int64), whole=True)
+        return Expr("number", value=np.asarray(value, np.int64), integer=True)
     return Expr("number", value=np.asarray(value, float))
 
 
@@ -115,7 +115,7 @@ def data(value: ArrayLike, name: str = "") -> Expr:
     array = _as_64_bits(value)
     if array.dtype.kind == "i" and np.abs(array).max(initial=0) >= _INTEGER_LIMIT:
         array = array.astype(float)
-    return Expr("data", shape=array.shape, value=array, name=name, whole=array.dtype.kind == "i")
+    return Expr("data", shape=array.shape, value=array, name=name, integer=array.dtype.kind == "i")
 
 
 def named(x: Expr, name: str) -> Expr:
@@ -133,12 +133,12 @@ def bare(x: Expr) -> Expr:
 # Elementwise operations
 
 
-def loosen(x: Expr) -> Expr:
+def unbroadcast(x: Expr) -> Expr:
     """Drop what broadcasting would put back: repeats, and leading axes of length one."""
     if x.op == "broadcast":
-        return loosen(x.args[0])
+        return unbroadcast(x.args[0])
     if x.shape[:1] == (1,) and (x.op == "reshape" or x.ndim > 1):
-        return loosen(reshape(x, x.shape[1:]))
+        return unbroadcast(reshape(x, x.shape[1:]))
     return x
 
 
@@ -148,7 +148,7 @@ def apply(op: str, *operands: Expr | float) -> Expr:
     The operation is applied to the operands in their smallest form, and its result is broadcast.
     """
     given = [x if isinstance(x, Expr) else number(x) for x in operands]
-    args = [loosen(x) for x in given]
+    args = [unbroadcast(x) for x in given]
     result = _simplified(op, args)
     if result is None:
         result = node(op, args, common_shape(args))
@@ -197,7 +197,7 @@ def broadcast(x: Expr, shape: Shape) -> Expr:
     """Return ``np.broadcast_to(x, shape)``."""
     if prod(x.shape) == prod(shape):
         return reshape(x, shape)
-    return node("broadcast", [loosen(x)], shape)
+    return node("broadcast", [unbroadcast(x)], shape)
 
 
 def _is_repeated_scalar(x: Expr) -> bool:

@@ -36,7 +36,7 @@ _CONSTANTS = {
 
 def _pick(x: Expr, position: Expr) -> Expr:
     """Return ``x[..., position]`` row by row: ``position`` broadcasts against the other axes."""
-    smallest = ex.loosen(x)
+    smallest = ex.unbroadcast(x)
     if smallest.shape[-1:] == x.shape[-1:]:
         x = smallest
     shape = np.broadcast_shapes(x.shape[:-1], position.shape)
@@ -46,7 +46,7 @@ def _pick(x: Expr, position: Expr) -> Expr:
     height = columns.shape[0]
     width = x.shape[-1]
     matrix = ex.reshape(ex.broadcast(x, (*shape, width)), (height, width))
-    rows = Expr("arange", shape=(height,), value=np.arange(height), whole=True)
+    rows = Expr("arange", shape=(height,), value=np.arange(height), integer=True)
     return ex.reshape(ex.index(matrix, [rows, columns]), shape)
 
 

@@ -120,7 +120,7 @@ def _bounded_by_data(parameter: Parameter, terms: Sequence[Addend]) -> Parameter
         return parameter
 
     def is_parameter(edge: Expr | None) -> bool:
-        return edge is not None and ex.bare(ex.loosen(edge)) is parameter.symbol
+        return edge is not None and ex.bare(ex.unbroadcast(edge)) is parameter.symbol
 
     lower = parameter.lower
     upper = parameter.upper

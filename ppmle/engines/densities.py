@@ -149,7 +149,7 @@ def _named(dist: d.Named, y: Expr, kind: str) -> Expr:
     given = [y, *dist.args]
     args = []
     for x, rank in zip(given, row.ranks, strict=True):
-        loose = ex.loosen(x)
+        loose = ex.unbroadcast(x)
         batch = loose.shape[: max(loose.ndim - rank, 0)]
         if rank == 2 and batch:
             raise Untranslatable(f"a {dist.family} whose matrix differs between rows")
@@ -204,7 +204,7 @@ def _tail_at_limit(dist: d.Distribution, limit: Expr, kind: str, *, if_infinite:
         finite = _formula("not isinf(x)", x=limit)
         borrowed = limit.value[np.isfinite(limit.value)].flat[0]
         limit = ex.data(np.where(finite.value, limit.value, borrowed))
-    if _is_discrete(dist) and limit.value is not None and not limit.whole:
+    if _is_discrete(dist) and limit.value is not None and not limit.integer:
         floor = np.floor(limit.value).astype(int)
         limit = ex.data(floor) if floor.shape else ex.number(floor)
     return where(finite, _tail(dist, limit, kind), ex.number(if_infinite))

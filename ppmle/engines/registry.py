@@ -12,7 +12,7 @@ ENGINES: dict[str, Engine] = {
 }
 
 
-def engine(name: str) -> Engine:
+def engine_named(name: str) -> Engine:
     """Return the engine that the user has named, in any case of letters."""
     if not isinstance(name, str) or name.lower() not in ENGINES:
         raise InputError(f"There is no engine {name!r}. The engines are {', '.join(ENGINES)}.")

@@ -1,1 +1,1 @@
-"""The public operations and their results."""
+"""What follows from a maximum: covariances, intervals, tests, predictions and studies."""

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ppmle.errors import InputError
 from ppmle.models.checks import REAL, Domain
-from ppmle.models.extreme_value import GenExtreme, GenPareto
+from ppmle.models.distributions import GenExtreme, GenPareto
 from ppmle.models.limits import Limits
 from ppmle.models.priors import Priors, declare
 from ppmle.models.sample import Sample, read_sample

@@ -47,7 +47,7 @@ def root(square: Measure) -> Measure:
     return value, square[1] / (2 * value)
 
 
-def share(hits: Array) -> Measure:
+def proportion(hits: Array) -> Measure:
     """Return the proportion of ``hits`` (R,) that are true, with the error √(p (1 - p) / R).
 
     For the error, p has half a hit and half a miss added, so that it is never zero.

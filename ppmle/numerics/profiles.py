@@ -100,7 +100,7 @@ class ProfileLimits(Batched):
 
 
 @np.errstate(all="ignore")
-def spread(problem: Problem, solution: Solution) -> Array:
+def initial_steps(problem: Problem, solution: Solution) -> Array:
     """Return steps (p, 2p) that each change the log-likelihood of one fit by about a half.
 
     They are the covariance's root, and a step of its own for each coordinate that has no
@@ -121,7 +121,7 @@ def spread(problem: Problem, solution: Solution) -> Array:
 
 
 @np.errstate(all="ignore")
-def retreat(problem: Problem, solution: Solution) -> Array:
+def retreat_along_ridge(problem: Problem, solution: Solution) -> Array:
     """Bring one fit's point (1, p) back from far out on a level ridge, to where it is as high.
 
     A search that runs off may stop at 1e20, from where no step of any one size finds the limit. So
@@ -218,7 +218,7 @@ class _ProfilePoint:
 
 
 @np.errstate(all="ignore")
-def follow(
+def find_limits(
     problem: Problem,
     start: Array,
     targets: Sequence[Quantities],

@@ -109,7 +109,7 @@ def expectation(densities: Densities, summand: Summand) -> tuple[Array, Array]:
 
 
 @np.errstate(all="ignore")
-def located(densities: Densities) -> Densities:
+def recentred(densities: Densities) -> Densities:
     """Improve the centre and the scale of continuous densities.
 
     They are matched to the moments of arcsinh((y - centre) / scale). That is logarithmic far out,

@@ -4,9 +4,9 @@ A mixture's components can change places, and a factor its sign: this is label s
 2000). Estimates from different data sets can be compared only once each has been given the labels
 that bring it nearest to the truth.
 
-Candidates come from the parameters' shapes (``exchanges``) and from maxima of equal height
-(``matches``). Those that keep the likelihood at some test points generate a group (``symmetries``),
-over which ``align`` minimises the distance to the truth.
+Candidates come from the parameters' shapes (``suggest_exchanges``) and from maxima of equal height
+(``suggest_from_ties``). Those that keep the likelihood at some test points generate a group
+(``symmetries``), over which ``align`` minimises the distance to the truth.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -52,7 +52,7 @@ class Relabelling:
         return Relabelling.of(order, sign, self(np.array(other.offset)))
 
 
-def exchanges(shapes: Sequence[tuple[int, ...]]) -> Iterator[Relabelling]:
+def suggest_exchanges(shapes: Sequence[tuple[int, ...]]) -> Iterator[Relabelling]:
     """Suggest exchanging two neighbours along every axis of one length.
 
     The parameters have these ``shapes``, and lie flat in x one after another.
@@ -75,7 +75,7 @@ def _permuted(shape: tuple[int, ...], permutation: Array) -> Array:
     return positions.ravel()
 
 
-def matches(ties: Array) -> Iterator[Relabelling]:
+def suggest_from_ties(ties: Array) -> Iterator[Relabelling]:
     """Suggest what turns the first of each pair of tied maxima (T, 2, k) into the second.
 
     Each element of the second must be x, -x or 1 - x, for some element x of the first.

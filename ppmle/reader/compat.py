@@ -66,13 +66,13 @@ def find_map(model: pm.Model, name: str, evaluations: int, **options: Any) -> Ar
                 "L-BFGS-B",
                 model=model,
                 jitter=False,
-                return_inferencedata=True,
+                return_inferencedata=False,
                 progressbar=False,
                 compile_kwargs={"mode": _PLAIN_PYTHON},
                 maxiter=evaluations,
                 **options,
             )
-            return result["posterior"][name].values[0, 0]
+            return result[name]
         point, raw = pm.find_MAP(
             model=model,
             progressbar=False,

@@ -1,6 +1,7 @@
-"""Coordinates for the search: one flat vector within bounds, in which every edge is attainable.
+"""The search's coordinates for each kind of support, in place of PyMC's transforms.
 
-PyMC's own transforms put the edges at infinity, where a maximum cannot be reached or reported.
+An ordered vector is made from its gaps, a simplex by stick-breaking, and a bound that depends on
+another parameter by a shift or a fraction. So each constraint becomes a plain bound.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,19 +16,23 @@ from ppmle.algebra.arithmetic import apply, where
 from ppmle.algebra.node import Node, Shape, constant, symbol
 from ppmle.algebra.program import evaluate
 from ppmle.algebra.reductions import cumsum, total
+from ppmle.core.coordinates import Coordinates, ParameterBlock
+from ppmle.core.layout import consecutive_spans
+from ppmle.core.likelihood import Array, Point
 from ppmle.errors import InputError
 from ppmle.reader.densities import trace
 from ppmle.reader.spec import Variable
 from ppmle.reader.terms import Known
 
 _FORMS = {"simplex": "sum to one", "zero_sum": "sum to zero"}
+_ROUND_TRIP = 1e-6  # relative: a simplex typed to seven digits is taken as meant
 
 
 @dataclass(frozen=True)
 class Map:
     """How one variable is made from its coordinates, which have this shape and these bounds.
 
-    ``direct`` says that each coordinate belongs to the element in the same position.
+    ``elementwise`` says that each coordinate belongs to the element in the same position.
     """
 
     shape: Shape
@@ -35,7 +40,7 @@ class Map:
     inverse: Callable[[Node], Node]
     lower: Any = -np.inf
     upper: Any = np.inf
-    direct: bool = True
+    elementwise: bool = True
 
 
 def _same(x: Node) -> Node:
@@ -43,11 +48,10 @@ def _same(x: Node) -> Node:
 
 
 def _limits(variable: Variable, known: Known) -> tuple[Node, Node]:
-    given = (variable.support.lower, -np.inf), (variable.support.upper, np.inf)
-    low, high = (
-        constant(none) if g is None else trace(variable.name, g, known)[0] for g, none in given
-    )
-    return low, high
+    def limit(graph: Any, absent: float) -> Node:
+        return constant(absent) if graph is None else trace(variable.name, graph, known)[0]
+
+    return limit(variable.support.lower, -np.inf), limit(variable.support.upper, np.inf)
 
 
 def _interval(variable: Variable, known: Known) -> Map:
@@ -78,11 +82,13 @@ def _remainders(u: Node) -> Node:
 
 def _ordered(variable: Variable, known: Known) -> Map:
     shape = variable.shape
-    low, high = (views.broadcast(limit, shape) for limit in _limits(variable, known))
-    low, high = views.subscript(low, np.s_[..., :1]), views.subscript(high, np.s_[..., -1:])
+    low, high = _limits(variable, known)
+    low = views.subscript(views.broadcast(low, shape), np.s_[..., :1])
+    high = views.subscript(views.broadcast(high, shape), np.s_[..., -1:])
     first = np.arange(shape[-1]) == 0
     if high.number == np.inf:
-        base, least = (low, 0.0) if low.symbols else (constant(0.0), low.value)
+        base = low if low.symbols else constant(0.0)
+        least = 0.0 if low.symbols else low.value
         return Map(
             shape,
             lambda u: base + cumsum(u, -1),
@@ -114,7 +120,7 @@ def _simplex(variable: Variable, known: Known) -> Map:
         left = cumsum(x, -1, backwards=True)
         return views.subscript(where(apply("eq", left, 0.0), 0.5, x / left), np.s_[..., :-1])
 
-    return Map((*batch, size - 1), forward, inverse, 0.0, 1.0, direct=False)
+    return Map((*batch, size - 1), forward, inverse, 0.0, 1.0, elementwise=False)
 
 
 def _zero_sum(variable: Variable, known: Known) -> Map:
@@ -126,8 +132,8 @@ def _zero_sum(variable: Variable, known: Known) -> Map:
             u = views.join([u, -total(u, [axis])], axis)
         return u
 
-    shape = tuple(n - (axis in axes) for axis, n in enumerate(variable.shape))
-    return Map(shape, forward, lambda x: views.subscript(x, key), direct=False)
+    shape = tuple(n - 1 if axis in axes else n for axis, n in enumerate(variable.shape))
+    return Map(shape, forward, lambda x: views.subscript(x, key), elementwise=False)
 
 
 def _cholesky(variable: Variable, known: Known) -> Map:
@@ -137,7 +143,8 @@ def _cholesky(variable: Variable, known: Known) -> Map:
 
 
 def _transformed(variable: Variable, known: Known) -> Map:
-    transform, inputs = variable.support.transform, variable.rv.owner.inputs
+    transform = variable.support.transform
+    inputs = variable.rv.owner.inputs
     declared = variable.rv.type()
     unconstrained = transform.forward(declared, *inputs)
     blank = unconstrained.type()
@@ -148,7 +155,7 @@ def _transformed(variable: Variable, known: Known) -> Map:
     def inverse(x: Node) -> Node:
         return trace(variable.name, unconstrained, {**known, declared: x})[0]
 
-    return Map(inverse(symbol("any", variable.shape)).shape, forward, inverse, direct=False)
+    return Map(inverse(symbol("any", variable.shape)).shape, forward, inverse, elementwise=False)
 
 
 MAPS: dict[str, Callable[[Variable, Known], Map]] = {
@@ -162,7 +169,7 @@ MAPS: dict[str, Callable[[Variable, Known], Map]] = {
 }
 
 
-class Coordinates:
+class TracedCoordinates(Coordinates):
     """The coordinates of some variables, given expressions for the others (``known``).
 
     Attributes
@@ -171,56 +178,71 @@ class Coordinates:
         The vector of coordinates.
     values
         Each variable's declared value, as an expression in it.
-    spans, maps
-        Each variable's place in the vector, and how it is made.
+    spans
+        Each variable's place in the vector.
     """
 
-    def __init__(self, variables: Sequence[Variable], known: Known, name: str = "u") -> None:
+    def __init__(self, variables: Sequence[Variable], known: Known) -> None:
         self.variables = tuple(variables)
         self._declared = {v.name: symbol(f"declared {v.name}", v.shape) for v in variables}
-        plain = {**known, **{v.rv: self._declared[v.name] for v in variables}}
-        self.maps = {v.name: MAPS[v.support.kind](v, plain) for v in variables}
-        self._inverse = views.concat([m.inverse(self._declared[n]) for n, m in self.maps.items()])
-        ends = np.cumsum([0] + [prod(m.shape) for m in self.maps.values()]).tolist()
-        self.spans = {n: slice(a, b) for n, a, b in zip(self.maps, ends, ends[1:])}
-        self.size = ends[-1]
-        self.symbol = symbol(name, (self.size,))
-        self.lower, self.upper = np.empty((2, self.size))
+        declared = {**known, **{v.rv: self._declared[v.name] for v in variables}}
+        maps = {v.name: MAPS[v.support.kind](v, declared) for v in variables}
+        self._inverse = views.concat([maps[name].inverse(x) for name, x in self._declared.items()])
+        sizes = {name: prod(each.shape) for name, each in maps.items()}
+        self.spans = consecutive_spans(sizes)
+        self.lower = np.empty(sum(sizes.values()))
+        self.upper = np.empty(self.size)
+        self.symbol = symbol("u", (self.size,))
         self.values: dict[str, Node] = {}
         known = dict(known)
+        blocks = {}
         for variable in variables:  # in order of declaration, as a bound may use an earlier one
-            span, made = self.spans[variable.name], MAPS[variable.support.kind](variable, known)
-            u = views.take(self.symbol, np.arange(self.size)[span].reshape(made.shape))
-            known[variable.rv] = self.values[variable.name] = views.broadcast(
-                made.forward(u), variable.shape
-            )
-            self.lower[span] = np.broadcast_to(made.lower, made.shape).ravel()
-            self.upper[span] = np.broadcast_to(made.upper, made.shape).ravel()
+            blocks[variable.name] = self._add(variable, known)
+            known[variable.rv] = self.values[variable.name]
+        self.blocks = blocks
 
-    def to_point(self, u: np.ndarray) -> dict[str, np.ndarray]:
-        """Return the declared values at ``u``, which may have leading batch axes."""
+    def _add(self, variable: Variable, known: Known) -> ParameterBlock:
+        """Fill in one variable's expression and its bounds."""
+        kind = variable.support.kind
+        span = self.spans[variable.name]
+        support_map = MAPS[kind](variable, known)
+        own = views.take(self.symbol, np.arange(self.size)[span].reshape(support_map.shape))
+        self.values[variable.name] = views.broadcast(support_map.forward(own), variable.shape)
+        self.lower[span] = np.broadcast_to(support_map.lower, support_map.shape).ravel()
+        self.upper[span] = np.broadcast_to(support_map.upper, support_map.shape).ravel()
+        return ParameterBlock(
+            variable.name,
+            variable.shape,
+            span,
+            integer=kind == "integer",
+            elementwise=support_map.elementwise,
+            identity=support_map.forward is _same,
+        )
+
+    def to_point(self, u: Array) -> Point:
         arrays = evaluate(list(self.values.values()), {self.symbol: u})
-        shapes = [np.shape(u)[:-1] + variable.shape for variable in self.variables]
-        return {n: np.array(np.broadcast_to(a, s)) for n, a, s in zip(self.values, arrays, shapes)}
+        batch = np.shape(u)[:-1]
+        return {
+            variable.name: np.array(np.broadcast_to(array, batch + variable.shape))
+            for variable, array in zip(self.variables, arrays)
+        }
 
-    def locate(self, point: dict[str, np.ndarray]) -> np.ndarray:
-        """Return the coordinates of a value for every variable, with no check."""
+    def locate(self, point: Point) -> Array:
         values = {node: np.asarray(point[name], float) for name, node in self._declared.items()}
         return np.array(evaluate([self._inverse], values)[0])
 
-    def from_point(self, point: dict[str, np.ndarray], what: str = "point") -> np.ndarray:
-        """Return the coordinates of a value for every variable, which must have its form."""
-        if absent := [name for name in self.values if name not in point]:
-            raise InputError(f"{what} needs a value for {', '.join(absent)}.")
-        u = self.locate(point)
+    def from_point(self, point: Point, what: str = "point") -> Array:
+        u = super().from_point(point, what)
         for variable, back in zip(self.variables, self.to_point(u).values()):
             self.check_form(variable, point[variable.name], back, what)
         return u
 
     @staticmethod
-    def check_form(variable: Variable, given: np.ndarray, back: np.ndarray, what: str) -> None:
+    def check_form(variable: Variable, given: Array, back: Array, what: str) -> None:
         """Refuse a value that did not survive the trip to its coordinates and back."""
-        wrapped = getattr(variable.support.transform, "name", None) == "circular"
-        if not wrapped and not np.allclose(back, given, 1e-6, 1e-6 * np.abs(given).max(initial=0)):
+        if getattr(variable.support.transform, "name", None) == "circular":
+            return  # an angle comes back wrapped
+        largest = np.abs(given).max(initial=0)
+        if not np.allclose(back, given, _ROUND_TRIP, _ROUND_TRIP * largest):
             form = _FORMS.get(variable.support.kind, "lie within its support")
             raise InputError(f"{what}[{variable.name!r}] must {form}.")

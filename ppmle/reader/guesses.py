@@ -9,7 +9,7 @@ from pymc.distributions.distribution import support_point
 from ppmle.algebra.node import Node, constant, walk
 from ppmle.core.likelihood import Array, Point
 from ppmle.errors import InputError, ModelError
-from ppmle.reader.coordinates import Coordinates
+from ppmle.reader.coordinates import TracedCoordinates
 from ppmle.reader.densities import trace
 from ppmle.reader.spec import Spec, Variable
 from ppmle.reader.terms import Known, constants
@@ -22,7 +22,7 @@ _MOST_COVARIATES = 3
 _THINNED_SIZE = 5000
 
 
-def first_guess(spec: Spec, coordinates: Coordinates, start: Mapping[str, Array]) -> Array:
+def first_guess(spec: Spec, coordinates: TracedCoordinates, start: Mapping[str, Array]) -> Array:
     """Return the coordinates (p,) of the user's ``start``, filled in from the model.
 
     Those that are filled in may be out of bounds, and are zero where the model suggests nothing.
@@ -62,7 +62,7 @@ def _typical_value(variable: Variable, spec: Spec, known: Known) -> Array:
 
 
 def _check_start(
-    spec: Spec, coordinates: Coordinates, start: Mapping[str, Array], u: Array
+    spec: Spec, coordinates: TracedCoordinates, start: Mapping[str, Array], u: Array
 ) -> None:
     """Raise unless the coordinates ``u`` give back ``start``, and are within its bounds."""
     recovered = coordinates.to_point(u)

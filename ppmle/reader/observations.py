@@ -11,9 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
-from ppmle.algebra.node import Shape
 from ppmle.core.likelihood import Array
 from ppmle.errors import InputError, ModelError
 from ppmle.reader.spec import Observed
@@ -23,11 +23,6 @@ from ppmle.reader.tracing import Tracer
 def event_axes(rv: TensorVariable) -> int:
     """Return the number of axes that one draw of ``rv`` spans."""
     return getattr(rv.owner.op, "ndim_supp", 0) or 0
-
-
-def term_shape(observed: Observed) -> Shape:
-    """Return the shape of the log-density: that of the data, less the axes of one draw."""
-    return observed.values.shape[: observed.values.ndim - event_axes(observed.rv)]
 
 
 def measure(observed: Sequence[Observed]) -> str:
@@ -92,7 +87,8 @@ def read_observed(
         kept = _kept_terms(joined, rv, tracer)
         dims = tuple(f"{name}_dim_{axis}" for axis in range(values.ndim))
     _check_values(name, rv, values)
-    observed = _with_gaps_filled(Observed(name, rv, values, dims, kept=kept))
+    as_given = Observed(name, values, dims, kept=kept, event_axes=event_axes(rv), rv=rv)
+    observed = _with_gaps_filled(as_given)
     if kept is None:
         return observed
     return replace(observed, missing=int((~kept).sum()))
@@ -140,7 +136,7 @@ def _with_gaps_filled(observed: Observed) -> Observed:
         raise InputError(f"The data of {name} are all missing, so there is nothing to fit.")
     if not gaps.any():
         return observed
-    axes_of_one_draw = tuple(range(len(term_shape(observed)), values.ndim))
+    axes_of_one_draw = tuple(range(len(observed.row_shape), values.ndim))
     absent = gaps.all(axes_of_one_draw)
     if (gaps.any(axes_of_one_draw) != absent).any():
         raise ModelError(
@@ -154,38 +150,16 @@ def _with_gaps_filled(observed: Observed) -> Observed:
     return replace(observed, values=filled, weights=weights, missing=int(absent.sum()))
 
 
-# Weights, and other values that the user gives by row
+def marked_conditional(observed: Sequence[Observed]) -> list[Observed]:
+    """Mark each variable whose distribution depends on the values of another of them."""
+    every = {variable.rv for variable in observed}
+    return [
+        replace(variable, conditional=not every.isdisjoint(ancestors(variable.rv.owner.inputs)))
+        for variable in observed
+    ]
 
 
-def per_term(observed: Observed, values: Array, what: str) -> Array:
-    """Spread one value for each row of the data as given over the terms of the log-density.
-
-    Parameters
-    ----------
-    observed
-        The variable.
-    values
-        An array over the leading axes of the user's data, missing rows included.
-    what
-        What to call ``values`` in an error.
-
-    Returns
-    -------
-    array
-        Of shape ``term_shape(observed)``.
-    """
-    terms = term_shape(observed)
-    given = terms if observed.kept is None else observed.kept.shape
-    if values.ndim == 0 or values.shape != given[: values.ndim]:
-        raise InputError(
-            f"{what} has shape {values.shape}, but needs one value for each observation of "
-            f"{observed.name}: shape {given}."
-        )
-    trailing = (1,) * (len(given) - values.ndim)
-    spread = np.broadcast_to(values.reshape(values.shape + trailing), given)
-    if observed.kept is None:
-        return spread
-    return spread[observed.kept].reshape(terms)
+# Weights
 
 
 def with_weights(
@@ -211,4 +185,4 @@ def _weighted(observed: Observed, weights: ArrayLike) -> Observed:
     if not (np.isfinite(frequencies) & (frequencies >= 0)).all():
         raise InputError("weights are frequencies: they must be finite and not negative.")
     present = 1.0 if observed.weights is None else observed.weights
-    return replace(observed, weights=present * per_term(observed, frequencies, "weights"))
+    return replace(observed, weights=present * observed.per_row(frequencies, "weights"))

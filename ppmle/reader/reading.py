@@ -7,80 +7,102 @@ import numpy as np
 import pymc as pm
 
 from ppmle.algebra.node import symbol
+from ppmle.core.arguments import read_point
+from ppmle.core.likelihood import Point
+from ppmle.core.options import LikelihoodOptions
 from ppmle.errors import InputError, ModelError
 from ppmle.reader.copying import copy_graphs
 from ppmle.reader.latent.bambi_terms import group_specific
-from ppmle.reader.observations import read_observed, with_weights
-from ppmle.reader.roles import assign_roles, reached
+from ppmle.reader.observations import marked_conditional, read_observed, with_weights
+from ppmle.reader.roles import assign_roles, used_directly
 from ppmle.reader.spec import Observed, Spec, Support, Variable
 from ppmle.reader.supports import read_support
 from ppmle.reader.tracing import Tracer
 
 _ROLES = ("likelihood", "prior")
+_MOST_QUADRATURE_POINTS = 300  # the outer weights of a finer Gauss-Hermite rule underflow
 
 
-def read(
-    model: pm.Model,
-    *,
-    priors: bool = False,
-    fixed: Mapping[str, Any] | None = None,
-    weights: Any = None,
-    potentials: str | Mapping[str, str] | None = None,
-    latent: Sequence[str] | None = None,
-    quadrature: int | None = None,
-) -> Spec:
-    """Copy and classify the model's variables. The arguments are those of ``ppmle.fit``."""
-    if not isinstance(model, pm.Model):
-        built = getattr(getattr(model, "backend", None), "model", None)  # a Bambi model's
-        if not isinstance(built, pm.Model):
-            raise InputError(
-                f"Expected a pm.Model, not {type(model).__name__}. For a Bambi model, call its "
-                "build() first."
-            )
-        model = built
-    model = model.root
-    if not model.observed_RVs and not model.potentials:
-        raise ModelError("The model has no observed variable, so it has no likelihood.")
+def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
+    """Copy the model's variables, and decide the role of each."""
+    options = options or LikelihoodOptions()
+    model = _pymc_model(model)
     reader = _Reader(model)
     free = [reader.free(rv) for rv in model.free_RVs]
-    observed = [reader.observed(rv) for rv in model.observed_RVs]
-    terms, penalties = _sort_potentials(reader, potentials)
-    if weights is not None and terms:
+    observed = marked_conditional([reader.observed(rv) for rv in model.observed_RVs])
+    potentials, penalties = _sort_potentials(reader, options.potentials)
+    if options.weights is not None and potentials:
         raise ModelError("weights cannot be applied to a Potential. Multiply it by them instead.")
+    arguments = [x for variable in observed for x in variable.rv.owner.inputs]
     roles = assign_roles(
         free,
         [variable.rv for variable in observed],
-        [x for variable in observed for x in variable.rv.owner.inputs] + [v.rv for v in terms],
+        arguments + [variable.rv for variable in potentials],
         [variable.rv for variable in penalties],
         imputed=reader.imputed,
-        latent=group_specific(free) if latent is None else latent,
-        priors=priors,
+        latent=group_specific(free) if options.latent is None else options.latent,
+        priors=options.priors,
     )
-    held = _read_fixed(fixed or {}, free, roles.latent)
+    fixed = _read_fixed(options.fixed or {}, free, roles.latent)
     needed = [variable for variable in free if variable.name in roles.needed]
-    unknown = {v.rv for v in free if v.name not in roles.needed and v.name not in held}
+    latents = tuple(variable for variable in needed if variable.name in roles.latent)
+    _check_quadrature(options.quadrature, latents)
+    unknown = {v.rv for v in free if v.name not in roles.needed and v.name not in fixed}
     stops = [v.rv for v in free] + [v.rv for v in observed]
 
     def computable(variables: Sequence[Variable]) -> tuple[Variable, ...]:
-        return tuple(v for v in variables if not reached([v.rv], stops) & unknown)
+        return tuple(v for v in variables if not used_directly([v.rv], stops) & unknown)
 
+    if options.weights is not None:
+        observed = list(with_weights(observed, options.weights))
     derived = [reader.variable(v) for v in model.deterministics if v.name not in reader.joined]
     return Spec(
-        parameters=tuple(v for v in needed if v.name not in {*roles.latent, *held}),
-        observed=tuple(observed) if weights is None else with_weights(observed, weights),
-        latents=tuple(v for v in needed if v.name in roles.latent),
-        fixed=tuple((v, held[v.name]) for v in free if v.name in held),
+        parameters=tuple(v for v in needed if v.name not in {*roles.latent, *fixed}),
+        observed=tuple(observed),
+        latents=latents,
+        fixed=tuple((v, fixed[v.name]) for v in free if v.name in fixed),
         deterministics=computable(derived),
-        potentials=terms,
+        potentials=potentials,
         penalties=computable(penalties),
-        priors=bool(priors),
+        priors=bool(options.priors),
         data={v.name: reader.copy(v) for v in model.data_vars},
         coords={dim: tuple(labels) for dim, labels in model.coords.items() if labels is not None},
         lengths={dim: reader.copy(length) for dim, length in model.dim_lengths.items()},
         initial=reader.initial,
-        quadrature=quadrature,
+        quadrature=options.quadrature,
         dropped=tuple(v.name for v in free if v.rv in unknown and v.name not in reader.imputed),
     )
+
+
+def _pymc_model(given: Any) -> pm.Model:
+    """Return the outermost model of a ``pm.Model``, or that of a Bambi model."""
+    model = given
+    if not isinstance(model, pm.Model):
+        model = getattr(getattr(given, "backend", None), "model", None)
+    if not isinstance(model, pm.Model):
+        raise InputError(
+            f"Expected a pm.Model, not {type(given).__name__}. For a Bambi model, call its "
+            "build() first."
+        )
+    if not model.root.observed_RVs and not model.root.potentials:
+        raise ModelError("The model has no observed variable, so it has no likelihood.")
+    return model.root
+
+
+def _check_quadrature(points: Any, latents: Sequence[Variable]) -> None:
+    if points is None:
+        return
+    is_integer = isinstance(points, int | np.integer) and not isinstance(points, bool)
+    if not (is_integer and 1 <= points <= _MOST_QUADRATURE_POINTS):
+        raise InputError(
+            f"quadrature must be a whole number from 1 (the Laplace approximation) to "
+            f"{_MOST_QUADRATURE_POINTS}, but it is {points!r}."
+        )
+    if not latents:
+        raise InputError(
+            "quadrature was given, but the model has no latent variable. Name the random effects "
+            "with latent=."
+        )
 
 
 class _Reader:
@@ -99,6 +121,7 @@ class _Reader:
             if not isinstance(v, str)
         }
         self.tracer = Tracer({})
+        # PyMC splits a variable with missing values in two, and joins them in a Deterministic.
         stems = [rv.name.removesuffix("_observed") for rv in model.observed_RVs]
         self.joined = {s for s in stems if {s, f"{s}_unobserved"} <= model.named_vars.keys()}
         self.joined &= {v.name for v in model.deterministics}
@@ -111,7 +134,8 @@ class _Reader:
         return tuple(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(given))
 
     def variable(self, original: Any, support: Support | None = None) -> Variable:
-        rv, name = self.copy(original), original.name
+        rv = self.copy(original)
+        name = original.name
         try:
             shape = self.tracer.shape(rv)
         except (ValueError, IndexError) as error:
@@ -127,11 +151,13 @@ class _Reader:
         return variable
 
     def observed(self, original: Any) -> Observed:
-        name, joined = original.name, None
+        name = original.name
+        joined = None
         if name.removesuffix("_observed") in self.joined:
             name = name.removesuffix("_observed")
             joined = self.copy(self.model[name])
-        data, rv = self.copy(self.model.rvs_to_values[original]), self.copy(original)
+        data = self.copy(self.model.rvs_to_values[original])
+        rv = self.copy(original)
         ndim = rv.ndim if joined is None else joined.ndim
         return read_observed(name, rv, data, self.dims(name, ndim), joined, self.tracer)
 
@@ -145,12 +171,14 @@ def _sort_potentials(
     if roles is None and not model.observed_RVs:
         roles = "likelihood"
     by_name = roles if isinstance(roles, Mapping) else dict.fromkeys(names, roles)
-    for name in by_name.keys() - set(names):
-        raise InputError(f"potentials names {name!r}, but the model's Potentials are {names}.")
+    for name in by_name:
+        if name not in names:
+            raise InputError(f"potentials names {name!r}, but the model's Potentials are {names}.")
     for role in [roles] if isinstance(roles, str) else by_name.values():
         if role is not None and role not in _ROLES:
             raise InputError(f"potentials must be 'likelihood' or 'prior', not {role!r}.")
-    if unsorted := [name for name in names if by_name.get(name) is None]:
+    unsorted = [name for name in names if by_name.get(name) is None]
+    if unsorted:
         raise ModelError(
             f"The Potential {unsorted[0]} could be part of the likelihood or a penalty. Pass "
             'potentials="likelihood" or potentials="prior", or a dict with a role for each.'
@@ -163,33 +191,9 @@ def _sort_potentials(
     )
 
 
-def read_values(
-    given: Mapping[str, Any], variables: Sequence[Variable], what: str
-) -> dict[str, np.ndarray]:
-    """Check that ``given`` maps names of ``variables`` to finite values of their shapes."""
-    if not hasattr(given, "items"):
-        raise InputError(
-            f"{what} must map variable names to values, not be {type(given).__name__}."
-        )
-    by_name, values = {variable.name: variable for variable in variables}, {}
-    for key, value in given.items():
-        name = key if isinstance(key, str) else getattr(key, "name", key)
-        if name not in by_name:
-            raise InputError(f"{what} names {name!r}, but the parameters are {', '.join(by_name)}.")
-        shape = by_name[name].shape
-        try:
-            values[name] = np.broadcast_to(np.asarray(value, float), shape).copy()
-        except (TypeError, ValueError):
-            raise InputError(f"{what}[{name!r}] must be numbers, of shape {shape}.") from None
-        if not np.isfinite(values[name]).all():
-            raise InputError(f"{what}[{name!r}] must be finite.")
-    return values
-
-
-def _read_fixed(
-    fixed: Mapping[str, Any], free: Sequence[Variable], latent: set[str]
-) -> dict[str, np.ndarray]:
-    held = read_values(fixed, free, "fixed")
-    for name in held.keys() & latent:
-        raise InputError(f"{name} is latent, so it cannot be fixed. Leave it out of latent=.")
-    return held
+def _read_fixed(given: Mapping[str, Any], free: Sequence[Variable], latent: set[str]) -> Point:
+    fixed = read_point(given, {variable.name: variable.shape for variable in free}, "fixed")
+    for name in fixed:
+        if name in latent:
+            raise InputError(f"{name} is latent, so it cannot be fixed. Leave it out of latent=.")
+    return fixed

@@ -28,7 +28,7 @@ class Roles:
     latent: set[str]
 
 
-def reached(
+def used_directly(
     graphs: Iterable[TensorVariable | None], variables: Iterable[TensorVariable]
 ) -> set[TensorVariable]:
     """Return those of ``variables`` whose values the graphs use directly, not just their shapes.
@@ -83,7 +83,7 @@ def assign_roles(
     names = {variable.rv: variable.name for variable in free}
 
     def used_by(graphs: Iterable[TensorVariable | None]) -> set[str]:
-        return {names[rv] for rv in reached(graphs, [*names, *observed]) if rv in names}
+        return {names[rv] for rv in used_directly(graphs, [*names, *observed]) if rv in names}
 
     in_likelihood = used_by(likelihood)
     if latent is None:
@@ -169,7 +169,7 @@ def scaled_vectors(spec: Spec) -> list[str]:
         if product in by_rv or not _is_product(product):
             continue
         # The parameters in each factor.
-        factors = [[by_rv[rv] for rv in reached([x], by_rv)] for x in product.owner.inputs]
+        factors = [[by_rv[rv] for rv in used_directly([x], by_rv)] for x in product.owner.inputs]
         for own, other in permutations(factors, 2):
             if len(own) == 1 and _could_be_effects(own[0]) and any(map(_could_be_scale, other)):
                 found.add(own[0].name)

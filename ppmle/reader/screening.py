@@ -17,7 +17,6 @@ from ppmle.algebra.passes.guards import Guard
 from ppmle.algebra.program import evaluate
 from ppmle.core.likelihood import Array
 from ppmle.errors import InputError
-from ppmle.reader.observations import term_shape
 from ppmle.reader.spec import Spec
 
 # A start is moved this far each way, relative to its size: past rounding, and no further.
@@ -131,8 +130,8 @@ def _describe_rows(spec: Spec, name: str, marked: Array) -> str:
         return f"A value of {name}"
     if marked.size == observed.values.size:
         marked = marked.reshape(observed.values.shape)
-    elif marked.size == prod(term_shape(observed)):
-        marked = marked.reshape(term_shape(observed))
+    elif marked.size == prod(observed.row_shape):
+        marked = marked.reshape(observed.row_shape)
     else:
         return f"A value of {name}"
     place = tuple(np.argwhere(marked)[0])

@@ -6,6 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from pytensor.tensor import TensorVariable
 
+from ppmle.core.observations import Observations
+
 SupportKind = Literal[
     "interval",  # each element within [lower, upper]; either may be absent
     "integer",  # the same, for whole numbers
@@ -43,24 +45,16 @@ class Variable:
 
 
 @dataclass(frozen=True, eq=False)
-class Observed:
-    """An observed variable with its data.
+class Observed(Observations):
+    """An observed variable's data, with ``rv``: its distribution, in the spec's graphs."""
 
-    ``weights`` has one entry for each term of the log-density (the shape of ``values`` less the
-    axes of one multivariate draw). It holds the frequency weights, and 0 where a value is
-    missing; ``values`` then holds a harmless stand-in. ``None`` means all ones.
+    rv: TensorVariable = field(kw_only=True)
 
-    Where PyMC has already taken the missing values out, ``values`` is flat, and ``kept`` marks
-    the terms of the data as given that it holds.
-    """
-
-    name: str
-    rv: TensorVariable
-    values: np.ndarray
-    dims: tuple[str, ...]
-    weights: np.ndarray | None = None
-    missing: int = 0
-    kept: np.ndarray | None = None
+    def with_rows(
+        self, rv: TensorVariable, values: np.ndarray, dims: tuple[str, ...]
+    ) -> "Observed":
+        """Return the variable with other rows, each of which occurs once."""
+        return Observed(self.name, values, dims, event_axes=self.event_axes, rv=rv)
 
 
 @dataclass(frozen=True, eq=False)

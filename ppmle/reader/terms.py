@@ -17,12 +17,11 @@ from pytensor.tensor import TensorVariable
 from ppmle.algebra.arithmetic import apply, number
 from ppmle.algebra.likelihood import Term
 from ppmle.algebra.node import Node, constant, symbol
-from ppmle.algebra.passes.guards import Guard, conditions, lift
+from ppmle.algebra.passes.guards import Guard, conditions, extract_guards
 from ppmle.algebra.views import broadcast
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
 from ppmle.reader.densities import log_density, trace
-from ppmle.reader.observations import term_shape
 from ppmle.reader.spec import Observed, Spec, Variable
 from ppmle.reader.supports import natural_transform
 
@@ -36,7 +35,7 @@ def data_symbol(observed: Observed) -> Node:
 
 def weight_symbol(observed: Observed) -> Node:
     """Return the symbol for the frequency weights of an observed variable's terms."""
-    return symbol(f"weight {observed.name}", term_shape(observed))
+    return symbol(f"weight {observed.name}", observed.row_shape)
 
 
 def data_values(spec: Spec) -> dict[Node, Array]:
@@ -58,7 +57,7 @@ def _term(
 ) -> Term:
     """Split a log-density into its body and its guards. A row with no weight is not guarded."""
     counted = constant(True) if weight is None else apply("gt", weight, 0.0)
-    body, guards = lift(name, number(density), counted, moving)
+    body, guards = extract_guards(name, number(density), counted, moving)
     for check in checks:
         guards.extend(conditions(name, check))
     return Term(name, body, tuple(dict.fromkeys(guards)), weight)
@@ -73,7 +72,7 @@ def observed_term(observed: Observed, known: Known, moving: frozenset[str]) -> T
         If the log-density has more terms than the data have, or cannot be weighted row by row.
     """
     density, checks = log_density(observed.name, observed.rv, known[observed.rv], known)
-    shape = term_shape(observed)
+    shape = observed.row_shape
     if density.size > prod(shape) and density.shape != observed.values.shape:
         raise ModelError(
             f"The parameters of {observed.name} broadcast its data, of shape "

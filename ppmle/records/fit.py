@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
 from ppmle.core.layout import Layout
+from ppmle.core.likelihood import Point
+from ppmle.core.options import LikelihoodOptions
 from ppmle.core.status import Status
 
 
@@ -66,3 +70,58 @@ class FitRecord:
     fingerprint: str
     measure: str
     seed: int
+
+
+@dataclass(frozen=True)
+class CrossCheck:
+    """The result of repeating a fit with scipy.
+
+    Attributes
+    ----------
+    agrees
+        Whether the two log-likelihoods are equal where they were compared, and scipy found no
+        point clearly higher than a regular maximum.
+    independent
+        Whether the likelihood came from ``scipy.stats``. If not, only the optimum was checked.
+    estimates, loglik
+        Where scipy's search ended, and its objective there (with the priors, for a MAP).
+    message
+        One line on the above.
+    """
+
+    agrees: bool
+    independent: bool
+    estimates: Point
+    loglik: float
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class FitSnapshot:
+    """What a saved fit keeps in place of its model.
+
+    Attributes
+    ----------
+    point, options
+        The estimate, and how the likelihood was made: enough to rebuild the fit from the model.
+    row_estimates, row_errors
+        The Deterministics that are too long for the record.
+    plot, conditional_modes
+        What the methods of those names show.
+    """
+
+    point: Point
+    options: LikelihoodOptions
+    row_estimates: xr.Dataset | None = None
+    row_errors: xr.Dataset | None = None
+    plot: dict[str, np.ndarray] | None = None
+    conditional_modes: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class SavedFit:
+    """All that a fit's file holds."""
+
+    record: FitRecord
+    cross_check: CrossCheck | None
+    snapshot: FitSnapshot

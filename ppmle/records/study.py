@@ -57,19 +57,14 @@ class StudyRecord:
     layout: Layout
     data: xr.Dataset
 
-    def to_dataset(self) -> xr.Dataset:
-        return self.data
-
-    @classmethod
-    def from_dataset(cls, dataset: xr.Dataset, layout: Layout) -> "StudyRecord":
-        return cls(layout, dataset)
-
     @property
     def kinds(self) -> list[str]:
+        """The kinds of standard error that were taken."""
         return self.data.attrs["kinds"].split()
 
     @property
     def replicates(self) -> int:
+        """The number of data sets for each truth and n."""
         return self.data.sizes["replicate"]
 
     @property
@@ -83,6 +78,7 @@ class StudyRecord:
         return bool(self.data.attrs["misspecified"])
 
     def cells(self) -> Iterator[Cell]:
+        """Yield the arrays of each truth at each sample size, the sizes changing fastest."""
         arrays = {str(name): array.values for name, array in self.data.data_vars.items()}
         for truth in range(self.data.sizes["truth"]):
             for k, n in enumerate(self.data["n"].values.tolist()):
@@ -92,7 +88,8 @@ class StudyRecord:
         """Return the coords of the study's own dims, which give way to the model's names."""
         taken = {*self.layout.dims, *self.layout.coords}
         named = {}
-        for dim in (*CELL[not self.several :], *dims):
+        cell_dims = CELL if self.several else ("n",)
+        for dim in (*cell_dims, *dims):
             name = dim
             while name in taken:
                 name += "_"
@@ -107,12 +104,7 @@ class StudyRecord:
     def labelled(self, name: str, values: np.ndarray | None = None) -> xr.Dataset:
         """Return an array over the elements, or ``values`` in its place, by variable name."""
         *dims, last = self.data[name].dims[len(CELL) :]
-        layout, size = self.layout, self.data.sizes[last]
-        kept = [variable for variable, span in layout.spans.items() if span.stop <= size]
-        part = Layout(
-            {variable: layout.dims[variable] for variable in kept},
-            {variable: layout.shapes[variable] for variable in kept},
-            {dim: layout.coords[dim] for variable in kept for dim in layout.dims[variable]},
-        )
+        size = self.data.sizes[last]
+        covered = [variable for variable, span in self.layout.spans.items() if span.stop <= size]
         values = self.array(name) if values is None else values
-        return part.dataset(values, self.leading(*map(str, dims)))
+        return self.layout.subset(covered).dataset(values, self.leading(*map(str, dims)))

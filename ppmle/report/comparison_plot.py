@@ -18,7 +18,7 @@ _RELATIVE_MARGIN = 0.05
 _MARGIN_AT_ZERO = 1e-3
 
 
-def forest(estimates: pd.DataFrame, se: pd.DataFrame, agrees: pd.Series) -> Figure:
+def draw_forest(estimates: pd.DataFrame, se: pd.DataFrame, agrees: pd.Series) -> Figure:
     """Draw a panel for each element, since their scales differ, and in it a line for each engine.
 
     Parameters

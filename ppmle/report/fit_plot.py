@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from ppmle.core.likelihood import Array
-from ppmle.report.panels import ALARM, DATA, GUIDE, MODEL, Z_95, UserAxes, label, panels
+from ppmle.report.panels import ALARM, DATA, GUIDE, MODEL, Z_95, UserAxes, label_axes, panels
 
 PlotData = Mapping[str, Array]
 
@@ -57,8 +57,8 @@ def _draw_data_histogram(axes: Axes, data: PlotData) -> None:
         axes.set_xscale("log")
         _set_plain_log_ticks(axes.xaxis)
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=bool(data["whole"])))
-    label(axes, data["name"], "count")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=bool(data["integer"])))
+    label_axes(axes, data["name"], "count")
     axes.legend(frameon=False)
 
 
@@ -70,12 +70,12 @@ def _draw_observed_against_fitted(axes: Axes, data: PlotData) -> None:
     )
     ends = [np.nanmin(fitted), np.nanmax(fitted)]
     axes.plot(ends, ends, color=MODEL, label="fit")
-    if data["whole"] and len(fitted) >= _FEWEST_TO_BIN:  # a cloud of counts hides its own mean
+    if data["integer"] and len(fitted) >= _FEWEST_TO_BIN:  # a cloud of counts hides its own mean
         bins = np.array_split(np.argsort(fitted), min(len(fitted) // _ROWS_PER_BIN, _MOST_BINS))
         x = [fitted[rows].mean() for rows in bins]
         y = [observed[rows].mean() for rows in bins]
         axes.plot(x, y, "D", color=ALARM, markersize=4, label="binned means")
-    label(axes, "fitted mean" if data["mean"] else "fitted median", data["name"])
+    label_axes(axes, "fitted mean" if data["mean"] else "fitted median", data["name"])
     axes.legend(frameon=False)
 
 
@@ -86,9 +86,9 @@ def _draw_data_quantiles(axes: Axes, data: PlotData) -> None:
     ends = [np.nanmin(x), np.nanmax(x)]
     axes.plot(ends, ends, color=GUIDE, linewidth=1, zorder=1)
     if data["residual"]:
-        label(axes, "normal quantiles", "quantile residuals")
+        label_axes(axes, "normal quantiles", "quantile residuals")
         return
-    label(axes, "fitted quantiles", data["name"])
+    label_axes(axes, "fitted quantiles", data["name"])
     if data["logarithmic"] and ends[0] > 0:
         axes.set(xscale="log", yscale="log")
         _set_plain_log_ticks(axes.xaxis)
@@ -124,7 +124,7 @@ def _draw_estimates(data: PlotData, axes: UserAxes) -> Figure:
     figure, made = panels(max(count, 1), None, size)
     for k, panel in enumerate(made[:count]):
         _draw_interval(panel, data["estimates"][k], data["errors"][k], height=0)
-        label(panel, data["labels"][k], width=30)
+        label_axes(panel, data["labels"][k], width=30)
         panel.spines["left"].set_visible(False)
         panel.set_yticks([])
         panel.locator_params(axis="x", nbins=4)

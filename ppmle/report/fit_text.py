@@ -6,54 +6,85 @@ import numpy as np
 
 from ppmle.core.status import OK, Status
 from ppmle.numerics.verdict.elements import standard_errors
-from ppmle.records.fit import FitRecord
+from ppmle.records.fit import CrossCheck, FitRecord
 from ppmle.report import numbers
 from ppmle.report.page import Block, Line, Table
 
-_MOST_ROWS = 60
+_MOST_ROWS = 60  # about a screenful
+_LARGEST_FIXED_Z = 1e5  # a larger one would widen its column
 
 
-def coefficient_table(record: FitRecord) -> Table:
-    errors, rows = standard_errors(record.root), []
-    shown = np.arange(len(errors))
-    if len(shown) > _MOST_ROWS:  # each variable's first elements, and those with a problem
-        rank = np.concatenate([np.arange(s.stop - s.start) for s in record.layout.spans.values()])
-        shown = np.sort(np.argsort(rank * (record.codes == OK), kind="stable")[:_MOST_ROWS])
-    for k in shown:
-        value, se = float(record.values[k]), float(errors[k])
-        z = value / se if record.testable[k] and se > 0 else math.nan
-        remark = str(record.roles[k]) if record.roles[k] != "parameter" else ""
-        if record.codes[k] != OK and record.roles[k] != "fixed":
-            remark = Status.from_code(record.codes[k]).upper()
-        tests = (
-            ["", ""]
-            if math.isnan(z)
-            else [
-                f"{z:z.2f}" if abs(z) < 1e5 else f"{z:.2g}",
-                numbers.p_value(math.erfc(abs(z) / math.sqrt(2))),
-            ]
-        )
-        rows.append([record.layout.labels[k], *numbers.with_error(value, se), *tests, remark])
+def fit_blocks(record: FitRecord, cross_check: CrossCheck | None) -> list[Block]:
+    """Return the report of a fit."""
+    blocks: list[Block] = [_verdict(record)]
+    for finding in record.problems:
+        blocks += [Line(finding.text, indent=2), Line(f"Remedy: {finding.remedy}", indent=2)]
+    table = _coefficients(record)
+    blocks.append(table)
+    hidden = len(record.values) - len(table.rows)
+    if hidden:
+        blocks.append(Line(f"{hidden:,} more elements are in summary()."))
+    blocks += [_figures(record), *map(Line, record.notes)]
+    if cross_check is None:
+        blocks.append(Line("scipy cross-check: not run"))
+    else:
+        text = f"scipy cross-check: {cross_check.message}"
+        blocks.append(Line(text, "plain" if cross_check.agrees else "alarm"))
+    return blocks
+
+
+def _verdict(record: FitRecord) -> Line:
+    status = record.status
+    title = "Maximum likelihood" if record.logpost is None else "Maximum a posteriori"
+    if status is Status.ok:
+        return Line(f"{title}: {status} ({status.meaning})", "title")
+    return Line(f"{title}: {status.upper()} ({status.meaning})", "alarm")
+
+
+def _shown(record: FitRecord) -> np.ndarray:
+    """Return the elements to print: if they are many, each variable's first and the irregular."""
+    size = len(record.values)
+    if size <= _MOST_ROWS:
+        return np.arange(size)
+    spans = record.layout.spans.values()
+    place_in_variable = np.concatenate([np.arange(span.stop - span.start) for span in spans])
+    rank = np.where(record.codes == OK, place_in_variable, 0)
+    return np.sort(np.argsort(rank, kind="stable")[:_MOST_ROWS])
+
+
+def _coefficients(record: FitRecord) -> Table:
+    errors = standard_errors(record.root)
+    rows = []
+    for k in _shown(record):
+        value = float(record.values[k])
+        error = float(errors[k])
+        test = _wald_test(value / error) if record.testable[k] and error > 0 else ["", ""]
+        label = record.layout.labels[k]
+        rows.append([label, *numbers.with_error(value, error), *test, _remark(record, k)])
     return Table(["", "estimate", "SE", "z", "p", ""], rows, left=(0, 5))
 
 
-def fit_blocks(record: FitRecord, check: str | None, agrees: bool) -> list[Block]:
-    """Return the report; ``check`` is the cross-check's message, or None if it was not run."""
-    status, regular = record.status, record.status is Status.ok
-    title = "Maximum likelihood" if record.logpost is None else "Maximum a posteriori"
-    verdict = f"{title}: {status if regular else status.upper()} ({status.meaning})"
-    blocks: list[Block] = [Line(verdict, "title" if regular else "alarm")]
-    for finding in record.problems:
-        blocks += [Line(finding.text, indent=2), Line(f"Remedy: {finding.remedy}", indent=2)]
-    blocks.append(table := coefficient_table(record))
-    if (hidden := len(record.values) - len(table.rows)) > 0:
-        blocks.append(Line(f"{hidden:,} more elements are in summary()."))
+def _wald_test(z: float) -> list[str]:
+    if math.isnan(z):
+        return ["", ""]
+    shown = f"{z:z.2f}" if abs(z) < _LARGEST_FIXED_Z else f"{z:.2g}"
+    return [shown, numbers.p_value(math.erfc(abs(z) / math.sqrt(2)))]
+
+
+def _remark(record: FitRecord, k: int) -> str:
+    role = str(record.roles[k])
+    if record.codes[k] != OK and role != "fixed":
+        return Status.from_code(record.codes[k]).upper()
+    return "" if role == "parameter" else role
+
+
+def _figures(record: FitRecord) -> Line:
     figures = [f"-2 log L {-2 * record.loglik:z.3f}"]
     if record.logpost is not None:
         figures.append(f"log posterior {record.logpost:z.3f}")
-    elif status not in (Status.failed, Status.no_maximum):
+    elif record.status not in (Status.failed, Status.no_maximum):
         figures.append(f"AIC {2 * record.df - 2 * record.loglik:z.3f}")
-    figures += [f"n {record.nobs:,.10g}"] * (record.nobs > 0) + [f"df {record.df}"]
-    blocks += [Line("   ".join(figures)), *map(Line, record.notes)]
-    blocks.append(Line(f"scipy cross-check: {check or 'not run'}", "plain" if agrees else "alarm"))
-    return blocks
+    if record.nobs > 0:
+        figures.append(f"n {record.nobs:,.10g}")
+    figures.append(f"df {record.df}")
+    return Line("   ".join(figures))

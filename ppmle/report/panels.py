@@ -53,7 +53,7 @@ def panels(count: int, axes: UserAxes, size: tuple[float, float]) -> tuple[Figur
     return figure, made
 
 
-def label(axes: Axes, x: object = None, y: object = None, width: int = 40) -> None:
+def label_axes(axes: Axes, x: object = None, y: object = None, width: int = 40) -> None:
     """Label either axis or both with the user's text, wrapped at ``width`` characters."""
     for axis, text in ((axes.xaxis, x), (axes.yaxis, y)):
         if text is not None:

@@ -1,26 +1,30 @@
 """Plots of profile likelihoods and of their contours."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ppmle.report.panels import ALARM, GUIDE, MODEL, label, panels
-from ppmle.report.profile_record import Contour, Profile
+from ppmle.records.profiles import ContourRecord, ProfileRecord
+from ppmle.report.panels import ALARM, GUIDE, MODEL, UserAxes, label_axes, panels
 
 _TALLEST = 1.75  # in cut-offs
+_LOG_SCALE_FROM = 100  # the ratio of a positive curve's ends
+_CURVE_POINTS = 200
+_END_NOTES = {"bound": "bound", "infinite": "no limit", "failed": "not found"}
 
 
-def draw_profiles(profiles: Sequence[Profile], axes: Any = None) -> Figure:
+def draw_profiles(profiles: Sequence[ProfileRecord], axes: UserAxes = None) -> Figure:
     """Draw a panel for each profile."""
     alone = len(profiles) == 1
     figure, made = panels(len(profiles), axes, (5.2, 3.8) if alone else (3.1, 2.6))
     for panel, profile in zip(made, profiles):
-        _draw(panel, profile)
-        first = axes is not None or panel.get_subplotspec().is_first_col()  # type: ignore[union-attr]
-        label(panel, profile.name, "2 × drop in log L" if first else None, 50 if alone else 32)
+        _draw_profile(panel, profile)
+        place = panel.get_subplotspec()
+        is_leftmost = axes is not None or place is None or place.is_first_col()
+        y_label = "2 × drop in log L" if is_leftmost else None
+        label_axes(panel, profile.name, y_label, 50 if alone else 32)
     if axes is not None:
         made[0].legend(frameon=False, fontsize=8, loc="upper center")
     else:
@@ -30,57 +34,54 @@ def draw_profiles(profiles: Sequence[Profile], axes: Any = None) -> Figure:
     return figure
 
 
-def _draw(axes: Axes, profile: Profile) -> None:
-    values, deviance, top = profile.values, profile.deviance, _TALLEST * profile.cutoff
-    whole = len(values) > 0 and (values % 1 == 0).all()
-    axes.plot(values, deviance, "o-" if whole else "-", color=MODEL, markersize=3, label="profile")
+def _draw_profile(axes: Axes, profile: ProfileRecord) -> None:
+    values = profile.values
+    integer = len(values) > 0 and (values % 1 == 0).all()
+    style = "o-" if integer else "-"
+    axes.plot(values, profile.deviance, style, color=MODEL, markersize=3, label="profile")
     if profile.se > 0 and len(values):
-        grid = np.linspace(values.min(), values.max(), 200)
+        grid = np.linspace(values.min(), values.max(), _CURVE_POINTS)
         parabola = ((grid - profile.estimate) / profile.se) ** 2
         axes.plot(grid, parabola, "--", color=GUIDE, linewidth=1, label="quadratic")
-    cutoff = f"{100 * profile.level:g}% cut-off"
-    axes.axhline(profile.cutoff, color=ALARM, linewidth=0.9, label=cutoff)
-    for limit, end, side in (
-        (profile.lower, profile.lower_end, 0),
-        (profile.upper, profile.upper_end, 1),
-    ):
-        if np.isfinite(limit):
-            height = top if end == "bound" else profile.cutoff
-            axes.plot([limit, limit], [0, height], ":", color=ALARM, linewidth=1)
-        if end != "found":
-            note = {"bound": "bound", "infinite": "no limit", "failed": "not found"}[end]
-            place, align = (0.92, "right") if side else (0.08, "left")
-            axes.text(
-                place, 0.62, note, transform=axes.transAxes, ha=align, color=ALARM, fontsize=9
-            )
+    name = f"{100 * profile.level:g}% cut-off"
+    axes.axhline(profile.cutoff, color=ALARM, linewidth=0.9, label=name)
+    _mark_limit(axes, profile.lower, profile.lower_end, profile.cutoff, "left")
+    _mark_limit(axes, profile.upper, profile.upper_end, profile.cutoff, "right")
+    top = _TALLEST * profile.cutoff
     axes.set_ylim(-0.02 * top, top)
-    if len(values) and values.min() > 0 and values.max() > 100 * values.min() and not whole:
+    is_wide = len(values) > 0 and 0 < _LOG_SCALE_FROM * values.min() < values.max()
+    if is_wide and not integer:
         axes.set_xscale("log")
     else:
         axes.locator_params(axis="x", nbins=4)
 
 
-def draw_contour(contour: Contour, axes: Any = None) -> Figure:
+def _mark_limit(axes: Axes, limit: float, end: str, cutoff: float, side: str) -> None:
+    if np.isfinite(limit):
+        height = _TALLEST * cutoff if end == "bound" else cutoff
+        axes.plot([limit, limit], [0, height], ":", color=ALARM, linewidth=1)
+    if end in _END_NOTES:
+        x = 0.08 if side == "left" else 0.92
+        note = _END_NOTES[end]
+        axes.text(x, 0.62, note, transform=axes.transAxes, ha=side, color=ALARM, fontsize=9)
+
+
+def draw_contour(contour: ContourRecord, axes: UserAxes = None) -> Figure:
     """Draw each region's outline and its ellipse."""
     figure, (panel,) = panels(1, axes, (5.4, 4.6))
-    angle = np.linspace(0, 2 * np.pi, 200)
     shades = np.linspace(1.0, 0.45, len(contour.levels))
-    for level, cutoff, points, shade in zip(
-        contour.levels, contour.cutoffs, contour.points, shades
-    ):
-        closed = np.vstack([points, points[:1]])
-        panel.plot(*closed.T, color=MODEL, alpha=shade, label=f"{100 * level:g}%")
+    for k, level in enumerate(contour.levels):
+        closed = np.vstack([contour.points[k], contour.points[k, :1]])
+        panel.plot(*closed.T, color=MODEL, alpha=shades[k], label=f"{100 * level:g}%")
         if np.isfinite(closed).all():
             panel.fill(*closed.T, color=MODEL, alpha=0.08, linewidth=0)
         if np.isfinite(contour.cov).all():
-            sd = np.sqrt(np.diag(contour.cov))
-            turn = np.arccos(np.clip(contour.cov[0, 1] / sd.prod(), -1, 1))
-            ellipse = contour.estimate + np.sqrt(cutoff) * sd * np.cos(angle[:, None] - [0, turn])
             name = "quadratic" if level == contour.levels[-1] else None
+            ellipse = _ellipse(contour, contour.cutoffs[k])
             panel.plot(*ellipse.T, "--", color=GUIDE, linewidth=0.9, label=name)
     panel.plot(*contour.estimate, "+", color=ALARM, markersize=9, label="estimate")
     panel.locator_params(nbins=6)
-    label(panel, *contour.names, width=50)
+    label_axes(panel, *contour.names, width=50)
     panel.legend(
         frameon=False,
         fontsize=9,
@@ -90,3 +91,11 @@ def draw_contour(contour: Contour, axes: Any = None) -> Figure:
         columnspacing=1,
     )
     return figure
+
+
+def _ellipse(contour: ContourRecord, cutoff: float) -> np.ndarray:
+    """Return points (N, 2) on the quadratic approximation's outline: two cosines, out of phase."""
+    errors = np.sqrt(np.diag(contour.cov))
+    phase = np.arccos(np.clip(contour.cov[0, 1] / errors.prod(), -1, 1))
+    angles = np.linspace(0, 2 * np.pi, _CURVE_POINTS)
+    return contour.estimate + np.sqrt(cutoff) * errors * np.cos(angles[:, None] - [0, phase])

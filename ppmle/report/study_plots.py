@@ -41,7 +41,9 @@ _LINE_STYLES = ("-", "--", ":", "-.")
 _REFERENCE_LINE: dict[str, Any] = {"color": REFERENCE, "linewidth": 0.9, "linestyle": "--"}
 
 
-def panels(record: StudyRecord, kind: str, chosen: Sequence[int], truth: int, note: str) -> Figure:
+def draw_cells(
+    record: StudyRecord, kind: str, chosen: Sequence[int], truth: int, note: str
+) -> Figure:
     """Draw a panel for each element at each n.
 
     Parameters
@@ -66,7 +68,7 @@ def panels(record: StudyRecord, kind: str, chosen: Sequence[int], truth: int, no
     return figure
 
 
-def histograms(table: pd.DataFrame, marks: Array, caption: str) -> Figure:
+def draw_histograms(table: pd.DataFrame, marks: Array, caption: str) -> Figure:
     """Draw a histogram of each column, with a dashed line at its element of ``marks``."""
     total = table.shape[1]
     count = min(total, _MOST_HISTOGRAMS)
@@ -80,7 +82,7 @@ def histograms(table: pd.DataFrame, marks: Array, caption: str) -> Figure:
     return figure
 
 
-def coverage(
+def draw_coverage(
     record: StudyRecord, chosen: Sequence[int], truth: int, level: float, note: str
 ) -> Figure:
     """Draw the coverage of each kind of interval against n. The arguments are as for ``panels``."""
@@ -106,7 +108,7 @@ def coverage(
     return figure
 
 
-def power(table: pd.DataFrame, alpha: float, null: str) -> Figure:
+def draw_power(table: pd.DataFrame, alpha: float, null: str) -> Figure:
     """Draw the rate of rejection against the truth, or against n if there is only one truth.
 
     ``table`` is from ``study_tables.power``, and ``null`` is the hypothesis in words.

@@ -156,7 +156,7 @@ def _score_measures(cell: Cell, j: int) -> dict[str, mc.Measure]:
 
 def _rate(hits: Array, measured: Array) -> mc.Measure:
     """The share of all replicates, so that one with no interval or test counts as a miss."""
-    return mc.share(hits) if np.isfinite(measured).any() else mc.NOTHING
+    return mc.proportion(hits) if np.isfinite(measured).any() else mc.NOTHING
 
 
 def _count_statuses(codes: Array) -> dict[str, int]:

@@ -55,7 +55,7 @@ def _with_source(monkeypatch, old, new):
 
 
 def test_an_optimiser_that_gives_up_is_told_from_another_density(monkeypatch):
-    _with_source(monkeypatch, '"maxiter": 1000', '"maxiter": 1')
+    _with_source(monkeypatch, "MOST_ITERATIONS = 1000", "MOST_ITERATIONS = 1")
     result = ppmle.compare(models.gamma(), "scipy").results["scipy"]
     assert result.verdict == "stopped early"
     assert result.density_digits > 12
@@ -64,7 +64,7 @@ def test_an_optimiser_that_gives_up_is_told_from_another_density(monkeypatch):
 
 def test_an_engine_that_crashes_is_one_row_and_the_rest_run(monkeypatch):
     require("r")
-    _with_source(monkeypatch, "x, scale = pack", "1 / 0; x, scale = pack")
+    _with_source(monkeypatch, "scale = pack(step)", "scale = 1 / 0")
     comparison = ppmle.compare(models.gamma(), ["scipy", "r"])
     crashed, fine = comparison.results.values()
     assert crashed.verdict == "failed"

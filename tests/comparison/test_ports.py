@@ -9,10 +9,9 @@ from scipy import stats
 
 import ppmle
 from ppmle import Port
-from ppmle.inference.frameworks.comparing import fit_baseline
-from ppmle.inference.frameworks.diagnosing import Diagnosis
-from ppmle.reader.describing.description import describe
-from ppmle.reader.reading import read
+from ppmle.comparison.compare import fit_baseline
+from ppmle.comparison.diagnosis import Diagnosis
+from ppmle.reader.model import read_model
 from tests.engines import models
 from tests.engines.installed import require
 
@@ -24,8 +23,8 @@ def diagnose():
     """Diagnoses a function of mu and sigma in this process, which is quicker."""
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("mu", 0, 100), pm.HalfNormal("sigma", 10), observed=Y)
-    spec = read(model)
-    judge = fit_baseline(model, spec, describe(spec), {}, None, 0)
+    read = read_model(model)
+    baseline = fit_baseline(read, read.describer().objective(), {}, 0)
 
     def run(port):
         def evaluate(points, lenient):
@@ -34,7 +33,7 @@ def diagnose():
                     [port(**point) for point in points], nan=-np.inf, neginf=-np.inf
                 )
 
-        return Diagnosis(spec, judge, dict, evaluate).result()
+        return Diagnosis(read, baseline, dict, evaluate).result()
 
     return run
 

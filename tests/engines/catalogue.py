@@ -10,7 +10,7 @@ from pytensor.compile.mode import Mode
 from pytensor.graph.replace import clone_replace
 
 from ppmle.engines.coordinates import Box
-from ppmle.models.extreme_value import GenExtreme, GenPareto
+from ppmle.models.distributions import GenExtreme, GenPareto
 
 _RNG = np.random.default_rng(5)
 N = 7

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from ppmle.core.options import LikelihoodOptions
 from ppmle.description.records import Description, Named
 from ppmle.engines import scipy as scipy_engine
 from ppmle.engines.coordinates import Box
@@ -23,7 +24,7 @@ INTERNAL = {"flat", "half_flat", "standard_t", "diracdelta"}
 def everything():
     """One model of all cases, points that move one case at a time, and PyMC's terms there."""
     model, centre, owners = catalogue.build(catalogue.CASES, pool=260)
-    description = describe(read(model, latent=[]))
+    description = describe(read(model, LikelihoodOptions(latent=[])))
     (moved,) = catalogue.points(description, centre, 1)
     points = [centre]
     for own in owners.values():

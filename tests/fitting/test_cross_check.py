@@ -5,8 +5,9 @@ import pymc as pm
 import pytest
 from scipy import special
 
-from ppmle.inference.fits.reference import cross_check
-from ppmle.reader.reading import read
+from ppmle.core.options import LikelihoodOptions
+from ppmle.fitting.cross_check.check import Claim, cross_check
+from ppmle.reader.model import read_model
 from tests import cases
 
 SERVING = cases.data("gamma_groundbeef")["serving"].to_numpy(float)
@@ -32,24 +33,21 @@ def gamma_basis():
 
 
 def check(model, start, basis, objective, lower=0.0, upper=np.inf, regular=True, **options):
-    spec = read(model, **options)
-    names = [variable.name for variable in spec.parameters]
-    return cross_check(
-        spec,
-        start=np.asarray(start, float),
-        basis=np.asarray(basis, float),
-        lower=np.broadcast_to(lower, len(names)),
-        upper=np.broadcast_to(upper, len(names)),
-        to_point=lambda u: dict(zip(names, u)),
-        objective=objective,
-        regular=regular,
-        seed=0,
+    """Return the check's result, and any higher point that it found."""
+    claim = Claim(
+        np.asarray(start, float),
+        np.asarray(basis, float),
+        np.broadcast_to(lower, len(start)),
+        np.broadcast_to(upper, len(start)),
+        objective,
+        regular,
     )
+    return cross_check(read_model(model, LikelihoodOptions(**options)), claim, seed=0)
 
 
 def test_a_right_fit_is_confirmed():
-    reference = check(gamma_model(), BEST, gamma_basis(), gamma_loglik)
-    assert (reference.agrees, reference.independent, reference.better) == (True, True, None)
+    reference, higher = check(gamma_model(), BEST, gamma_basis(), gamma_loglik)
+    assert (reference.agrees, reference.independent, higher) == (True, True, None)
     assert reference.loglik == pytest.approx(GAMMA["loglik"], abs=1e-8)
     assert list(reference.estimates.values()) == pytest.approx(BEST, rel=1e-6)
 
@@ -60,7 +58,7 @@ def test_a_right_fit_is_confirmed():
     ids=["constant", "curvature"],
 )
 def test_a_broken_density_is_caught(fault):
-    reference = check(gamma_model(), BEST, gamma_basis(), lambda u: gamma_loglik(u) + fault(u))
+    reference, _ = check(gamma_model(), BEST, gamma_basis(), lambda u: gamma_loglik(u) + fault(u))
     assert reference.independent
     assert not reference.agrees
     assert "differs" in reference.message
@@ -68,16 +66,16 @@ def test_a_broken_density_is_caught(fault):
 
 def test_stopping_short_is_caught_and_the_better_point_returned():
     short = BEST + gamma_basis() @ [0.1, 0]
-    reference = check(gamma_model(), short, gamma_basis(), gamma_loglik)
+    reference, higher = check(gamma_model(), short, gamma_basis(), gamma_loglik)
     assert not reference.agrees
-    assert reference.better == pytest.approx(BEST, rel=1e-6)
+    assert higher == pytest.approx(BEST, rel=1e-6)
 
 
 def test_a_higher_point_does_not_contradict_a_fit_that_claims_no_maximum():
     short = BEST + gamma_basis() @ [1, 0]
-    reference = check(gamma_model(), short, gamma_basis(), gamma_loglik, regular=False)
+    reference, higher = check(gamma_model(), short, gamma_basis(), gamma_loglik, regular=False)
     assert reference.agrees
-    assert reference.better is not None
+    assert higher is not None
 
 
 @pytest.mark.parametrize("bounded", [True, False])
@@ -91,8 +89,8 @@ def test_an_optimum_on_the_edge_of_the_support_raises_no_alarm(bounded):
 
     best = [len(x) / np.log(x / x.min()).sum(), x.min()]
     upper = [np.inf, x.min() if bounded else np.inf]
-    reference = check(model, best, np.diag([0.14, 0.4]), loglik, upper=upper)
-    assert (reference.agrees, reference.independent, reference.better) == (True, True, None)
+    reference, higher = check(model, best, np.diag([0.14, 0.4]), loglik, upper=upper)
+    assert (reference.agrees, reference.independent, higher) == (True, True, None)
     if bounded:
         assert list(reference.estimates.values()) == pytest.approx(best, rel=1e-6)
 
@@ -109,14 +107,14 @@ def test_rounding_at_a_huge_offset_raises_no_alarm():
     slope, intercept = np.polyfit(x, y - 1e13, 1)
     design = np.c_[np.ones(8), x]
     basis = 0.25 * np.linalg.cholesky(np.linalg.inv(design.T @ design))
-    assert check(model, [1e13 + intercept, slope], basis, loglik, lower=-np.inf).agrees
+    assert check(model, [1e13 + intercept, slope], basis, loglik, lower=-np.inf)[0].agrees
 
 
 def test_a_formula_of_the_users_is_not_claimed_as_independent():
     with pm.Model() as model:
         mu = pm.Normal("mu")
         pm.CustomDist("y", mu, logp=lambda y, mu: -((y - mu) ** 2), observed=[1.0, 3.0])
-    reference = check(model, [2], [[0.5]], lambda u: -((1 - u[0]) ** 2) - (3 - u[0]) ** 2)
+    reference, _ = check(model, [2], [[0.5]], lambda u: -((1 - u[0]) ** 2) - (3 - u[0]) ** 2)
     assert (reference.agrees, reference.independent) == (True, False)
     assert reference.estimates["mu"] == pytest.approx(2)
     assert "y has its own formula" in reference.message
@@ -129,16 +127,16 @@ def test_priors_count_in_a_map():
     def logpost(u):
         return -(u[0] ** 2 + (3 - u[0]) ** 2) / 2 - np.log(2 * np.pi)
 
-    reference = check(model, [1.5], [[0.7]], logpost, priors=True)
+    reference, _ = check(model, [1.5], [[0.7]], logpost, priors=True)
     assert (reference.agrees, reference.independent) == (True, True)
 
 
 def test_no_direction_to_search_still_compares_the_likelihoods():
-    reference = check(gamma_model(), BEST, np.zeros((2, 0)), lambda u: gamma_loglik(u) + 1)
+    reference, _ = check(gamma_model(), BEST, np.zeros((2, 0)), lambda u: gamma_loglik(u) + 1)
     assert not reference.agrees
 
 
 def test_a_fault_in_the_objective_is_reported_not_raised():
-    reference = check(gamma_model(), BEST, gamma_basis(), lambda u: {}["missing"])
+    reference, _ = check(gamma_model(), BEST, gamma_basis(), lambda u: {}["missing"])
     assert not reference.agrees
     assert "KeyError" in reference.message

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import ppmle
-from ppmle.inference.fits import progress
+from ppmle.fitting import progress
 from ppmle.numerics.optimise import steps
 from ppmle.reader import compat
 from tests.fits import flat, irregular, regular

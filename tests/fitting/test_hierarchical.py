@@ -9,8 +9,7 @@ import pytest
 from scipy import stats
 
 import ppmle
-from ppmle.inference.analysis.mixed_information import mixed_information
-from ppmle.inference.fits import staging
+from ppmle.fitting import warm_start
 from tests import cases, hierarchies
 from tests.fits import flat, irregular, named, regular
 
@@ -59,8 +58,9 @@ def test_sleepstudy(form):
     modes = fit.conditional_modes("b")["mode"]
     np.testing.assert_allclose(modes, np.ravel(expected["conditional_modes"]["b"]), 1e-6)
     if form == "cov":
-        u, basis = fit.fitted.solution.u, np.eye(6)[None]
-        errors = np.diag(np.linalg.inv(mixed_information(fit.fitted.objective, u, basis)[0])) ** 0.5
+        exact = fit.se("expected")
+        assert "note" not in exact.attrs
+        errors = flat(exact, "beta", "tau", "rho", "sigma")
         truth = flat(expected["se"]["expected"], "beta", "tau", "rho", "sigma")
         np.testing.assert_allclose(errors, truth, 1e-7)
 
@@ -122,7 +122,7 @@ def test_an_effect_for_each_normal_row_is_unidentified():
 
 def test_a_large_model_is_started_from_the_pooled_fit(monkeypatch):
     thorough = cbpp()
-    monkeypatch.setattr(staging, "_DEAR", 0)
+    monkeypatch.setattr(warm_start, "_DEAR", 0)
     assert regular(hierarchies.cbpp(), check=False).loglik == pytest.approx(thorough.loglik, 1e-12)
 
 

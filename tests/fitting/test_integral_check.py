@@ -6,20 +6,20 @@ import numpy as np
 import pytest
 
 import ppmle
-from ppmle.inference.fits.integral_check import ScipyIntegral
-from ppmle.reader.building import build_objective
-from ppmle.reader.latent import objective, standard
-from ppmle.reader.reading import read
+from ppmle.core.options import LikelihoodOptions
+from ppmle.fitting.cross_check.integral import ScipyIntegral
+from ppmle.reader.latent import joint_terms, standard
+from ppmle.reader.model import read_model
 from tests import hierarchies
 
 ROWS = np.arange(60)
 
 
 def gap(model, point, **options):
-    built = build_objective(read(model, **options))
+    built = read_model(model, LikelihoodOptions(**options))
     point = {name: np.array(value, float) for name, value in point.items()}
     ours = built.likelihood.value(built.coordinates.locate(point)[None], np.zeros(1, int))[0]
-    return abs(ScipyIntegral(built).translate()(point) - ours)
+    return abs(ScipyIntegral(built, built.latent)(point) - ours)
 
 
 def crossed():
@@ -51,7 +51,7 @@ def test_a_wrong_non_centred_form_is_noticed(monkeypatch):
 
 
 def test_too_few_points_are_noticed(monkeypatch):
-    monkeypatch.setitem(objective._LADDERS, 1, ((4, 5), 2))
+    monkeypatch.setitem(joint_terms._ORDERS, 1, ((4, 5), 2))
     with pytest.warns(ppmle.PpmleWarning, match="DISAGREES"):
         fit = ppmle.fit(hierarchies.cbpp())
     assert not fit.reference.agrees

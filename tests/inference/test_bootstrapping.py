@@ -9,6 +9,7 @@ from scipy import stats
 
 import ppmle
 from ppmle import InferenceError, InputError, PpmleWarning, models
+from ppmle.numerics.bootstrap import bca
 
 X = np.random.default_rng(3).exponential(2, 24)
 
@@ -57,7 +58,9 @@ def test_clusters_are_drawn_whole():
     labels = np.tile([f"firm {k}" for k in range(24)], 5)
     found = mean_of(np.tile(X, 5)).bootstrap(groups=labels, replicates=8000)
     assert_allclose(found.se["mu"], X.std() / 24**0.5, 0.03)
-    assert_allclose(found.acceleration, stats.skew(X) / 6 / 24**0.5)
+    acceleration = stats.skew(X) / 6 / 24**0.5
+    expected = bca(found.estimates["mu"].values, 0.95, X.mean(), acceleration)
+    assert_allclose(found.confint("mu").iloc[0], expected)
 
 
 def test_a_case_keeps_its_covariates():

@@ -12,6 +12,7 @@ from scipy import stats
 import ppmle
 from ppmle import models
 from tests import cases, hierarchies
+from tests.fits import values
 from tests.fitted_cases import MODELS, errors, fitted, quiet
 
 
@@ -83,10 +84,10 @@ def test_the_information_of_a_users_own_density_is_exact(shift, unit):
 def test_the_information_counts_censoring_and_kinks():
     x = np.random.default_rng(3).exponential(2, 51)
     censored = quiet(models.exponential(np.minimum(x, 3), censor_above=3))
-    rate = float(censored.record.values[0])
+    rate = float(values(censored)[0])
     assert_allclose(errors(censored, "expected"), rate / np.sqrt(-51 * np.expm1(-3 * rate)), 1e-7)
     kinked = quiet(models.laplace(x))
-    assert_allclose(errors(kinked, "expected"), kinked.record.values[1] / np.sqrt([51, 51]), 1e-6)
+    assert_allclose(errors(kinked, "expected"), values(kinked)[1] / np.sqrt([51, 51]), 1e-6)
     with pytest.raises(ppmle.InferenceError, match="kink"):
         kinked.se("sandwich")
 
@@ -113,7 +114,7 @@ def test_a_series_has_simulated_information_and_no_sandwich():
     for t, noise in enumerate(np.random.default_rng(5).normal(size=59)):
         x[t + 1] = 0.5 * x[t] + noise
     fit = quiet(models.ar(x))
-    _, rho, sigma = fit.record.values
+    _, rho, sigma = values(fit)
     cross = 2 * rho / (sigma * (1 - rho**2))
     exact = np.diag([(1 - rho**2 + 59 * (1 - rho) ** 2) / sigma**2, 0, 120 / sigma**2])
     exact[1, 1:] = 2 * rho**2 / (1 - rho**2) ** 2 + 59 / (1 - rho**2), cross

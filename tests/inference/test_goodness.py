@@ -10,6 +10,7 @@ from scipy import stats
 import ppmle
 from ppmle import models
 from tests import cases
+from tests.fits import values
 from tests.fitted_cases import fitted, quiet
 
 
@@ -58,7 +59,7 @@ def test_a_density_with_no_cdf_is_integrated():
             observed=x,
         )
     fit = quiet(model, start={"m": 5000, "s": 1000})
-    exact = stats.gumbel_r(*fit.record.values)
+    exact = stats.gumbel_r(*values(fit))
     assert_allclose(fit.residuals(), stats.norm.ppf(exact.cdf(x)), atol=1e-7)
     assert fit.quantile(0.9, method="wald")["estimate"][0.9] == pytest.approx(exact.ppf(0.9))
 

@@ -12,6 +12,7 @@ from scipy import optimize, stats
 import ppmle
 from ppmle import models
 from tests import cases, hierarchies
+from tests.fits import values
 from tests.fitted_cases import MODELS, fitted, quiet, rows_of
 
 CUT = stats.chi2.ppf(0.95, 1)
@@ -206,7 +207,7 @@ def test_the_bootstrap_is_a_method():
 
 def test_curves_and_contours_lie_on_the_normal_profile():
     fit, n = fitted("normal_mle2"), 1000
-    mu, sigma = fit.record.values
+    mu, sigma = values(fit)
     curve = fit.profile("mu")
     assert_allclose(curve.deviance, n * np.log1p(((curve.values - mu) / sigma) ** 2), atol=1e-7)
     assert curve.values[0] < curve.lower < curve.upper < curve.values[-1]

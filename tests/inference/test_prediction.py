@@ -12,6 +12,7 @@ from scipy import optimize, stats
 import ppmle
 from ppmle import models
 from tests import cases
+from tests.fits import values
 from tests.fitted_cases import MODELS, fitted, quiet
 
 BAND = ["mean", "se", "mean_lower", "mean_upper"]
@@ -72,7 +73,7 @@ def test_a_quantile_near_an_edge_is_as_uncertain_as_the_edge():
     near, far = fit.quantile([1e-4, 0.5]).itertuples()
     assert np.isnan(near.se)
     assert near.lower == pytest.approx(fit.confint("nu")["lower"]["nu"], abs=0.2)
-    assert far.se == pytest.approx(far.estimate * np.log(2) / fit.record.values[0] / 250**0.5)
+    assert far.se == pytest.approx(far.estimate * np.log(2) / values(fit)[0] / 250**0.5)
 
 
 def test_a_transformed_distribution_is_predicted_for_new_rows():
@@ -87,7 +88,7 @@ def test_a_transformed_distribution_is_predicted_for_new_rows():
             observed=rng.lognormal(x, 0.5),
         )
     fit = quiet(model)
-    b, s = fit.record.values
+    b, s = values(fit)
     assert_allclose(fit.predict({"x": [0, 2]})["mean"], np.exp(b * np.array([0, 2]) + s**2 / 2))
     assert_allclose(fit.cov("expected"), np.diag([s**2 / (x @ x), s**2 / 60]), 1e-6, 1e-9)
 
@@ -132,7 +133,7 @@ def test_return_levels_are_profiled():
     x = stats.genextreme(-0.15, 10, 2).rvs(80, random_state=2)
     fit = quiet(models.gev(x))
     (row,) = fit.quantile(0.99).itertuples()
-    mu, sigma, xi = fit.record.values
+    mu, sigma, xi = values(fit)
     assert row.estimate == pytest.approx(stats.genextreme.ppf(0.99, -xi, mu, sigma))
     for level in (row.lower, row.upper):
 
@@ -150,14 +151,14 @@ def test_quantiles_of_a_regression_by_the_delta_method(line):
     table = fit.quantile([0.1, 0.975], {"x": [0.0, 2.0]}, method="wald")
     slopes = np.array([[1, x, each] for each in z for x in (0, 2)])
     assert list(table.index) == [(0.1, 0), (0.1, 1), (0.975, 0), (0.975, 1)]
-    assert_allclose(table["estimate"], slopes @ fit.record.values)
+    assert_allclose(table["estimate"], slopes @ values(fit))
     assert_allclose(table["se"], np.sqrt(np.diag(slopes @ fit.cov().to_numpy() @ slopes.T)), 1e-6)
 
 
 def test_a_counts_quantiles_are_whole():
     fit = quiet(models.poisson(stats.poisson.rvs(40, size=30, random_state=3)))
     table, mu = fit.quantile([0.05, 0.9]), fit.confint().iloc[0]
-    assert_allclose(table["estimate"], stats.poisson.ppf([0.05, 0.9], fit.record.values[0]))
+    assert_allclose(table["estimate"], stats.poisson.ppf([0.05, 0.9], values(fit)[0]))
     assert_allclose(table[["lower", "upper"]], stats.poisson.ppf([[0.05], [0.9]], mu), atol=1)
 
 

@@ -6,13 +6,18 @@ import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
-import xarray as xr
 from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import ppmle
 from ppmle import InferenceError, InputError, ModelError, PpmleWarning, models, simulate
+from ppmle.fitting.estimators import MaximumLikelihood
+from ppmle.inference.studies.statistics import Estimates
+from ppmle.reader.model import read_model
+from ppmle.replication.experiment import Experiment
+from ppmle.replication.sources import Drawn
+from tests.fits import saved_arrays
 
 SOME = np.array([1.0, 2.0, 4.0, 3.0, 7.0])
 X = np.linspace(-1, 1, 40)
@@ -83,7 +88,7 @@ def test_exponential_and_a_deterministic():
     assert follows(study.estimates["lam"], stats.invgamma(8, scale=16))
     assert follows(study.estimates["scale"], stats.gamma(8, scale=1 / 16))
     # A likelihood-ratio interval does not depend on the scale.
-    assert_allclose(*study.record.data["lr"].values[0, 0].T, atol=1e-5)
+    assert_allclose(*saved_arrays(study)["lr"].values[0, 0].T, atol=1e-5)
 
 
 def test_pareto_at_the_edge_of_its_support():
@@ -120,7 +125,7 @@ def test_the_highest_of_several_maxima_is_the_estimate():
     for k, height in enumerate(study.loglik[0].values):
         y = study.data(k)["y"][:, None]
         assert height > -np.log(np.pi * (1 + (y - grid) ** 2)).sum(0).max() - 1e-6
-    assert study.record.data["moved"].any()
+    assert saved_arrays(study)["moved"].any()
 
 
 @pytest.mark.parametrize("scalars", [False, True])
@@ -134,13 +139,22 @@ def test_a_mixtures_labels_are_aligned(scalars):
             w, m = pm.Dirichlet("w", np.ones(2)), pm.Flat("m", shape=2)
         pm.NormalMixture("y", w, m, 0.5, observed=X)
     study = simulate(model, truth, replicates=20, profiled=0)
-    job = study.live[0]
-    assert job.pilot.group
     # Start from the other labels, as a further start may.
-    (swap,) = (g for g in job.pilot.group if g.order != tuple(sorted(g.order)))
-    other = job.estimator.locate(swap(job.truth[None]))[0]
-    found = replace(job, pilot=replace(job.pilot, limit=other)).run(0, 20)["estimates"]
-    assert_allclose(found, study.record.data["estimates"][0, 0], atol=1e-6)
+    read = read_model(model)
+    point = {name: np.array(value) for name, value in truth.items()}
+    experiment = Experiment.plan(
+        Drawn.into(read, read, point),
+        MaximumLikelihood(read),
+        [Estimates()],
+        key=(0, 0, len(X)),
+        truth=read.coordinates.locate(point),
+    )
+    pilot = experiment.pilot
+    (swap,) = (each for each in pilot.relabellings if each.order != tuple(sorted(each.order)))
+    swapped = experiment.estimands.layout.split(swap(experiment.true_values[None])[0])
+    other = replace(pilot, limit=read.coordinates.locate(swapped))
+    found = replace(experiment, pilot=other).run(0, 20)["estimates"]
+    assert_allclose(found, saved_arrays(study)["estimates"][0, 0], atol=1e-6)
     assert (found[:, -2] > found[:, -1]).all()
 
 
@@ -231,16 +245,22 @@ def test_a_series_is_biased_as_theory_says_and_a_fixed_lag_is_flagged():
         simulate(regression, {"rho": 0.6}, replicates=10)
 
 
-def test_check_sees_a_wrong_batch(normal):
+def test_check_sees_a_wrong_batch(normal, monkeypatch):
     assert normal.check(1).agrees
-    data = normal.record.data.assign(loglik=normal.record.data["loglik"] - 1e-3)
-    assert not replace(normal, record=replace(normal.record, data=data)).check(1).agrees
+    run = Experiment.run
+
+    def a_little_low(*arguments):
+        columns = run(*arguments)
+        return columns | {"loglik": columns["loglik"] - 1e-3}
+
+    monkeypatch.setattr(Experiment, "run", a_little_low)
+    wrong = simulate(models.normal(SOME), {"mu": 0, "sigma": 1}, replicates=5)
+    assert not wrong.check(1).agrees
 
 
-def test_the_record_alone_prints_summarises_and_plots(normal, tmp_path):
-    normal.record.to_dataset().to_netcdf(tmp_path / "a.nc", engine="h5netcdf")
-    data = xr.load_dataset(tmp_path / "a.nc", engine="h5netcdf")
-    loaded = ppmle.Study(normal.record.from_dataset(data, normal.record.layout))
+def test_a_loaded_study_prints_summarises_and_plots(normal, tmp_path):
+    normal.save(tmp_path / "study.nc")
+    loaded = ppmle.load(tmp_path / "study.nc")
     assert repr(loaded) == repr(normal)
     assert max(map(len, repr(loaded).splitlines())) <= 80
     assert loaded.summary().equals(normal.summary())

@@ -7,7 +7,7 @@ from scipy import stats
 from statsmodels.tsa.arima.model import ARIMA
 
 from ppmle import models
-from ppmle.models.extreme_value import GenExtreme, GenPareto
+from ppmle.models.distributions import GenExtreme, GenPareto
 from tests.models.families import FAMILIES
 
 

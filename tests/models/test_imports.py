@@ -20,4 +20,4 @@ def test_the_catalogue_loads_no_library_beyond_pymc():
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     packages = {module.partition(".")[0] for module in done.stdout.split()}
-    assert packages - sys.stdlib_module_names == {"ppmle"}
+    assert packages - sys.stdlib_module_names == {"ppmle", "lazy_loader"}

@@ -7,11 +7,9 @@ from scipy import stats
 
 from ppmle.core.likelihood import Problem
 from ppmle.numerics.optimise.equalities import Equalities, Linear
-from ppmle.numerics.profiles import End, follow
+from ppmle.numerics.profiles import End, find_limits
 from ppmle.numerics.verdict.judge import solve
-from ppmle.reader.building import build_objective
-from ppmle.reader.reading import read
-from ppmle.reader.terms import data_symbol
+from ppmle.reader.model import read_model
 
 COUNT = 1000
 RNG = np.random.default_rng(0)
@@ -33,13 +31,12 @@ def pareto_coverage(df, n=60):
 def test_coverage(family, data, truth, j, df, coverage):
     with pm.Model() as model:
         family("y", pm.HalfFlat("a"), pm.HalfFlat("b"), observed=data[0])
-    objective = build_objective(spec := read(model))
-    problem = Problem.of(objective.bind({data_symbol(spec.observed[0]): data}))
+    problem = Problem.of(read_model(model).likelihood_of("values", {"y": data}))
     top = solve(problem, np.tile(np.array(truth, float), (COUNT, 1)))
     equalities = Equalities(np.zeros((COUNT, 1), int), top.u[:, [j]], np.full((COUNT, 1, 1), 5.0))
     drop, targets = np.full(COUNT, stats.chi2.ppf(0.95, df) / 2), [Linear(np.eye(2)[j])]
     lower, upper = (
-        follow(
+        find_limits(
             problem,
             top.u,
             targets,

@@ -8,9 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from ppmle.reader.building import build_objective
-from ppmle.reader.reading import read
-from ppmle.reader.terms import data_symbol
+from ppmle.core.options import LikelihoodOptions
+from ppmle.reader.model import read_model
 
 RNG = np.random.default_rng(0)
 POSITIVE, COUNTS, X = RNG.gamma(2, 1, 400), RNG.poisson(1.5, 400), RNG.normal(size=(400, 2))
@@ -44,7 +43,7 @@ OTHERS = {
 def objective(declare, weights=None):
     with pm.Model() as model:
         declare(pm.HalfFlat("a"), pm.HalfFlat("b"))
-    return build_objective(read(model, weights=weights))
+    return read_model(model, LikelihoodOptions(weights=weights))
 
 
 @pytest.mark.parametrize("weights", [None, np.arange(400) % 3], ids=["plain", "weighted"])
@@ -71,7 +70,7 @@ def test_the_total_is_the_sum_of_the_rows(name, weights):
         )
         assert_allclose(hessian[1:, j], change[1:] / 2e-4, 1e-4, 1e-3)
     if name in SEPARABLE:
-        assert likelihood.routines.value.width < 10
+        assert likelihood.compiled.value.width < 10
 
 
 def test_a_sum_of_squares_keeps_its_digits_far_from_zero():
@@ -108,7 +107,7 @@ def test_a_logistic_total_is_accurate_whether_rows_fit_perfectly_or_not_at_all(s
 
 def test_one_point_for_many_data_sets_is_not_confused_with_another():
     made, y = objective(SEPARABLE["gamma"]), RNG.gamma(2, 1, (50, 400))
-    likelihood = made.bind({data_symbol(made.spec.observed[0]): y})
+    likelihood = made.likelihood_of("values", {"y": y})
     for a, data_index in [
         (2.0, np.arange(50)),
         (2.0, np.arange(50)),

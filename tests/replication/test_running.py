@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ppmle import InputError, PpmleError, models, simulate
+from tests.fits import saved_arrays
 
 TRUTH = {"alpha": 2.0, "beta": 0.5}
 OPTIONS = {"n": 30, "replicates": 700, "seed": 5, "memory": 2**19, "profiled": 200}
@@ -22,7 +23,7 @@ def study(model=None, truth=TRUTH, **changes):
 
 @pytest.fixture(scope="module")
 def usual():
-    return study().record.data
+    return saved_arrays(study())
 
 
 class Breaking(Executor):
@@ -43,12 +44,12 @@ class Breaking(Executor):
 
 def test_workers_chunks_and_the_number_of_replicates_change_nothing(usual):
     with ThreadPoolExecutor(3) as pool:
-        assert study(executor=pool).record.data.identical(usual)
-    other = study(memory=2**30, replicates=900, n=[7, 30]).record.data
+        assert saved_arrays(study(executor=pool)).identical(usual)
+    other = saved_arrays(study(memory=2**30, replicates=900, n=[7, 30]))
     other = other.sel(n=[30]).isel(replicate=slice(700))
     for name in ("estimates", "se_hessian", "scores", "lr"):
         assert_allclose(other[name], usual[name], rtol=1e-7)
-    assert not np.isin(study(seed=6).record.data["estimates"], usual["estimates"]).any()
+    assert not np.isin(saved_arrays(study(seed=6))["estimates"], usual["estimates"]).any()
 
 
 def test_a_run_resumes_from_its_checkpoint(usual, tmp_path):
@@ -56,10 +57,12 @@ def test_a_run_resumes_from_its_checkpoint(usual, tmp_path):
         study(executor=(first := Breaking(4)), checkpoint=tmp_path)
     damaged = next(tmp_path.glob("chunk-0-0-*"))
     damaged.write_bytes(damaged.read_bytes()[:500])
-    assert study(executor=(second := Breaking()), checkpoint=tmp_path).record.data.identical(usual)
+    assert saved_arrays(study(executor=(second := Breaking()), checkpoint=tmp_path)).identical(
+        usual
+    )
     assert set(first.ran) & set(second.ran) == {first.ran[0]}
     fewer = study(executor=Breaking(0), checkpoint=tmp_path, replicates=50, memory=2**25)
-    assert_array_equal(fewer.record.data["estimates"], usual["estimates"][:, :, :50])
+    assert_array_equal(saved_arrays(fewer)["estimates"], usual["estimates"][:, :, :50])
     study(executor=(third := Breaking()), checkpoint=tmp_path, replicates=710, memory=2**25)
     assert third.ran == [(700, 710)]
 
@@ -123,4 +126,4 @@ def test_a_dask_cluster_whose_worker_dies(tmp_path):
     ):
         found = study(model, {"mu": 1}, executor=client)
     assert not fuse.exists()
-    assert found.record.data.identical(study(model, {"mu": 1}).record.data)
+    assert saved_arrays(found).identical(saved_arrays(study(model, {"mu": 1})))

@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib import pyplot as plt
 
 from ppmle import Comparison, InputError
-from ppmle.inference.frameworks.comparison import EngineResult
+from ppmle.records.comparison import ComparisonRecord, EngineResult
 
 NAME = "<script>alert(1)</script> $x^$"
 
@@ -28,7 +28,9 @@ def comparison():
         "r": fitted("stopped early", 0.5, "it ended <b>2</b> lower"),
         "stan": EngineResult("failed", "no answer"),
     }
-    return Comparison(fitted("boundary"), results, {"numpyro": "pip install numpyro"})
+    return Comparison(
+        ComparisonRecord(fitted("boundary"), results, {"numpyro": "pip install numpyro"})
+    )
 
 
 def test_text_leads_with_the_verdict_and_fits_80_columns(comparison):
@@ -41,7 +43,7 @@ def test_text_leads_with_the_verdict_and_fits_80_columns(comparison):
 
 def test_an_engine_that_cannot_translate_does_not_count_against_the_rest():
     results = {"scipy": fitted("agrees"), "r": EngineResult("cannot translate")}
-    assert Comparison(fitted("ok"), results).agrees
+    assert Comparison(ComparisonRecord(fitted("ok"), results)).agrees
 
 
 def test_the_table_has_each_estimate_beside_its_error(comparison):

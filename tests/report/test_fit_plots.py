@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import ppmle
-from ppmle.inference.predictions.plotting import plot_data
+from ppmle.storage import files
 from tests import cases
+from tests.fits import values
 from tests.fitted_cases import fitted, quiet
 
 
@@ -19,10 +20,12 @@ def _close_figures():
     plt.close("all")
 
 
-def test_a_sample_is_drawn_against_its_distribution():
+def test_a_sample_is_drawn_against_its_distribution(tmp_path):
     fit, x = fitted("gamma_groundbeef"), cases.data("gamma_groundbeef")["serving"]
-    alpha, rate = fit.record.values
-    exact, data = stats.gamma(alpha, scale=1 / rate), plot_data(fit)
+    alpha, rate = values(fit)
+    exact = stats.gamma(alpha, scale=1 / rate)
+    fit.save(tmp_path / "fit.nc")
+    data = files.read(tmp_path / "fit.nc").snapshot.plot
     assert_allclose(data["expected"], len(x) * np.diff(exact.cdf(data["edges"])))
     figure, axes = plt.subplots(1, 2)
     assert fit.plot(axes=axes) is figure

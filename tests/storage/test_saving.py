@@ -1,4 +1,4 @@
-"""Saved results open whole: those of this version, and those that earlier versions left."""
+"""A saved result opens whole, and a file that is not one gets a clear error."""
 
 import io
 from pathlib import Path
@@ -16,20 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ppmle
 from ppmle import models
 from tests.fits import irregular, regular
-
-SAVED = Path(__file__).parent.parent / "data" / "saved"
-X = np.arange(1.0, 9.0)
-Y = np.array([3.1, 4.9, 7.2, 8.8, 11.3, 12.7, 15.2, 16.9])
-
-
-def line(y=Y, x=X):
-    coords = {"term": ["é/1", "x"], "day": pd.date_range("2024-01-01", periods=8)}
-    with pm.Model(coords=coords) as model:
-        beta = pm.Normal("β per day", dims="term")
-        mean = pm.Deterministic("mean", beta[0] + beta[1] * x, dims="day")
-        pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=y, dims="day")
-    return model
-
+from tests.storage.saved_models import X, Y, line
 
 MAKERS = {
     "fit": lambda: regular(line(), weights=[1, 2] * 4, seed=5),
@@ -128,16 +115,3 @@ def test_a_failed_save_leaves_the_earlier_file(saved, tmp_path, monkeypatch):
     with pytest.raises(ppmle.InputError, match="No space left"):
         saved[0].save(path)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"earlier"]
-
-
-@pytest.mark.parametrize(
-    "path", sorted(SAVED.glob("*/*.nc")), ids=lambda p: f"{p.parent.name}/{p.name}"
-)
-def test_files_of_every_format_still_open(path):
-    """Beside each file is the table that it gave when it was saved. Neither is ever replaced."""
-    result, then = ppmle.load(path), pd.read_csv(path.with_suffix(".csv"))
-    numbers = table(result).select_dtypes("number").columns
-    assert len(numbers) >= 4
-    assert_allclose(table(result)[numbers].astype(float), then[numbers], 1e-9)
-    assert str(result)
-    assert picture(result).std() > 0

@@ -92,7 +92,7 @@ def conditions(name: str, condition: Node, mask: Node = _TRUE) -> list[Guard]:
     return [Guard(name, node, mask)]
 
 
-def lift(
+def extract_guards(
     name: str, node: Node, mask: Node, moving: frozenset[str], depth: int = _DEEPEST
 ) -> tuple[Node, list[Guard]]:
     """Return a log-density with its guards taken out, and the guards.
@@ -116,12 +116,12 @@ def lift(
         position = 1 if node.args[2].number == -np.inf else 2
         own = conditions(name, _chooses(node, position), mask)
         inner_mask = _mask_of(node, position, mask)
-        density, inner = lift(name, node.args[position], inner_mask, moving, depth - 1)
+        density, inner = extract_guards(name, node.args[position], inner_mask, moving, depth - 1)
         return broadcast(density, node.shape), own + inner
     args = list(node.args)
     guards = []
     for position, inner_mask in _addends(node, mask, moving).items():
-        args[position], inner = lift(name, args[position], inner_mask, moving, depth - 1)
+        args[position], inner = extract_guards(name, args[position], inner_mask, moving, depth - 1)
         guards += inner
     if not guards:
         return node, []

@@ -22,7 +22,7 @@ from ppmle.algebra.patterns import Pattern
 from ppmle.algebra.views import broadcast, scatter, take
 from ppmle.core.likelihood import Array
 from ppmle.numerics.integration.elimination import TooDense
-from ppmle.numerics.integration.joint import ranks
+from ppmle.numerics.integration.joint import occurrence_numbers
 
 # Going by rows takes a derivative for each pair of the coordinates that one row reads. It is the
 # first choice up to this many,
@@ -128,7 +128,7 @@ def _by_rows(
     z = sparsity.z
     sets = sparse.vstack([sparsity(addend).used() for addend in addends], "csr")
     # Numbering within each group is a colouring, and the best one if some row reads that many.
-    colour = ranks(group)
+    colour = occurrence_numbers(group)
     if colour.max() >= np.diff(sets.indptr).max():
         colour = colours((sets.T @ sets).tocsr())
     seeds = [constant((colour == c).astype(float)) for c in range(colour.max() + 1)]

@@ -37,7 +37,7 @@ def stepped_coordinates(total: Node, u: Node) -> Array:
     return coordinates_in([total], u) & ~has_gradient
 
 
-def comparisons(total: Node, u: Node) -> list[Node]:
+def step_nodes(total: Node, u: Node) -> list[Node]:
     """List the inequalities and the other step functions that depend on the coordinates."""
     return _switches(total, u, (Switch.STEP,))
 

@@ -101,7 +101,7 @@ class Printer:
         """Call what is passed to a distribution by the name of the parameter that it fills."""
         for term in self.description.terms:
             for argument, role in _arguments(term.distribution):
-                x = ex.loosen(argument)
+                x = ex.unbroadcast(argument)
                 if x.op == "data":
                     self._suggested_names.setdefault(x, f"{term.name} {role}")
                 elif x.args:
@@ -172,7 +172,7 @@ class Printer:
         if x.op == "data":
             if x.ndim > 1:
                 return "X"
-            return "index" if x.whole and x.ndim == 1 else "x"
+            return "index" if x.integer and x.ndim == 1 else "x"
         if x.op in _NAMES_OF_RESULTS:
             return _NAMES_OF_RESULTS[x.op]
         holds_density = any(part.op == "native" for part in ex.walk(x))

@@ -144,7 +144,7 @@ class PythonPrinter(ArrayPrinter):
                 return Code(f"{numpy}.linalg.slogdet({first.text})[1]")
             case "covariance":
                 return call("stats.Covariance.from_cholesky", call("np.linalg.cholesky", first))
-            case "pow" if source.whole and ex.bare(x.args[1]).whole:
+            case "pow" if source.integer and ex.bare(x.args[1]).integer:
                 # A power of integers overflows, and may not be negative.
                 return call(f"{numpy}.float_power", *args)
         return self.elementwise(x, args)

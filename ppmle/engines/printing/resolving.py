@@ -130,7 +130,7 @@ class Resolver:
         if self._engine == "numpyro":
             y = _moved_into_support(y, in_support)
         inside = self._unguarded(replace(x, args=(y, *parameters)))
-        result = where(in_support, inside, ex.loosen(outside))
+        result = where(in_support, inside, ex.unbroadcast(outside))
         return self.resolve(ex.broadcast(result, x.shape), guard=False)
 
     def _unguarded(self, x: Expr) -> Expr:

@@ -72,7 +72,7 @@ class StanExpressionPrinter(Printer):
         if x.args and not self.is_local(x) and self._vectorises(x):
             return self._container_operation(x)
         name = self._variable(x)
-        if x.whole:  # an array of integers takes no part in linear algebra
+        if x.integer:  # an array of integers takes no part in linear algebra
             return call("to_vector" if x.ndim == 1 else "to_matrix", name)
         return Code(name)
 
@@ -81,7 +81,7 @@ class StanExpressionPrinter(Printer):
         index = _aligned(index, x.shape[:-1])
         if x.op in ("broadcast", "reshape"):
             source = x.args[0]
-            only_repeats_rows = source.shape[-1:] == x.shape[-1:] and ex.loosen(x) is source
+            only_repeats_rows = source.shape[-1:] == x.shape[-1:] and ex.unbroadcast(x) is source
             if only_repeats_rows:
                 return self.row(source, index, integer=integer)
         if x.ndim == 1 and not integer:
@@ -89,7 +89,7 @@ class StanExpressionPrinter(Printer):
         row = subscripted(self._variable(x), index)
         if integer:
             return row
-        return call("to_vector", row) if x.whole else Code(f"{row.text}'")
+        return call("to_vector", row) if x.integer else Code(f"{row.text}'")
 
     def element(self, x: Expr, index: Index) -> Code:
         """Print one element of ``x``, given an index into a shape that ``x`` broadcasts to."""
@@ -179,18 +179,18 @@ class StanExpressionPrinter(Printer):
             case "native":
                 return native_call(x, self._arguments_of_one_draw(x, index))
         if x.op in REDUCTIONS:
-            return of_container(x.op, self.row(source, index, integer=x.whole))
+            return of_container(x.op, self.row(source, index, integer=x.integer))
 
         args = [self.element(arg, index) for arg in x.args]
         if x.op == "where":
             test, yes, no = args
-            if not source.whole:  # a condition must be an integer
+            if not source.integer:  # a condition must be an integer
                 test = Code(f"{test.operand(SUM)} != 0", AND)
             return Code(f"{test.operand(OR)} ? {yes.operand(OR)} : {no.operand(OR)}", CHOICE)
-        if x.op in ("mul", "div") and all(arg.whole for arg in x.args):
+        if x.op in ("mul", "div") and all(arg.integer for arg in x.args):
             # Stan would divide two integers as integers, and their product could overflow.
             args[0] = _as_real(args[0])
-        if x.op in ("maximum", "minimum") and x.whole:
+        if x.op in ("maximum", "minimum") and x.integer:
             return call("max" if x.op == "maximum" else "min", *args)
         return self.elementwise(x, args)
 
@@ -250,7 +250,7 @@ class StanExpressionPrinter(Printer):
 def native_call(x: Expr, args: list[Code]) -> Code:
     """Print a call to one of Stan's distributions, given its printed value and parameters."""
     for arg, needs_integers in zip(x.args, x.detail.integers):
-        if needs_integers and not arg.whole:
+        if needs_integers and not arg.integer:
             raise Untranslatable(f"a {x.detail.family.name} with a count that is not an integer")
     suffix = "lpmf" if x.detail.is_mass else DENSITY_SUFFIXES[x.detail.kind]
     value, *parameters = args

@@ -78,7 +78,7 @@ class StanPrinter(StanExpressionPrinter):
         # The arrays' types may name further sizes, so they are printed first.
         arrays = []
         for name, x in self.used_data.items():
-            arrays.append(f"{self.type_of(x.shape, integer=x.whole)} {name};")
+            arrays.append(f"{self.type_of(x.shape, integer=x.integer)} {name};")
         sizes = [f"int<lower=0> {name};" for name in self.sizes.values()]
         return sizes + arrays
 
@@ -90,7 +90,7 @@ class StanPrinter(StanExpressionPrinter):
             return
         args = []
         for arg, integer in zip(x.args, x.detail.integers):
-            args.append(self.code(arg) if integer and arg.whole else self.container(arg))
+            args.append(self.code(arg) if integer and arg.integer else self.container(arg))
         self.lines.append(f"target += {native_call(x, args).text};")
 
     def _is_vectorised_density(self, x: Expr) -> bool:
@@ -108,7 +108,7 @@ class StanPrinter(StanExpressionPrinter):
         return True
 
     def assign(self, name: str, x: Expr, *, alias: bool) -> None:
-        declaration = f"{self.type_of(x.shape, integer=x.whole)} {name}"
+        declaration = f"{self.type_of(x.shape, integer=x.integer)} {name}"
         index = self._counters(x.ndim)
         value = self._without_loops(x, alias=alias)
         if value is not None:
@@ -128,7 +128,7 @@ class StanPrinter(StanExpressionPrinter):
         """Print the right side of an assignment of all of ``x`` at once, if there is one."""
         if not x.shape:
             return self.code(x) if alias else self._element_operation(x, [])
-        if x.whole:  # arrays of integers have no arithmetic
+        if x.integer:  # arrays of integers have no arithmetic
             return None
         if alias:
             return self.container(x) if self._has_container(x) else None

@@ -1,1 +1,1 @@
-"""What a fit says of data: predictions, quantiles and goodness of fit."""
+"""What a fit says of data: predictions, quantiles, residuals and goodness of fit."""

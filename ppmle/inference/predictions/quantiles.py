@@ -1,156 +1,157 @@
-"""Quantiles of the fitted distribution, with confidence intervals: return levels, say."""
+"""Quantiles of the fitted distribution, with confidence intervals: return levels, say.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+A quantile y solves Φ⁻¹(F(y; u)) = Φ⁻¹(p), so its slopes in u follow by implicit differentiation.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri, ndtri_exp
 
-from ppmle.core.likelihood import Array, Problem
+from ppmle.core.abilities import RowDistribution
+from ppmle.core.likelihood import Array, Problem, own_data
+from ppmle.core.model import ProfileTarget
 from ppmle.errors import InputError
-from ppmle.inference.analysis.intervals import check_method, profile_intervals
-from ppmle.inference.analysis.profiler import Profiler
-from ppmle.inference.fits.selection import check_level, read_numbers
-from ppmle.inference.predictions.new_rows import marginal_at, row_index, screen
+from ppmle.fitting.maximum import Maximum
+from ppmle.inference.covariances.kinds import coordinate_root
+from ppmle.inference.predictions.rows import determined, observed_named, row_index
+from ppmle.inference.profiles.limits import profile_intervals
+from ppmle.inference.profiles.profiler import Profiler
 from ppmle.numerics.verdict.elements import standard_errors
-from ppmle.reader.rows.distribution import TracedRows
-from ppmle.reader.targets import Target
 
-if TYPE_CHECKING:
-    from ppmle.inference.fits.result import Fit
-
-_MOST_PROFILED = 100
+_MOST_PROFILED = 100  # each profile inverts the distribution function at every step
+_STEP = 1e-4  # of a standard error, or of the room to a bound: for central differences
 
 
 @dataclass(frozen=True)
 class _Quantiles:
-    """The quantiles at ``p`` (m, 1) of some of the rows, as functions of the coordinates.
+    """The quantiles at ``p`` (m, 1) of the ``chosen`` rows, as functions of the coordinates.
 
-    ``scale`` holds about a standard error for each coordinate.
+    ``scales`` holds about a standard error for each coordinate.
     """
 
-    marginal: TracedRows
+    rows: RowDistribution
     problem: Problem
-    scale: Array
+    scales: Array
     p: Array
     guess: Array
-    rows: slice
+    chosen: slice
 
     def value(self, u: Array, data_index: Array) -> Array:
-        return self.marginal.quantile(u, self.p, self.guess)[..., self.rows].reshape(len(u), -1)
+        return self.rows.quantile(u, self.p, self.guess)[..., self.chosen].reshape(len(u), -1)
+
+    @np.errstate(all="ignore")
+    def slopes(self, u: Array, data_index: Array, basis: Array) -> Array:
+        y = self.rows.quantile(u, self.p, self.guess)
+        # The slope of Φ⁻¹(F(y)) in y is f(y) / φ(z).
+        rate = np.exp(self.rows.log_density(u, y) + ndtri(self.p) ** 2 / 2) * np.sqrt(2 * np.pi)
+        slopes = -self.score_slopes(u, y, basis) / rate[:, None]
+        on_atom = (self.rows.atoms(u) == y).any(0)
+        slopes = np.where(on_atom[:, None], 0.0, slopes)
+        return slopes[..., self.chosen].reshape(*slopes.shape[:2], -1).mT
 
     @np.errstate(all="ignore")
     def score_slopes(self, u: Array, y: Array, basis: Array) -> Array:
         """Return the slopes (B, k, m, R) of Φ⁻¹(F(y)), by differences, as F may be an integral."""
         if not basis.size:
             return np.zeros((len(u), 1, *y.shape[1:]))
-        along = np.broadcast_to(basis, (len(u), *basis.shape[-2:])).mT
-        size = np.where(along == 0, 0.0, np.abs(along) / self.scale).max(-1, keepdims=True)
-        room = np.minimum(u - self.problem.lower, self.problem.upper - u)[:, None]
-        room = np.where((room > 0) & (along != 0), room / np.abs(along), np.inf).min(
-            -1, keepdims=True
-        )
-        step = 1e-4 * np.minimum(1 / np.where(size > 0, size, 1.0), room)
-        scores = []
-        for sign in (-1, 1):  # past an edge that the data set, the distribution is still defined
-            points = (u[:, None] + sign * step * along).reshape(-1, u.shape[1])
-            found = self.marginal.log_cdf(points, np.repeat(y, along.shape[1], 0))
-            scores.append(ndtri_exp(found).reshape(*along.shape[:2], *y.shape[1:]))
-        here, step = ndtri_exp(self.marginal.log_cdf(u, y))[:, None], step[..., None]
-        behind, ahead = (here - scores[0]) / step, (scores[1] - here) / step
-        both = np.where(np.isfinite(ahead), (ahead + behind) / 2, behind)
-        return np.where(np.isfinite(behind), both, ahead)
+        directions = np.broadcast_to(basis, (len(u), *basis.shape[-2:])).mT
+        step = self._steps(u, directions)
 
-    @np.errstate(all="ignore")
-    def slopes(self, u: Array, data_index: Array, basis: Array) -> Array:
-        y, z = self.marginal.quantile(u, self.p, self.guess), ndtri(self.p)
-        rate = np.exp(self.marginal.log_density(u, y) + z**2 / 2) * np.sqrt(2 * np.pi)
-        slopes = -self.score_slopes(u, y, basis) / rate[:, None]
-        slopes = np.where((self.marginal.atoms(u) == y).any(0)[:, None], 0.0, slopes)
-        return slopes[..., self.rows].reshape(*slopes.shape[:2], -1).mT
+        def scores(sign: int) -> Array:
+            # Past an edge that the data set, the distribution is still defined.
+            points = (u[:, None] + sign * step * directions).reshape(-1, u.shape[1])
+            log_cdf = self.rows.log_cdf(points, np.repeat(y, directions.shape[1], 0))
+            return ndtri_exp(log_cdf).reshape(*directions.shape[:2], *y.shape[1:])
+
+        here = ndtri_exp(self.rows.log_cdf(u, y))[:, None]
+        backward = (here - scores(-1)) / step[..., None]
+        forward = (scores(1) - here) / step[..., None]
+        central = np.where(np.isfinite(forward), (forward + backward) / 2, backward)
+        return np.where(np.isfinite(backward), central, forward)
+
+    def _steps(self, u: Array, directions: Array) -> Array:
+        """Return a step (B, k, 1) along each direction that is small, and stays within bounds."""
+        in_errors = np.where(directions == 0, 0.0, np.abs(directions) / self.scales)
+        length = in_errors.max(-1, keepdims=True)
+        to_bound = np.minimum(u - self.problem.lower, self.problem.upper - u)[:, None]
+        room = np.where((to_bound > 0) & (directions != 0), to_bound / np.abs(directions), np.inf)
+        one_error = 1 / np.where(length > 0, length, 1.0)
+        return _STEP * np.minimum(one_error, room.min(-1, keepdims=True))
+
+    def single(self, i: int, row: int) -> "_Quantiles":
+        """Return the quantile at the i-th probability, of one row."""
+        return replace(self, p=self.p[[i]], guess=self.guess[:, [i]], chosen=slice(row, row + 1))
+
+    def count_limit(self, u: Array, root: Array, z: float) -> Array:
+        """Return where a Wald band for the distribution function, z errors away, reaches p."""
+
+        def band(y: Array) -> Array:
+            errors = np.linalg.norm(self.score_slopes(u, y, root), axis=1)
+            return ndtri_exp(self.rows.log_cdf(u, y)) + z * np.nan_to_num(errors, posinf=0)
+
+        return self.rows.inverse(u, band, self.p, self.guess).ravel()
 
 
-def quantile(
-    fit: "Fit",
-    p: Any,
-    data: Mapping[str, Any] | None = None,
+def quantile_table(
+    maximum: Maximum,
+    p: Array,
+    data: Any,
+    var_name: str | None,
     *,
-    var_name: str | None = None,
-    level: float = 0.95,
-    method: str = "profile",
-    kind: str = "hessian",
-    groups: Any = None,
+    level: float,
+    method: str,
+    kind: str,
+    groups: Any,
 ) -> pd.DataFrame:
-    """Return quantiles of the fitted distribution: ``estimate``, ``se``, ``lower`` and ``upper``.
-
-    The return level for T periods is the quantile at p = 1 - 1 / T.
-
-    Parameters
-    ----------
-    p
-        One probability or several.
-    data, var_name
-        As for ``predict``. Where the rows differ, the index is (p, row).
-    method, kind, groups
-        "profile" or "wald", as for ``confint``. A count's quantile has no standard error, and
-        its interval always inverts a Wald band for the distribution function.
-    """
-    check_level(level)
-    check_method(method, ("profile", "wald"), kind, groups)
-    chances = read_numbers(p, "p")[:, None]
-    if not ((chances > 0) & (chances < 1)).all():
-        raise InputError(f"p must lie between 0 and 1, but it is {p!r}.")
-    fit.require_maximum(what := "A quantile")
-    fitted = fit.require_model(what)
-    marginal = marginal_at(fitted.objective, var_name, data, what)
-    u, problem, profiler = fitted.solution.u, fitted.problem, Profiler(fitted)
-    root, z = fit.coordinate_root(kind, groups)[0][None], ndtri((1 + level) / 2)
-    found, scale = marginal.quantile(u, chances), np.linalg.norm(profiler.steps, axis=1)
-    every = _Quantiles(marginal, problem, scale, chances, found, slice(None))
-    index = pd.Index(chances[:, 0], name="p")
-    if marginal.size > 1:
-        rows = row_index(
-            marginal.observed, marginal.shape, fitted.objective.spec, new=data is not None
-        )
-        index = pd.MultiIndex.from_frame(index.to_frame().merge(rows.to_frame(), how="cross"))
-    values, errors = found.ravel(), np.full(found.size, np.nan)
-    if not marginal.integer:
-        errors = standard_errors(every.slopes(u, problem.data_index, root)[0])
-    known, errors = screen(
-        fitted, u[0], lambda x: every.value(x[None], problem.data_index)[0], values, errors
+    """Return the quantiles at ``p`` (m,), with their standard errors and their limits."""
+    observed = observed_named(maximum.model, var_name, "A quantile")
+    row_model = maximum.model.row_model()
+    rows = row_model.distribution(observed.name, data)
+    u = maximum.u
+    root = coordinate_root(maximum, kind, groups)[None]
+    profiler = Profiler(maximum)
+    found = rows.quantile(u, p[:, None])
+    quantiles = _Quantiles(
+        rows, maximum.problem, profiler.coordinate_scales, p[:, None], found, slice(None)
     )
-    if marginal.integer:
-        limits = np.array([_count_limit(every, u, root, side * z) for side in (1, -1)])
+    index = pd.Index(p, name="p")
+    if rows.size > 1:
+        labels = row_index(observed.dims, rows.shape, row_model.coords, new=data is not None)
+        index = pd.MultiIndex.from_frame(index.to_frame().merge(labels.to_frame(), how="cross"))
+
+    def values_at(point: Array) -> Array:
+        return quantiles.value(point[None], own_data())[0]
+
+    values = found.ravel()
+    errors = np.full(found.size, np.nan)
+    if not rows.integer:
+        errors = standard_errors(quantiles.slopes(u, own_data(), root)[0])
+    known, errors = determined(maximum, u[0], values_at, values, errors)
+
+    z = ndtri((1 + level) / 2)
+    if rows.integer:
+        lower = quantiles.count_limit(u, root, z)
+        upper = quantiles.count_limit(u, root, -z)
     elif method == "wald":
-        limits = values + np.outer([-z, z], errors)
-    elif found.size > _MOST_PROFILED:
-        raise InputError(
-            f'{found.size:,} quantiles are too many to profile. Use method="wald", or fewer rows.'
-        )
+        lower = values - z * errors
+        upper = values + z * errors
     else:
-        targets = [
-            Target(
-                _Quantiles(marginal, problem, scale, chances[[i]], found[:, [i]], slice(j, j + 1))
-            )
-            for i, j in np.ndindex(found.shape[1:])
-        ]
-        labels = [f"the quantile at {key}" for key in index]
-        limits = profile_intervals(fit, profiler, targets, labels, level)[
-            ["lower", "upper"]
-        ].values.T
-    columns = {"estimate": values, "se": errors, "lower": limits[0], "upper": limits[1]}
-    table = pd.DataFrame(columns, index)
+        lower, upper = _profiled(profiler, quantiles, index, level)
+    table = pd.DataFrame({"estimate": values, "se": errors, "lower": lower, "upper": upper}, index)
     table.iloc[~known] = np.nan
     return table
 
 
-def _count_limit(quantiles: _Quantiles, u: Array, root: Array, z: float) -> Array:
-    marginal = quantiles.marginal
-
-    def band(y: Array) -> Array:
-        spread = np.linalg.norm(quantiles.score_slopes(u, y, root), axis=1)
-        return ndtri_exp(marginal.log_cdf(u, y)) + z * np.nan_to_num(spread, posinf=0)
-
-    return marginal.inverse(u, band, quantiles.p, quantiles.guess).ravel()
+def _profiled(profiler: Profiler, quantiles: _Quantiles, index: pd.Index, level: float) -> Array:
+    """Return the lower and the upper profile limits (2, m R)."""
+    if len(index) > _MOST_PROFILED:
+        raise InputError(
+            f'{len(index):,} quantiles are too many to profile. Use method="wald", or fewer rows.'
+        )
+    places = np.ndindex(quantiles.guess.shape[1:])
+    targets = [ProfileTarget(quantiles.single(i, row)) for i, row in places]
+    labels = [f"the quantile at {key}" for key in index]
+    return profile_intervals(profiler, targets, labels, level)[["lower", "upper"]].to_numpy().T

@@ -1,1 +1,1 @@
-"""Simulation studies and the bootstrap."""
+"""Simulation studies: how an estimator behaves over repeated samples."""

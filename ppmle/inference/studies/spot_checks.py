@@ -1,86 +1,58 @@
 """Refits a few replicates one at a time, as ``ppmle.fit`` would, and compares the answers."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ppmle.core.status import BOUNDARY, OK, Status
-from ppmle.inference.fits.fitting import fit_objective
-from ppmle.inference.studies.replicating import Job
-from ppmle.reader.building import build_objective
-from ppmle.records.study import Cell
-from ppmle.report import page
-from ppmle.report.numbers import plain
+from ppmle.fitting.estimators import MaximumLikelihood
+from ppmle.fitting.fit import fit_model
+from ppmle.records.study import Cell, StudyRecord
+from ppmle.replication.experiment import Experiment
 
-_SAME_HEIGHT, _SAME_LIMIT = 1e-5, 1e-2
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SpotCheck:
-    """Some replicates fitted three ways: in the batch, by ``find_MAP`` and by scipy.
-
-    ``table`` has each one's statuses, its three log-likelihoods, whether scipy's came from its own
-    densities (``independent``), and whether they agree.
-    """
-
-    table: pd.DataFrame
-
-    @property
-    def agrees(self) -> bool:
-        return bool(self.table["agrees"].all())
-
-    def _blocks(self) -> list[page.Block]:
-        table, wrong = self.table, int((~self.table["agrees"]).sum())
-        verdict = f"{wrong} DISAGREE" if wrong else "all agree"
-        rows = [
-            [*map(str, index), row.status + f" / {row.refitted}" * (row.refitted != row.status)]
-            + [plain(x, 9) for x in (row.loglik, row.find_map, row.scipy)]
-            + ["yes" if row.agrees else "NO"]
-            for index, row in table.iterrows()
-        ]
-        header = [*table.index.names, "status", "log L", "find_MAP", "scipy", "agree"]
-        title = f"{len(table)} replicates refitted with find_MAP and scipy: {verdict}"
-        blocks = [page.Line(title, "alarm" if wrong else "title"), page.Table(header, rows, ())]
-        if (table["find_map"] > table["loglik"] + _SAME_LIMIT)[~table["agrees"]].any():
-            blocks.append(page.Line("A higher maximum was missed. Simulate with more starts=."))
-        return blocks  # type: ignore[return-value]
-
-    def __repr__(self) -> str:
-        return page.to_text(self._blocks())
-
-    def _repr_html_(self) -> str:
-        return page.to_html(self._blocks())
+# How closely the two searches' log-likelihoods must agree.
+SAME_LIMIT = 1e-2  # each stops somewhere on the way to a limit
+_SAME_MAXIMUM = 1e-5
+_SAME_RELATIVE = 1e-10
 
 
-def refit_some(job: Job, cell: Cell, count: int) -> list[dict]:
-    """Refit the first ``count`` replicates, and the first with each status that they lack."""
-    status, estimator = cell["status"], job.estimator
-    chosen = np.union1d(np.arange(min(count, len(status))), np.unique(status, return_index=True)[1])
-    start, rows = estimator.objective.coordinates.to_point(job.pilot.start), []
-    for k in chosen[np.isfinite(cell["loglik"][chosen])].tolist():
-        data = {name: x[0] for name, x in job.data(k, k + 1).items()}
-        objective = build_objective(estimator.with_data(job.source.field, data))
-        fit = fit_objective(objective, start, check=True, seed=k)
-        assert fit.fitted is not None
-        assert fit.reference is not None
-        height, ours = fit.fitted.solution.value[0], cell["loglik"][k]
-        allowed = (_SAME_HEIGHT if status[k] == OK else _SAME_LIMIT) + 1e-10 * abs(ours)
-        level = abs(height - ours) <= allowed or (
-            status[k] > BOUNDARY and fit.fitted.solution.unbounded[0]
-        )
-        rows.append(
-            {
-                "truth": cell.truth,
-                "n": cell.n,
-                "replicate": k,
-                "status": str(Status.from_code(status[k])),
-                "refitted": str(fit.status),
-                "loglik": ours,
-                "find_map": height,
-                "scipy": fit.reference.loglik,
-                "independent": fit.reference.independent,
-                "agrees": bool(level and fit.status.code == status[k] and fit.reference.agrees),
-            }
-        )
-    return rows
+def spot_check(record: StudyRecord, experiments: Sequence[Experiment], count: int) -> pd.DataFrame:
+    """Refit the first ``count`` replicates of each experiment, and the first of each status."""
+    rows = []
+    for experiment, cell in zip(experiments, record.cells()):
+        status = cell["status"]
+        _, first_of_each = np.unique(status, return_index=True)
+        chosen = np.union1d(np.arange(min(count, len(status))), first_of_each)
+        chosen = chosen[np.isfinite(cell["loglik"][chosen])]
+        rows += [_refitted(experiment, cell, replicate) for replicate in chosen.tolist()]
+    table = pd.DataFrame(rows).set_index(["truth", "n", "replicate"])
+    return table if record.several else table.droplevel("truth")
+
+
+def _refitted(experiment: Experiment, cell: Cell, replicate: int) -> dict[str, Any]:
+    data = {name: x[0] for name, x in experiment.data(replicate, replicate + 1).items()}
+    model = experiment.model.with_data(experiment.source.part, data)
+    start = experiment.model.coordinates.to_point(experiment.pilot.start)
+    fit = fit_model(MaximumLikelihood(model), start, check=True, seed=replicate)
+    maximum = fit.require_model("A check")
+    assert fit.cross_check is not None
+
+    status = cell["status"][replicate]
+    loglik = cell["loglik"][replicate]
+    allowed = (_SAME_MAXIMUM if status == OK else SAME_LIMIT) + _SAME_RELATIVE * abs(loglik)
+    has_no_height = status > BOUNDARY and maximum.solution.unbounded[0]
+    same_height = has_no_height or abs(maximum.height - loglik) <= allowed
+    return {
+        "truth": cell.truth,
+        "n": cell.n,
+        "replicate": replicate,
+        "status": str(Status.from_code(status)),
+        "refitted": str(fit.record.status),
+        "loglik": loglik,
+        "find_map": maximum.height,
+        "scipy": fit.cross_check.loglik,
+        "independent": fit.cross_check.independent,
+        "agrees": bool(same_height and fit.record.status.code == status and fit.cross_check.agrees),
+    }

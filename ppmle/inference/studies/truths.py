@@ -1,92 +1,113 @@
 """Reads the values that a study draws at, compares with, and tests."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ppmle.core.arguments import name_of, read_point
+from ppmle.core.coordinates import Coordinates
 from ppmle.core.layout import Layout
+from ppmle.core.likelihood import Array, Point
+from ppmle.core.model import Model
 from ppmle.errors import InputError
-from ppmle.reader.coordinates import Coordinates
-from ppmle.reader.reading import read_values
-from ppmle.reader.spec import Spec
-from ppmle.reader.terms import constants
+from ppmle.replication.pilot import find_limit
+from ppmle.replication.sources import Drawn, Key
 
-Point = dict[str, np.ndarray]
+_ROUNDING = 1e-12  # how far past a bound the trip to coordinates may put a value that is on it
 
 
-def as_list(truth: Any) -> tuple[list[Mapping[str, Any]], bool]:
-    """Return the truths, and whether they came as a list. A fit stands for its estimates."""
-    several = isinstance(truth, Sequence) and not isinstance(truth, str)
-    truths = [
-        x if hasattr(x, "items") else getattr(x, "estimates", x)
-        for x in (truth if several else [truth])
-    ]
-    if not truths or not all(hasattr(x, "items") for x in truths):
-        raise InputError(
-            "truth must map the parameters' names to values, or be a list of such maps."
-        )
-    return truths, several
+@dataclass(frozen=True)
+class Truth:
+    """Where a study's data come from, and what its estimates are compared with.
 
-
-def read_truth(truth: Mapping[str, Any], fitted: Spec, drawn: Spec) -> tuple[Spec, Point, Point]:
-    """Return the spec to draw from, the point to draw at, and the fitted parameters that are named.
-
-    A fixed variable that ``truth`` names is drawn at its true value, and fitted at the fixed one.
+    Attributes
+    ----------
+    u
+        The true coordinates (p,) of the fitted model.
+    limit
+        What the estimates tend to, or NaN if nothing; None if the fitted model made the data.
     """
-    given = {getattr(key, "name", key): value for key, value in truth.items()}
-    fixed = [variable for variable, _ in drawn.fixed]
-    known = [v.name for v in (*drawn.parameters, *fitted.parameters, *fixed)]
-    # The rest of what a fit's estimates hold is let through.
-    unused = {
-        v.name
-        for spec in (fitted, drawn)
-        for v in (*spec.deterministics, *(v for v, _ in spec.fixed))
-    }
-    for name in given.keys() - {*known, *unused, *fitted.dropped, *drawn.dropped}:
-        latent = name in {variable.name for variable in drawn.latents}
-        why = "it is latent, and so is drawn afresh each time; " * latent
+
+    source: Drawn
+    u: Array
+    limit: Array | None
+
+
+def read_truth(given: Mapping[str, Any], fitted: Model, generator: Model, key: Key) -> Truth:
+    """Return the truth for data drawn from ``generator``, which may be the ``fitted`` model.
+
+    A fixed variable that is named is drawn at its true value, and fitted at the fixed one.
+    """
+    values = {name_of(variable): value for variable, value in given.items()}
+    _check_names(values, fitted, generator)
+
+    def part(shapes: Mapping[str, tuple[int, ...]]) -> Point:
+        return read_point(values, shapes, "truth", ignored=values.keys() - shapes.keys())
+
+    point = part(generator.coordinates.shapes)
+    fixed = generator.variables.fixed
+    true_fixed = part({name: value.shape for name, value in fixed.items()})
+    if any(not np.array_equal(value, fixed[name]) for name, value in true_fixed.items()):
+        generator = generator.with_fixed({**fixed, **true_fixed})
+    u = _locate(generator.coordinates, point)
+    source = Drawn.into(fitted, generator, point)
+    if generator is fitted:
+        return Truth(source, u, None)
+
+    named = part(fitted.coordinates.shapes)
+    coordinates = fitted.coordinates
+    limit = find_limit(fitted, source, key, fitted.first_guess(named))
+    if limit is not None:
+        return Truth(source, _locate(coordinates, coordinates.to_point(limit) | named), limit)
+    absent = [name for name in fitted.variables.parameters if name not in named]
+    if absent:
         raise InputError(
-            f"truth names {name!r}, but {why}the parameters are {', '.join(dict.fromkeys(known))}."
+            f"truth needs a value for {', '.join(absent)}, since the estimates tend to no limit. "
+            "Check that the generator's data lie within the support of the model."
         )
-
-    def values(variables: Sequence[Any]) -> Point:
-        return read_values(
-            {v.name: given[v.name] for v in variables if v.name in given}, variables, "truth"
-        )
-
-    point, held = values(drawn.parameters), values(fixed)
-    if any(not np.array_equal(held.get(v.name, x), x) for v, x in drawn.fixed):
-        drawn = replace(drawn, fixed=tuple((v, held.get(v.name, x)) for v, x in drawn.fixed))
-    locate(Coordinates(drawn.parameters, constants(drawn)), point)
-    return drawn, point, values(fitted.parameters)
+    return Truth(source, _locate(coordinates, named), np.full(coordinates.size, np.nan))
 
 
-def locate(coordinates: Coordinates, point: Point) -> np.ndarray:
+def _check_names(values: Mapping[str, Any], fitted: Model, generator: Model) -> None:
+    """Refuse a name that is neither a parameter nor something else that a fit's estimates hold."""
+    drawn = generator.variables
+    wanted = dict.fromkeys([*drawn.parameters, *fitted.variables.parameters, *drawn.fixed])
+    allowed = set(wanted)
+    for variables in (drawn, fitted.variables):
+        allowed.update(variables.deterministics, variables.fixed, variables.dropped)
+    for name in values:
+        if name not in allowed:
+            why = "it is latent, and so is drawn afresh each time; " if name in drawn.latent else ""
+            raise InputError(
+                f"truth names {name!r}, but {why}the parameters are {', '.join(wanted)}."
+            )
+
+
+def _locate(coordinates: Coordinates, point: Point) -> Array:
     """Return the coordinates of a true value for every parameter, which must be in its range."""
     u = coordinates.from_point(point, "truth")
-    for variable in coordinates.variables:
-        span = coordinates.spans[variable.name]
-        if ((u < coordinates.lower - 1e-12) | (u > coordinates.upper + 1e-12))[span].any():
-            raise InputError(
-                f"truth[{variable.name!r}] is outside the range that its prior allows."
-            )
-        if variable.support.kind == "integer" and (u[span] % 1).any():
-            raise InputError(f"truth[{variable.name!r}] must be a whole number.")
+    outside = (u < coordinates.lower - _ROUNDING) | (u > coordinates.upper + _ROUNDING)
+    for name, block in coordinates.blocks.items():
+        if outside[block.span].any():
+            raise InputError(f"truth[{name!r}] is outside the range that its prior allows.")
+        if block.integer and (u[block.span] % 1).any():
+            raise InputError(f"truth[{name!r}] must be a whole number.")
     return np.clip(u, coordinates.lower, coordinates.upper)
 
 
-def read_null(null: Mapping[str, Any], layout: Layout) -> dict[int, float]:
+def read_null(null: Any, layout: Layout) -> dict[int, float]:
     """Return a value for each element that ``null`` names, by its position."""
     if not hasattr(null, "items") or not len(null):
         raise InputError('null must map names to the values to test, such as {"beta[age]": 0}.')
     found: dict[int, float] = {}
     for name, value in null.items():
-        places, shape = layout.select([name]), layout.shapes.get(name, ())
+        positions = layout.select([name])
+        shape = layout.shapes.get(name, ())
         try:
             numbers = np.broadcast_to(np.asarray_chkfinite(value, float), shape)
         except (TypeError, ValueError):
             raise InputError(f"null[{name!r}] must be finite numbers, of shape {shape}.") from None
-        found.update(zip(places.tolist(), numbers.ravel().tolist()))
+        found.update(zip(positions.tolist(), numbers.ravel().tolist()))
     return found

@@ -83,7 +83,7 @@ class Expansion:
         """Return the gradient in u (B, p) of the sum of ``values``."""
         return self._lagrangian.gradient
 
-    def following(self, basis: Array) -> ModeTangents:
+    def mode_tangents(self, basis: Array) -> ModeTangents:
         """Return how the mode follows u along the columns of ``basis`` (B, p, k).
 
         ∂f/∂z stays zero at the mode, so dm = A⁻¹ (∂²f/∂z∂u) du.
@@ -99,7 +99,7 @@ class Expansion:
 
     def scores(self, basis: Array) -> Array:
         """Return each group's derivatives (B, groups, k) along the columns of ``basis``."""
-        du, d_mode, d_matrix, _ = self.following(basis)
+        du, d_mode, d_matrix, _ = self.mode_tangents(basis)
         d_root = self.rule.root_along(d_matrix)
         logdet_gradient = self.rule.matrix_gradient(self.rule.zero_moments)
         scores = self.structure.totals(logdet_gradient * d_matrix)
@@ -115,7 +115,7 @@ class Expansion:
         derivatives plus the covariance of their first, with the nodes' shares as probabilities.
         """
         _, moments, w, v = self._lagrangian
-        du, d_mode, d_matrix, d_at_mode = self.following(basis)
+        du, d_mode, d_matrix, d_at_mode = self.mode_tangents(basis)
         d_root = self.rule.root_along(d_matrix)
 
         # The multipliers' terms, and the rule's own curvature in A.

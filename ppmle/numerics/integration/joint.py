@@ -51,7 +51,7 @@ class Structure:
         self.columns = np.r_[np.arange(self.size), columns]
         self.copies = np.where(self.rows == self.columns, 1.0, 2.0)
         self.dimensions = np.bincount(group, minlength=groups)
-        self.slot = ranks(group)
+        self.slot = occurrence_numbers(group)
         # The two lengths are equal only when A is diagonal, and then so are the two matrices.
         self._sum_by_length = {
             self.size: summing_matrix(group, groups),
@@ -65,7 +65,7 @@ class Structure:
         return sums.T.reshape(*x.shape[:-1], self.groups)
 
 
-def ranks(labels: Array) -> Array:
+def occurrence_numbers(labels: Array) -> Array:
     """Number the occurrences of each label from zero: [5, 2, 5, 5] gives [0, 0, 1, 2]."""
     order = np.argsort(labels, kind="stable")
     counts = np.bincount(labels)

@@ -131,7 +131,7 @@ def _transformed_draw(
             case "Sigmoid":
                 return records.Mapped(base, "expit")
             case "Add" | "Mul" if len(others) == 1:
-                return records.Mapped(base, name.lower(), ex.loosen(others[0]))
+                return records.Mapped(base, name.lower(), ex.unbroadcast(others[0]))
     raise Untranslatable(f"a custom distribution that applies {name} to a draw")
 
 
@@ -157,12 +157,12 @@ def _family(rv: Variable, translate: Translator) -> Named:
             return ordinal
     args = tuple(map(translate, inputs))
     if name in ("bernoulli", "binomial"):
-        p = ex.bare(ex.loosen(args[-1]))
+        p = ex.bare(ex.unbroadcast(args[-1]))
         if p.op == "expit":
             return Named(f"{name}_logit", (*args[:-1], p.args[0]))
     if name == "negative_binomial":
         size, p = args
-        mean = _negative_binomial_mean(ex.loosen(size), ex.bare(ex.loosen(p)))
+        mean = _negative_binomial_mean(ex.unbroadcast(size), ex.bare(ex.unbroadcast(p)))
         if mean is not None:
             return Named("negative_binomial_mean", (mean, size))
     return Named(name, args)

@@ -125,7 +125,7 @@ def _read(x: Expr, sources: Array, indices: Sequence[Expr]) -> Expr:
 def _guess_index(along: Array, indices: Sequence[Expr]) -> int | slice | Expr:
     """Return the simplest index that might give these positions along one axis."""
     for index in indices:
-        if index.ndim == 1 and index.whole and _runs_along(along, index.value):
+        if index.ndim == 1 and index.integer and _runs_along(along, index.value):
             return index
     low = int(along.min())
     high = int(along.max())
@@ -169,8 +169,8 @@ def _write(variable: Variable, done: Mapping[Variable, Expr], x: Expr, y: Expr) 
 
     # The element of y that lands in each place, counted from one, and zero where none does.
     sources = written(1.0 + positions(y.shape)).astype(int)
-    if ex.loosen(x).equals(0) or not variable.owner.op.set_instead_of_inc:
+    if ex.unbroadcast(x).equals(0) or not variable.owner.op.set_instead_of_inc:
         zero_then_y = ex.concatenate(ex.column(ex.number(0)), ex.flatten(y))
-        return ex.apply("add", ex.loosen(x), ex.gather(zero_then_y, sources))
+        return ex.apply("add", ex.unbroadcast(x), ex.gather(zero_then_y, sources))
     y_then_x = ex.concatenate(ex.flatten(y), ex.flatten(x))
     return ex.gather(y_then_x, np.where(sources > 0, sources - 1, y_size + positions(x.shape)))

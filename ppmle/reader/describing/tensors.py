@@ -109,7 +109,7 @@ class Translator:
         """Return a bound in its smallest form, or None if there is none or it is infinite."""
         if graph is None:
             return None
-        bound = ex.loosen(self(graph))
+        bound = ex.unbroadcast(self(graph))
         if bound.value is not None and np.isinf(bound.value).all():
             return None
         return bound
@@ -156,7 +156,7 @@ class Translator:
         except Untranslatable:
             return self._constant(run_op(variable, self.done))
         is_real = np.dtype(variable.type.dtype).kind == "f"
-        is_integer_arithmetic = result.whole and result.op not in LOGICAL
+        is_integer_arithmetic = result.integer and result.op not in LOGICAL
         mentions_data = any(x.op == "data" and x.name for x in ex.walk(result))
         if mentions_data and (is_real or is_integer_arithmetic):
             return result
@@ -250,7 +250,7 @@ def _elementwise(scalar_op: Op, args: list[Expr]) -> Expr:
 def _cast(x: Expr, dtype: np.dtype) -> Expr:
     if dtype.kind == "b":
         return ex.apply("ne", x, 0)
-    if dtype.kind == "f" or x.whole:
+    if dtype.kind == "f" or x.integer:
         return ex.apply("mul", 1, x)  # which is x, unless x is a truth value
     return parse("sign(x) * floor(abs(x))", {"x": x})
 

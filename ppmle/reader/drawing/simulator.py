@@ -15,7 +15,6 @@ from ppmle.algebra.program import Program
 from ppmle.core.likelihood import Array
 from ppmle.errors import InputError, ModelError, PpmleError
 from ppmle.reader.drawing.random_ops import STREAM, Sampler, Stream
-from ppmle.reader.observations import term_shape
 from ppmle.reader.pytensor_ops import is_numeric
 from ppmle.reader.spec import Observed, Spec, Variable
 
@@ -161,7 +160,7 @@ def _sized_for_data(
     observed: Observed, new_lengths: Mapping[int, int], replaced: Mapping[TensorVariable, Node]
 ) -> TensorVariable:
     """Return the variable with as many rows as the new data that it depends on."""
-    old = term_shape(observed)
+    old = observed.row_shape
     new = tuple(new_lengths.get(length, length) for length in old)
     if new == old or replaced.keys().isdisjoint(ancestors([observed.rv])):
         return observed.rv

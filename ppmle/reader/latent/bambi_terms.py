@@ -5,7 +5,7 @@ Bambi writes a group-specific term in non-centred form, and only its name gives 
 
 from collections.abc import Sequence
 
-from ppmle.reader.roles import reached
+from ppmle.reader.roles import used_directly
 from ppmle.reader.spec import Variable
 
 
@@ -21,7 +21,7 @@ def group_specific(free: Sequence[Variable]) -> list[str] | None:
     return [
         variable.name
         for variable in free
-        if variable in offsets or reached(variable.rv.owner.inputs, free_rvs)
+        if variable in offsets or used_directly(variable.rv.owner.inputs, free_rvs)
     ]
 
 

@@ -1,118 +1,248 @@
-"""The latent variables given the data, at one value of the parameters."""
+"""The latent variables given the data, at one value of the parameters.
 
+They are taken as normal about their mode, with the inverse of the curvature there as their
+covariance. The parameters' uncertainty is added by the delta method, with the mode following the
+parameters (Kass and Steffey, JASA 84, 1989).
+"""
+
+from collections.abc import Sequence
 from functools import cached_property
+from math import prod
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
+from ppmle.algebra.arithmetic import number
 from ppmle.algebra.derivatives import forward
+from ppmle.algebra.evaluation import Data
 from ppmle.algebra.node import Node, symbol
 from ppmle.algebra.passes.hessians import colours
 from ppmle.algebra.program import Program, evaluate
-from ppmle.core.likelihood import Array
+from ppmle.algebra.rebuilding import substitute
+from ppmle.algebra.views import flatten, take
+from ppmle.core.abilities import RowModel
+from ppmle.core.latent import Effects, NormalApproximation
+from ppmle.core.likelihood import Array, Point, own_data
+from ppmle.errors import InferenceError, ModelError
 from ppmle.numerics.integration.elimination import Elimination, Factor, pairs
 from ppmle.numerics.integration.expansion import Expansion
 from ppmle.numerics.integration.marginal import MarginalLikelihood
-from ppmle.reader.latent.objective import MarginalObjective
+from ppmle.reader.densities import trace
+from ppmle.reader.latent.joint_terms import JointTerms
+from ppmle.reader.rows.row_model import TracedRowModel
+from ppmle.reader.spec import Variable
 
 _CROWDED = 32  # coordinates in one element, beyond which a solve is quicker than their pairs
-_SOLVED_AT_ONCE = 4_000_000
-_FIRST = np.zeros(1, int)
+_SOLVED_AT_ONCE = 4_000_000  # numbers in the right-hand sides of one solve
+_MOST_PREDICTED_EFFECTS = 5000  # their joint covariance is dense
 
 
-class Conditionals:
-    """The modes ``z`` and ``k`` at the coordinates ``u`` (p,), and functions of them.
+class TracedConditional:
+    """The ``LatentConditional`` of a PyMC model at the coordinates ``u`` (p,).
 
-    The discrete latents are taken given the continuous ones' modes.
+    The discrete latents are taken given the continuous ones' mode. ``marginal`` is None if there
+    are only discrete ones.
     """
 
-    def __init__(self, objective: MarginalObjective, u: Array) -> None:
-        self.objective, self.hierarchy, self.u = objective, objective.hierarchy, u
+    def __init__(
+        self, joint: JointTerms, marginal: MarginalLikelihood | None, data: Data, u: Array
+    ) -> None:
+        self._spec = joint.spec
+        self._hierarchy = joint.hierarchy
+        self._parameters = joint.u
+        self._data = data
+        self._u = u
         self.z = np.zeros(0)
-        if isinstance(likelihood := objective.likelihood, MarginalLikelihood):
-            self.joint, self.modes = likelihood.joint, likelihood.integrate(u[None], _FIRST)[0]
-            self.z = np.where(np.isfinite(self.modes.laplace).all(), self.modes.z[0], np.nan)
-            # The objective, by the Laplace approximation about these modes.
-            self.laplace = float(
-                likelihood.rest.value(u[None], _FIRST)[0] + self.modes.laplace.sum()
-            )
+        if marginal is not None:
+            self._marginal = marginal
+            self._structure = marginal.joint.structure
+            self._modes = marginal.integrate(u[None], own_data())[0]
+            found = np.isfinite(self._modes.laplace).all()
+            self.z = np.where(found, self._modes.z[0], np.nan)
 
-    def values(self, z: Array | None = None) -> dict[Node, Array]:
-        """Return the value of every symbol but ``k``."""
-        data = self.objective.data
-        own = {self.objective.u: self.u, self.hierarchy.z: self.z if z is None else z}
-        return own | dict(zip(data.symbols, data[data.symbols]))
+    def _values(self, z: Array) -> dict[Node, Array]:
+        """Return the value of every symbol but the discrete latents'."""
+        data = dict(zip(self._data.symbols, self._data[self._data.symbols]))
+        return {self._parameters: self._u, self._hierarchy.z: z} | data
+
+    # The discrete latents.
 
     @cached_property
-    def _chances(self) -> Array:
+    def _probabilities(self) -> Array:
         """The probability of each combination in each discrete element's group (K, m)."""
-        summation = self.hierarchy.summation
+        summation = self._hierarchy.summation
         assert summation is not None
-        return softmax(evaluate([summation.table], self.values())[0], 0)[:, summation.group]
+        table = evaluate([summation.table], self._values(self.z))[0]
+        return softmax(table, 0)[:, summation.group]
 
     @cached_property
-    def k(self) -> Array:
+    def _discrete_mode(self) -> Array:
         """The most probable combination in each group."""
-        if self.hierarchy.summation is None:
+        summation = self._hierarchy.summation
+        if summation is None:
             return np.zeros(0)
-        choices = self.hierarchy.summation.choices
-        return np.take_along_axis(choices, self._chances.argmax(0)[None], 0)[0]
+        return np.take_along_axis(summation.choices, self._probabilities.argmax(0)[None], 0)[0]
 
-    def discrete_spread(self) -> tuple[Array, Array]:
-        """Return each discrete element's standard deviation, and the probability of its mode."""
-        assert self.hierarchy.summation is not None
-        choices, chances = self.hierarchy.summation.choices, self._chances
-        variance = (chances * (choices - (chances * choices).sum(0)) ** 2).sum(0)
-        return np.sqrt(variance), (chances * (choices == self.k)).sum(0)
+    def _discrete_effects(self, variable: Variable, mode: Array) -> Effects:
+        assert self._hierarchy.summation is not None
+        choices = self._hierarchy.summation.choices
+        probabilities = self._probabilities
+        mean = (probabilities * choices).sum(0)
+        variance = (probabilities * (choices - mean) ** 2).sum(0)
+        at_mode = (probabilities * (choices == self._discrete_mode)).sum(0)
+        place = self._hierarchy.places[variable.name].ravel()
+        return Effects(mode, np.sqrt(variance[place]), np.full(len(mode), np.nan), at_mode[place])
 
-    def at_modes(self, node: Node) -> Array:
-        return evaluate([node], self.values() | {self.hierarchy.k: self.k})[0]
+    # Summaries.
+
+    def effects(self, wanted: Sequence[str], root: Array) -> dict[str, Effects]:
+        return {
+            variable.name: self._effects_of(variable, flatten(number(node)), root)
+            for variable, node in self._expressions(wanted).items()
+        }
+
+    def _expressions(self, wanted: Sequence[str]) -> dict[Variable, Node]:
+        hierarchy = self._hierarchy
+        found = {variable: hierarchy.known[variable.rv] for variable in self._spec.latents}
+        latent_size = sum(prod(variable.shape) for variable in found)
+        for variable in self._spec.deterministics:
+            name = variable.name
+            is_wanted = any(each == name or each.startswith(f"{name}[") for each in wanted)
+            if not is_wanted and prod(variable.shape) > latent_size:
+                continue
+            try:
+                node = trace(name, variable.rv, hierarchy.known)[0]
+            except ModelError:  # it draws random numbers
+                continue
+            if node.symbols & (hierarchy.z.symbols | hierarchy.k.symbols):
+                found[variable] = node
+        return found
+
+    @np.errstate(all="ignore")
+    def _effects_of(self, variable: Variable, node: Node, root: Array) -> Effects:
+        hierarchy = self._hierarchy
+        mode = evaluate([node], self._values(self.z) | {hierarchy.k: self._discrete_mode})[0]
+        if variable in hierarchy.discrete:
+            return self._discrete_effects(variable, mode)
+        if hierarchy.k.symbols <= node.symbols:  # a curvature says nothing of its spread
+            return Effects(mode, np.full(len(mode), np.nan), np.full(len(mode), np.nan))
+        variances = self._variances(node)
+        added = (self._slopes(node, root) ** 2).sum(1) if root.size else 0.0
+        return Effects(mode, np.sqrt(variances), np.sqrt(variances + added))
 
     def _along(self, node: Node, du: Array, dz: Array) -> Array:
         """Return the derivatives (directions, size) of a flat expression."""
-        u, z = self.objective.u, self.hierarchy.z
-        steps = symbol("du", u.shape), symbol("dz", z.shape)
-        values = self.values() | {self.hierarchy.k: self.k, steps[0]: du, steps[1]: dz}
-        program = Program(forward([node], dict(zip((u, z), steps))), list(values))
-        moved = program(*values.values(), absorbing=True)[0]
+        hierarchy = self._hierarchy
+        u_step = symbol("du", self._parameters.shape)
+        z_step = symbol("dz", hierarchy.z.shape)
+        derivative = forward([node], {self._parameters: u_step, hierarchy.z: z_step})
+        values = self._values(self.z) | {hierarchy.k: self._discrete_mode, u_step: du, z_step: dz}
+        moved = Program(derivative, list(values))(*values.values(), absorbing=True)[0]
         return np.broadcast_to(moved, (len(dz), node.size))
 
-    def slopes(self, node: Node, basis: Array) -> Array:
+    def _slopes(self, node: Node, basis: Array) -> Array:
         """Return the derivatives (size, k) along ``basis`` (p, k), with the modes following."""
-        expansion = Expansion(self.joint, self.u[None], _FIRST, self.modes, 1)
-        return self._along(node, basis.T, expansion.following(basis[None])[1][:, 0, 0]).T
+        expansion = Expansion(self._marginal.joint, self._u[None], own_data(), self._modes, 1)
+        following = expansion.mode_tangents(basis[None]).d_mode[:, 0, 0]
+        return self._along(node, basis.T, following).T
 
-    def variances(self, node: Node) -> Array:
-        """Return the conditional variances of a flat expression, from the curvature at the mode."""
-        pattern, size = self.hierarchy.sparsity(node), len(self.z)
+    def _variances(self, node: Node) -> Array:
+        """Return the diagonal of J A⁻¹ J', for the sparse Jacobian J of a flat expression in z."""
+        pattern = self._hierarchy.sparsity(node)
         used = pattern.used()
-        together = (used.T @ used).tocsr()
-        colour = colours(together)
+        colour = colours((used.T @ used).tocsr())
         seeds = 1.0 * (colour == np.arange(colour.max() + 1)[:, None])
-        moved, reads = self._along(node, np.zeros(len(self.u)), seeds), pattern.matrix().tocoo()
-        slopes = sparse.csr_array((moved[colour[reads.col], reads.row], reads.coords), reads.shape)
-        structure, matrix = self.joint.structure, self.modes.matrix
+        moved = self._along(node, np.zeros(len(self._u)), seeds)
+        reads = pattern.matrix().tocoo()
+        entries = moved[colour[reads.col], reads.row]
+        jacobian = sparse.csr_array((entries, reads.coords), reads.shape)
         if pattern.counts.max() > _CROWDED:
-            factor, count = Factor(structure.plan, matrix), max(1, _SOLVED_AT_ONCE // size)
-            blocks = (slopes[k : k + count].toarray() for k in range(0, node.size, count))
-            return np.concatenate([(x * factor.solve(x[:, None])[:, 0]).sum(1) for x in blocks])
-        # Widen the pattern, so that the selected inverse holds every pair that an element reads.
-        left, right = pairs(np.diff(slopes.indptr))
+            return self._variances_by_solving(jacobian)
+        return self._variances_by_selected_inverse(jacobian)
+
+    def _variances_by_solving(self, jacobian: sparse.csr_array) -> Array:
+        factor = Factor(self._structure.plan, self._modes.matrix)
+        count = max(1, _SOLVED_AT_ONCE // len(self.z))
+        variances = []
+        for first in range(0, jacobian.shape[0], count):
+            rows = jacobian[first : first + count].toarray()
+            variances.append((rows * factor.solve(rows[:, None])[:, 0]).sum(1))
+        return np.concatenate(variances)
+
+    def _variances_by_selected_inverse(self, jacobian: sparse.csr_array) -> Array:
+        """Widen A's pattern, so that its selected inverse holds every pair that a row reads."""
+        size = len(self.z)
 
         def keys(a: Array, b: Array) -> Array:
-            high, low = np.maximum(a, b).astype(np.int64), np.minimum(a, b)
+            """Number the entries of a symmetric matrix: the diagonal first, then by row."""
+            high = np.maximum(a, b).astype(np.int64)
+            low = np.minimum(a, b)
             return np.where(high == low, low, size * (1 + high) + low)
 
-        own, wanted = keys(structure.rows, structure.columns), keys(*slopes.indices[[left, right],])
-        every = np.union1d(own, wanted)
+        row_lengths = np.diff(jacobian.indptr)
+        left, right = pairs(row_lengths)
+        present = keys(self._structure.rows, self._structure.columns)
+        wanted = keys(jacobian.indices[left], jacobian.indices[right])
+        every = np.union1d(present, wanted)
         widened = np.zeros((1, len(every)))
-        widened[:, np.searchsorted(every, own)] = matrix
-        inverse = Factor(
-            Elimination(size, *np.divmod(every[size:] - size, size)), widened
-        ).inverse()
-        products = slopes.data[left] * slopes.data[right] * np.where(left == right, 1, 2)
-        element = np.repeat(np.arange(node.size), np.diff(slopes.indptr))[left]
-        return np.bincount(
-            element, products * inverse[0, np.searchsorted(every, wanted)], node.size
-        )
+        widened[:, np.searchsorted(every, present)] = self._modes.matrix
+        plan = Elimination(size, *np.divmod(every[size:] - size, size))
+        inverse = Factor(plan, widened).inverse()[0, np.searchsorted(every, wanted)]
+        products = jacobian.data[left] * jacobian.data[right] * np.where(left == right, 1, 2)
+        row = np.repeat(np.arange(len(row_lengths)), row_lengths)[left]
+        return np.bincount(row, products * inverse, len(row_lengths))
+
+    # For predictions.
+
+    def row_model(self) -> RowModel:
+        hierarchy = self._hierarchy
+        if hierarchy.discrete:
+            raise InferenceError(
+                f"The rows depend on {hierarchy.discrete[0].name}, which is summed out. Write the "
+                "model with pm.Mixture, or use conditional_modes()."
+            )
+        size = len(self._u)
+        both = symbol("parameters and effects", (size + hierarchy.z.size,))
+        parts = {
+            self._parameters: take(both, np.arange(size)),
+            hierarchy.z: take(both, np.arange(size, both.size)),
+        }
+        expressions = substitute(list(hierarchy.known.values()), parts)
+        return TracedRowModel(self._spec, both, dict(zip(hierarchy.known, expressions)))
+
+    def joint_root(self, root: Array) -> Array:
+        count = len(self.z)
+        if count > _MOST_PREDICTED_EFFECTS:
+            raise InferenceError(
+                f"Predictions take at most {_MOST_PREDICTED_EFFECTS:,} random effects, and there "
+                f"are {count:,}. Use conditional_modes(), which also takes a Deterministic."
+            )
+        factor = Factor(self._structure.plan, self._modes.matrix)
+        about_mode = np.linalg.cholesky(factor.solve(np.eye(count)[:, None])[:, 0])
+        following = self._slopes(self._hierarchy.z, root) if root.size else np.zeros((count, 0))
+        return np.block([[root, np.zeros((len(root), count))], [following, about_mode]])
+
+    # For the cross-check.
+
+    def normal_approximation(self) -> NormalApproximation:
+        structure = self._structure
+        entries = self._modes.matrix[0] * structure.copies / 2
+        half = sparse.csr_array((entries, (structure.rows, structure.columns)))
+        outside = self._marginal.rest.value(self._u[None], own_data())[0]
+        laplace = float(outside + self._modes.laplace.sum())
+        return NormalApproximation(half + half.T, structure.group, structure.groups, laplace)
+
+    @cached_property
+    def _declared(self) -> Program:
+        hierarchy = self._hierarchy
+        values = [hierarchy.known[variable.rv] for variable in hierarchy.continuous]
+        jacobians = [standard.jacobian for standard in hierarchy.forms.values()]
+        return Program(values + jacobians, [hierarchy.k, *self._values(self.z)])
+
+    def declared(self, z: Array, combination: int) -> tuple[Point, Point]:
+        summation = self._hierarchy.summation
+        choice = np.zeros(0) if summation is None else summation.choices[combination]
+        found = self._declared(choice, *self._values(z).values())
+        names = list(self._hierarchy.forms)
+        return dict(zip(names, found)), dict(zip(names, found[len(names) :]))

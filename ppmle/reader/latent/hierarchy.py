@@ -24,18 +24,18 @@ from ppmle.algebra.rebuilding import substitute
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
 from ppmle.reader import terms
-from ppmle.reader.coordinates import Coordinates
+from ppmle.reader.coordinates import TracedCoordinates
 from ppmle.reader.densities import trace
 from ppmle.reader.latent.series import standardise_series
 from ppmle.reader.latent.smoothness import Smoothness
 from ppmle.reader.latent.standard import StandardForm, coordinate_shape, standardise
 from ppmle.reader.latent.summing import Summation, finite_range, sum_out
-from ppmle.reader.roles import reached
+from ppmle.reader.roles import used_directly
 from ppmle.reader.spec import Spec, Variable
 from ppmle.reader.terms import Known
 
 
-def names(variables: Sequence[Variable]) -> str:
+def list_names(variables: Sequence[Variable]) -> str:
     """List the variables' names, for a message."""
     return ", ".join(variable.name for variable in variables)
 
@@ -62,7 +62,7 @@ class Hierarchy:
         For each latent, by name, the positions of its elements in ``z`` or in ``k``.
     known
         The expressions that were given, with one more for each latent.
-    standards
+    forms
         How each continuous latent is made from ``z``, by name.
     sparsity
         Tells which elements of ``z`` an expression reads.
@@ -78,7 +78,7 @@ class Hierarchy:
         If a latent cannot be summed or integrated out.
     """
 
-    def __init__(self, spec: Spec, coordinates: Coordinates, known: Known) -> None:
+    def __init__(self, spec: Spec, coordinates: TracedCoordinates, known: Known) -> None:
         self.spec = spec
         self.known = dict(known)
         self._coordinates = coordinates
@@ -93,7 +93,7 @@ class Hierarchy:
         self.k = self._lay_out("k", {v.name: v.shape for v in self.discrete})
         self._latent_symbols = self.z.symbols | self.k.symbols
         self.sparsity = Sparsity(self.z)
-        self.standards: dict[str, StandardForm] = {}
+        self.forms: dict[str, StandardForm] = {}
         self._k_lower = np.full(self.k.size, np.nan)
         self._k_upper = np.full(self.k.size, np.nan)
 
@@ -107,7 +107,7 @@ class Hierarchy:
         self.rows = [term for term in parts if term not in self.summed]
         self.summation: Summation | None = None
         if self.discrete:
-            listed = names(self.discrete)
+            listed = list_names(self.discrete)
             bodies = [term.body for term in self.summed]
             self.summation = sum_out(bodies, self.k, self._k_lower, self._k_upper, listed)
             self.rows.append(Term(f"the sum over {listed}", self.summation.rows))
@@ -120,7 +120,7 @@ class Hierarchy:
             # A latent's start may read its parents, which come before it in z.
             later = constant(np.zeros(self.z.size - sum(x.size for x in starts)))
             parents = {self.z: views.concat([*starts, later]), self.k: constant(self._k_lower)}
-            start = substitute([self.standards[variable.name].start], parents)[0]
+            start = substitute([self.forms[variable.name].start], parents)[0]
             is_finite = apply("gt", np.inf, apply("abs", start))
             start = where(is_finite, start, 0.0)
             starts.append(views.broadcast(start, self.places[variable.name].shape))
@@ -153,7 +153,7 @@ class Hierarchy:
         form = standardise_series(variable, z, self.known, varying)
         if form is None:
             form = standardise(variable, z, self.known, varying)
-        self.standards[variable.name] = form
+        self.forms[variable.name] = form
         self.known[variable.rv] = views.broadcast(form.value, variable.shape)
         return Term(variable.name, form.density, form.guards)
 
@@ -218,7 +218,7 @@ class Hierarchy:
         """Name the continuous latents that an expression reads."""
         is_read = np.zeros(self.z.size, bool)
         is_read[self.sparsity(node).used().indices] = True
-        return names([v for v in self.continuous if is_read[self.places[v.name]].any()])
+        return list_names([v for v in self.continuous if is_read[self.places[v.name]].any()])
 
     def _check_smoothness(self, declared: Sequence[Term]) -> None:
         spec = self.spec
@@ -233,7 +233,7 @@ class Hierarchy:
         continuous = [variable.rv for variable in self.continuous]
         rvs = {o.name: o.rv for o in spec.observed} | {v.name: v.rv for v in spec.latents}
         for name, rv in rvs.items():
-            arguments = [x for x in _arguments(rv, self.known) if reached([x], continuous)]
+            arguments = [x for x in _arguments(rv, self.known) if used_directly([x], continuous)]
             smoothness.check_switches(name, [trace(name, x, self.known)[0] for x in arguments])
         for potential in spec.potentials:
             body = next(term.body for term in declared if term.name == potential.name)
@@ -242,11 +242,11 @@ class Hierarchy:
     def _check_penalties(self) -> None:
         stops = [*self.known, *(variable.rv for variable in self.spec.latents)]
         for penalty in self.spec.penalties:
-            inputs = reached([penalty.rv], stops)
+            inputs = used_directly([penalty.rv], stops)
             read = [variable for variable in self.spec.latents if variable.rv in inputs]
             if read:
                 raise ModelError(
-                    f"The Potential {penalty.name} depends on the latent {names(read)}, so it "
+                    f"The Potential {penalty.name} depends on the latent {list_names(read)}, so it "
                     'cannot be part of the prior. Pass potentials="likelihood", or remove it.'
                 )
 

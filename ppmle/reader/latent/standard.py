@@ -22,7 +22,7 @@ from pymc.distributions.distribution import support_point
 from ppmle.algebra import views
 from ppmle.algebra.arithmetic import apply
 from ppmle.algebra.node import Node, Shape, constant, symbol
-from ppmle.algebra.passes.guards import Guard, conditions, lift
+from ppmle.algebra.passes.guards import Guard, conditions, extract_guards
 from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.reductions import matmul, total
 from ppmle.errors import ModelError
@@ -117,7 +117,7 @@ def standardise(variable: Variable, z: Node, known: Known, varying: frozenset[st
         checks += its_checks
     form = _FORMS[family.__name__](variable, z, known, *parameters)
     asserted = _guards(variable, checks)
-    density, lifted = lift(variable.name, form.density, constant(True), varying)
+    density, lifted = extract_guards(variable.name, form.density, constant(True), varying)
     guards = (*form.guards, *lifted, *asserted)
     return StandardForm(form.value, density, form.jacobian, guards=guards)
 
@@ -151,7 +151,7 @@ def _as_declared(
     # first kind are dropped, since the transform keeps the value within its support.
     declared = symbol(f"declared {name}", variable.shape)
     density, checks = log_density(name, variable.rv, declared, known)
-    density, guards = lift(name, density, constant(True), varying | declared.symbols)
+    density, guards = extract_guards(name, density, constant(True), varying | declared.symbols)
     guards += _guards(variable, checks)
     on_parameters = tuple(g for g in guards if not declared.symbols <= g.condition.symbols)
     has_edge = len(on_parameters) < len(guards)

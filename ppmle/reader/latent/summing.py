@@ -19,7 +19,7 @@ import numpy as np
 from ppmle.algebra.arithmetic import apply, where
 from ppmle.algebra.node import Node, constant, symbol, walk
 from ppmle.algebra.passes.bounds import as_bound
-from ppmle.algebra.passes.guards import Guard, lift
+from ppmle.algebra.passes.guards import Guard, extract_guards
 from ppmle.algebra.passes.sparsity import Sparsity, independent_groups
 from ppmle.algebra.passes.stacking import stack
 from ppmle.algebra.rebuilding import substitute
@@ -27,7 +27,7 @@ from ppmle.algebra.reductions import logsumexp, scalar_total
 from ppmle.algebra.views import flatten, reshape, scatter
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
-from ppmle.numerics.integration.joint import ranks
+from ppmle.numerics.integration.joint import occurrence_numbers
 from ppmle.reader.densities import log_density
 from ppmle.reader.spec import Variable
 from ppmle.reader.terms import Known
@@ -87,7 +87,7 @@ def finite_range(variable: Variable, known: Known) -> tuple[Array, Array]:
     # A special case, such as a Poisson's at a mean of zero, only narrows the range.
     special = [x for x in walk([density]) if x.op == "eq" and not value.symbols <= x.symbols]
     density = substitute([density], {x: constant(False, x.shape) for x in special})[0]
-    _, guards = lift(variable.name, density, constant(True), density.symbols)
+    _, guards = extract_guards(variable.name, density, constant(True), density.symbols)
 
     lower = np.full(value.size, -np.inf)
     upper = np.full(value.size, np.inf)
@@ -171,7 +171,7 @@ def _mixed_radix(sizes: Array, group: Array, groups: int) -> tuple[Array, Array]
     """
     strides = np.ones(len(sizes))
     combinations = np.ones(groups)
-    slot = ranks(group)
+    slot = occurrence_numbers(group)
     for place in range(slot.max() + 1):
         members = slot == place
         strides[members] = combinations[group[members]]

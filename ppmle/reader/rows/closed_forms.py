@@ -22,7 +22,6 @@ from ppmle.algebra.node import Node
 from ppmle.algebra.views import with_rank
 from ppmle.core.likelihood import Array
 from ppmle.reader.densities import trace
-from ppmle.reader.observations import event_axes, term_shape
 from ppmle.reader.spec import Observed
 
 Factors = list[tuple[Array | float, Array]]
@@ -116,7 +115,7 @@ def _family(observed: Observed) -> str:
 def _parameters(observed: Observed, known: dict[TensorVariable, Node]) -> list[Node]:
     """Return the parameters, each with an axis for every axis of the rows."""
     node = observed.rv.owner
-    row_axes = len(term_shape(observed))
+    row_axes = len(observed.row_shape)
     traced = [trace(observed.name, x, known)[0] for x in node.op.dist_params(node)]
     return [with_rank(x, row_axes + core) for x, core in zip(traced, node.op.ndims_params)]
 
@@ -152,8 +151,8 @@ def information(
         return None
     nodes = _parameters(observed, known)
     parameters = [Expressions([node], symbol, Data({})) for node in nodes]
-    counts = np.ones(term_shape(observed)) if observed.weights is None else observed.weights
-    is_multivariate = event_axes(observed.rv) > 0
+    counts = np.ones(observed.row_shape) if observed.weights is None else observed.weights
+    is_multivariate = observed.event_axes > 0
     width = basis.shape[-1]
     batch_size = max(1, _MOST_ELEMENTS // (width * max(node.size for node in nodes)))
 

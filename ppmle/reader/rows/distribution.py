@@ -29,11 +29,11 @@ from ppmle.algebra.program import Program
 from ppmle.algebra.views import reshape
 from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError, ModelError
-from ppmle.numerics.quadrature import Densities, expectation, invert, located
+from ppmle.numerics.quadrature import Densities, expectation, invert, recentred
 from ppmle.reader.compat import no_compiler
 from ppmle.reader.densities import detach, trace
 from ppmle.reader.drawing.simulator import with_size
-from ppmle.reader.observations import event_axes, measure
+from ppmle.reader.observations import measure
 from ppmle.reader.rows.breakpoints import distinct_values, find_breakpoints
 from ppmle.reader.rows.scores import RowScores
 from ppmle.reader.spec import Observed, Spec
@@ -171,7 +171,7 @@ class TracedRows:
 
         return run
 
-    def arranged(self, values: Array) -> Array:
+    def by_distinct_row(self, values: Array) -> Array:
         """Give data sets (B, ...) the shape (B, m, R)."""
         return values.reshape(len(values), -1, self.size)
 
@@ -248,7 +248,7 @@ class TracedRows:
 
     def _integrated_log_cdf(self, u: Array, y: Array) -> Array:
         """Take the expectation of the indicator of Y ≤ y, whose jump is one more breakpoint."""
-        densities = located(self.densities(u))
+        densities = recentred(self.densities(u))
         shape = np.broadcast_shapes(densities.centre.shape, y.shape)
         if not self.integer:
             breaks = np.broadcast_to(densities.breaks, (len(densities.breaks), *shape))
@@ -307,7 +307,7 @@ def _require_scalar_rows(scope: Scope, observed: Observed) -> None:
             f"The rows of {observed.name} share latent variables, and this needs independent "
             "rows. predict() and residuals() work given the groups' effects."
         )
-    if event_axes(observed.rv):
+    if observed.event_axes:
         raise InferenceError(
             f"One draw of {observed.name} is a whole vector or series, and this needs rows "
             "that are single numbers. Use ppmle.simulate to draw from the fitted model."

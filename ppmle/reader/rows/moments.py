@@ -14,7 +14,7 @@ import numpy as np
 from ppmle.algebra.evaluation import Data, Expressions
 from ppmle.algebra.views import broadcast
 from ppmle.core.likelihood import Array
-from ppmle.numerics.quadrature import Densities, expectation, located
+from ppmle.numerics.quadrature import Densities, expectation, recentred
 from ppmle.reader.rows import closed_forms
 from ppmle.reader.rows.distribution import TracedRows
 
@@ -45,9 +45,9 @@ def information(rows: TracedRows, u: Array, basis: Array) -> Array:
 def _information(rows: TracedRows, u: Array, basis: Array) -> Array:
     observed = rows.observed
     weights = np.ones(observed.values.shape) if observed.weights is None else observed.weights
-    counts = rows.arranged(weights[None]).sum(1)[0]  # of observations in each distinct row
+    counts = rows.by_distinct_row(weights[None]).sum(1)[0]  # of observations in each distinct row
     factors, jacobian = rows.scores(u, basis)
-    densities = located(rows.densities(u))
+    densities = recentred(rows.densities(u))
     if jacobian is None:
         total, accurate = _direct_information(densities, factors, counts)
     else:
@@ -110,7 +110,7 @@ def mean(rows: TracedRows, u: Array, basis: Array) -> tuple[Array, Array, Array]
     densities = rows.densities(u[None])
     formula = closed_forms.mean(rows.observed, rows.known)
     if formula is None:
-        densities = located(densities)
+        densities = recentred(densities)
         means = _integrated_means(densities)
         slopes = _integrated_slopes(rows, densities, means, u, basis)
     else:

@@ -24,7 +24,8 @@ from ppmle.algebra.reductions import scalar_total, total_to
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
 from ppmle.reader.compat import no_compiler
-from ppmle.reader.tracing.tracer import Tracer, VaryingShape, concrete, perform
+from ppmle.reader.pytensor_ops import perform
+from ppmle.reader.tracing.tracer import Tracer, VaryingShape, concrete
 
 # Differences call the Op four times for each element of its input, and a Hessian squares that.
 _MOST_DIFFERENCED = 200

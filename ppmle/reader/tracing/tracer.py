@@ -15,7 +15,7 @@ from pytensor.tensor.random.type import RandomType
 from ppmle.algebra.node import Node, Shape, constant, symbol
 from ppmle.errors import ModelError
 from ppmle.reader import compat
-from ppmle.reader.pytensor_ops import SHAPE_OPS, as_input, perform  # noqa: F401
+from ppmle.reader.pytensor_ops import SHAPE_OPS, as_input
 
 Translation = Callable[..., Any]
 

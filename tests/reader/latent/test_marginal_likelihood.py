@@ -8,9 +8,8 @@ import pytensor.tensor as pt
 import pytest
 from scipy import integrate, linalg, special, stats
 
-from ppmle.reader.building import build_objective
-from ppmle.reader.reading import read
-from ppmle.reader.terms import data_symbol
+from ppmle.core.options import LikelihoodOptions
+from ppmle.reader.model import read_model
 
 RNG = np.random.default_rng(0)
 G, N = 6, 24
@@ -176,7 +175,7 @@ def built(name):
     with pm.Model() as declared:
         declare(pm.Uniform("a"), pm.HalfNormal("t"))
     hidden = [rv.name for rv in declared.free_RVs[2:]]
-    return build_objective(read(declared, latent=hidden, **options))
+    return read_model(declared, LikelihoodOptions(latent=hidden, **options))
 
 
 POINT, FIRST = np.array([[A, T]]), np.zeros(1, int)
@@ -207,14 +206,14 @@ def test_derivatives(name):
 @pytest.mark.parametrize("name", ["binary", "crossed_binary", "gamma_poisson"])
 def test_a_result_depends_neither_on_the_batch_nor_on_the_past(name):
     objective, rng = built(name), np.random.default_rng(1)
-    observed = objective.spec.observed[0]
+    observed = objective.observations[0]
     data = np.stack([rng.permutation(observed.values) for _ in range(4)])
     points, data_index = rng.uniform([0.1, 0.05], [0.9, 6], (8, 2)), np.arange(8) % 4
-    batch = objective.bind({data_symbol(observed): data})
+    batch = objective.likelihood_of("values", {observed.name: data})
     batch.value(points[::-2], data_index[::-2])
     together = batch.value(points, data_index), *batch.derivatives(points, data_index)
     for k, (point, member) in enumerate(zip(points[:, None], data_index)):
-        alone = objective.bind({data_symbol(observed): data[member]})
+        alone = objective.likelihood_of("values", {observed.name: data[member]})
         for own, shared in zip(
             [alone.value(point, FIRST), *alone.derivatives(point, FIRST)], together
         ):

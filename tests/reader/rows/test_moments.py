@@ -7,10 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from ppmle.reader.building import build_objective
-from ppmle.reader.reading import read
+from ppmle.core.options import LikelihoodOptions
+from ppmle.reader.model import read_model
 from ppmle.reader.rows import closed_forms, moments
-from ppmle.reader.rows.distribution import TracedRows
 
 U, X, BASIS = np.array([[1.7, 2.6]]), np.array([0.6, 1.0, 1.9]), np.array([[[1.0, 0.3], [-2, 1]]])
 
@@ -57,8 +56,7 @@ def marginal_of(family):
         rv = family(pm.HalfFlat("a") * pt.as_tensor(X), pm.HalfFlat("b"))
         data = np.array([0, 1, 3]) if "int" in rv.dtype else np.array([0.2, 0.5, 0.7])
         model.register_rv(rv, "y", observed=data)
-    objective = build_objective(read(model, weights=[1, 2, 3]))
-    return TracedRows(objective, objective.spec.observed[0])
+    return read_model(model, LikelihoodOptions(weights=[1, 2, 3])).row_model().distribution("y")
 
 
 @pytest.mark.parametrize("name", CLOSED)

@@ -1,0 +1,74 @@
+"""``ppmle.fit``."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pymc as pm
+
+from ppmle.core.arguments import read_seed
+from ppmle.core.options import LikelihoodOptions
+from ppmle.fitting.estimators import MaximumLikelihood
+from ppmle.fitting.fit import fit_and_warn, read_start
+from ppmle.reader.model import read_model
+from ppmle.results.fit import Fit
+
+
+def fit(
+    model: pm.Model,
+    *,
+    priors: bool = False,
+    start: Mapping[str, Any] | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    weights: Any = None,
+    potentials: str | Mapping[str, str] | None = None,
+    latent: Sequence[str] | None = None,
+    quadrature: int | None = None,
+    check: bool = True,
+    seed: int = 0,
+) -> Fit:
+    """Find the maximum-likelihood estimate of a PyMC model, and judge it.
+
+    The priors' densities are ignored and their supports are kept. The model is not changed.
+
+    Parameters
+    ----------
+    model
+        Any ``pm.Model``, or a Bambi model that has been built.
+    priors
+        Maximise likelihood × prior instead, on the declared scale and with no Jacobian.
+    start, fixed
+        Values by variable name, on the declared scale: to start from, or to hold. Either may
+        name only some of the variables.
+    weights
+        How many times each row occurs: one array, or a dict of them by observed variable.
+    potentials
+        Whether the model's Potentials belong to the "likelihood" or the "prior"; or a dict that
+        says so for each.
+    latent
+        The complete list of variables to integrate out. By default, those whose prior depends on
+        a hyperparameter.
+    quadrature
+        The number of adaptive Gauss-Hermite points for each latent dimension; 1 is the Laplace
+        approximation. By default, as many as an accurate integral needs where the groups are
+        independent and have at most three dimensions, and otherwise 1.
+    check
+        Whether to cross-check the result with scipy.
+    seed
+        Seeds the extra starts, and later the draws.
+
+    Returns
+    -------
+    Fit
+        Even when there is no regular maximum: its ``status`` says so, and one warning is given.
+    """
+    seed = read_seed(seed)
+    options = LikelihoodOptions(
+        priors=priors,
+        fixed=fixed,
+        weights=weights,
+        potentials=potentials,
+        latent=latent,
+        quadrature=quadrature,
+    )
+    estimator = MaximumLikelihood(read_model(model, options))
+    return Fit(fit_and_warn(estimator, read_start(start, estimator.model), check=check, seed=seed))

@@ -1,0 +1,115 @@
+"""What a model may be able to do besides giving its likelihood: see ``Model``."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from ppmle.core.likelihood import Array, Point, Quantities
+from ppmle.description.records import Description
+
+
+class DataGenerator(Protocol):
+    """Draws a model's observed variables. Threads may share one."""
+
+    def draw(self, point: Point, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        """Return ``count`` independent data sets (count, ...), by observed variable."""
+
+    @property
+    def lagged(self) -> str | None:
+        """An observed series whose own past is among its covariates, which no draw changes."""
+
+
+class RowDistribution(Protocol):
+    """The distributions of an observed variable's rows, each of which is a single number.
+
+    Values ``y`` have shape (B, m, R): B points ``u``, m values for each, and R distinct rows. R is
+    one for a sample whose rows are alike.
+
+    Attributes
+    ----------
+    shape, size
+        Of the distinct rows.
+    integer
+        Whether the values are whole numbers.
+    """
+
+    shape: tuple[int, ...]
+    size: int
+    integer: bool
+
+    @property
+    def has_cdf(self) -> bool:
+        """Whether the distribution function has a formula. Integrating is far dearer."""
+
+    def by_distinct_row(self, values: Array) -> Array:
+        """Give data sets (B, ...) the shape (B, m, R)."""
+
+    def log_density(self, u: Array, y: Array) -> Array:
+        """Return log f(y)."""
+
+    def log_cdf(self, u: Array, y: Array) -> Array:
+        """Return log P(Y ≤ y)."""
+
+    def cdf_range(self, u: Array, y: Array) -> tuple[Array, Array]:
+        """Return P(Y < y) and P(Y ≤ y)."""
+
+    def atoms(self, u: Array) -> Array:
+        """Return the values (A, B, 1, R) of a continuous variable that have a probability."""
+
+    def quantile(self, u: Array, p: Array, guess: Array | None = None) -> Array:
+        """Return the quantiles at probabilities ``p`` (m, 1)."""
+
+    def inverse(
+        self, u: Array, score: Callable[[Array], Array], p: Array, guess: Array | None = None
+    ) -> Array:
+        """Return the least values at which ``score``, a CDF on the normal scale, reaches ``p``."""
+
+    def mean(self, u: Array, basis: Array) -> tuple[Array, Array, Array]:
+        """Return the means (R,) at one point (p,), their slopes (R, k) and their ranges (2, R)."""
+
+
+@dataclass(frozen=True)
+class PredictedVariable:
+    """A parameter or a Deterministic at new data.
+
+    ``values`` is the monotone function ``inverse_link`` of ``linear_predictor``, on whose scale an
+    estimate is nearer to normal. ``inverse_link`` maps (B, size) to (B, size).
+    """
+
+    shape: tuple[int, ...]
+    dims: tuple[str, ...]
+    values: Quantities
+    linear_predictor: Quantities
+    inverse_link: Callable[[Array], Array]
+
+
+class RowModel(Protocol):
+    """What predictions are made from. ``data`` holds new covariates, as a user gave them."""
+
+    @property
+    def coords(self) -> Mapping[str, Sequence[Any]]:
+        """The labels along each of the model's dims."""
+
+    def distribution(self, name: str, data: Any = None) -> RowDistribution:
+        """Return the distribution of an observed variable."""
+
+    def variable(self, name: str, data: Any, lower: Array) -> PredictedVariable:
+        """Return a parameter or a Deterministic, given the coordinates' lower bounds."""
+
+
+class Describer(Protocol):
+    """Gives the neutral description. What has no neutral form raises ``Untranslatable``."""
+
+    def objective(self) -> Description:
+        """Describe the likelihood, with the priors if the model includes them."""
+
+    def parameters(self) -> Description:
+        """Describe the parameters alone, which is possible even where the likelihood is not."""
+
+    def prior(self, name: str) -> Description:
+        """Describe the prior density of one parameter."""
+
+    def inputs(self) -> dict[str, Array]:
+        """Return the covariates, the fixed values and the observed ones, by name, for a port."""

@@ -1,0 +1,17 @@
+"""The options that, with a declared model, define a likelihood."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class LikelihoodOptions:
+    """The options as the user gave them. ``ppmle.fit`` documents each, and the reader checks it."""
+
+    priors: bool = False
+    fixed: Mapping[str, Any] | None = None
+    weights: Any = None
+    potentials: str | Mapping[str, str] | None = None
+    latent: Sequence[str] | None = None
+    quadrature: int | None = None

@@ -1,0 +1,1 @@
+"""From a model to its best maximum, with the verdict put into words and checked by scipy."""

@@ -1,0 +1,1 @@
+"""The same fit with scipy's densities, another algorithm and another start."""

@@ -1,0 +1,117 @@
+"""Estimators: from data to judged estimates, for a model's own data or a batch of replicates."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ppmle.core.likelihood import Array, Point, Problem
+from ppmle.core.model import Model
+from ppmle.errors import InputError
+from ppmle.fitting.enumeration import Enumeration, enumerated_coordinates
+from ppmle.fitting.warm_start import search_with_warm_start
+from ppmle.numerics.search.multistart import SearchResult, search
+from ppmle.numerics.search.refitting import MultistartPlan, Streams, refit
+from ppmle.numerics.search.starts import feasible, inside
+from ppmle.numerics.verdict.judge import Solution, solve
+
+
+@dataclass(frozen=True)
+class Refits:
+    """A batch of fitted data sets.
+
+    Attributes
+    ----------
+    problem
+        With any enumerated coordinates fixed at their estimates.
+    moved
+        Marks the data sets whose maximum only a further start found.
+    """
+
+    problem: Problem
+    solution: Solution
+    moved: Array
+
+
+class Estimator(Protocol):
+    """A rule that gives estimates of a model's parameters."""
+
+    @property
+    def model(self) -> Model:
+        """The model that is fitted."""
+
+    def search(self, start: Point, seed: int) -> SearchResult:
+        """Fit the model's own data, of which nothing is known but perhaps part of a start."""
+
+    def refit(
+        self, problem: Problem, first: Array, plan: MultistartPlan, streams: Streams
+    ) -> Refits:
+        """Fit a batch of data sets from good starts (B, p), and from more as ``plan`` says."""
+
+
+@dataclass(frozen=True)
+class MaximumLikelihood:
+    """The highest point of the model's likelihood: the MAP, if that includes the priors."""
+
+    model: Model
+
+    def search(self, start: Point, seed: int) -> SearchResult:
+        model = self.model
+        problem = Problem.of(model.likelihood)
+        _check_bounds(model, problem)
+        rng = np.random.default_rng(seed)
+
+        def thorough(problem: Problem, u: Array) -> SearchResult:
+            return search(problem, u, model.start_scales, rng, model.head_start)
+
+        def local(problem: Problem, u: Array) -> SearchResult:
+            return search_with_warm_start(model, problem, u, thorough)
+
+        guess = inside(problem, model.first_guess(start))
+        if not enumerated_coordinates(model).any():
+            return local(problem, self._feasible_start(problem, guess, rng))
+        enumeration = Enumeration(model, problem)
+        first = self._feasible_start(*enumeration.best_start(guess), rng)
+        return enumeration.search(first, local)
+
+    def _feasible_start(self, problem: Problem, guess: Array, rng: np.random.Generator) -> Array:
+        start = feasible(problem, guess, self.model.start_scales, rng)
+        if start is None:
+            self.model.refuse_infeasible(guess)
+        self.model.check_start(start, ~problem.fixed[0])
+        return start
+
+    def refit(
+        self, problem: Problem, first: Array, plan: MultistartPlan, streams: Streams
+    ) -> Refits:
+        model = self.model
+        enumerated = enumerated_coordinates(model)
+        if not enumerated.any():
+            return Refits(problem, *refit(problem, first, plan, model.start_scales, streams))
+        solution = solve(problem.fix(enumerated, first), first, 0)
+        for k in np.flatnonzero(np.isfinite(solution.value)):
+            solution[[k]] = self._enumerate(problem[[k]], first[k], plan, streams(k)).best
+        return Refits(problem.fix(enumerated, solution.u), solution, np.zeros(len(first), bool))
+
+    def _enumerate(
+        self, problem: Problem, first: Array, plan: MultistartPlan, rng: np.random.Generator
+    ) -> SearchResult:
+        def local(member: Problem, u: Array) -> SearchResult:
+            solution, _ = refit(member, u[None], plan, self.model.start_scales, lambda _: rng)
+            return SearchResult(member, solution)
+
+        return Enumeration(self.model, problem).search(first, local)
+
+
+def _check_bounds(model: Model, problem: Problem) -> None:
+    """Raise if the data and the prior leave some coordinate no value at all."""
+    lower = problem.lower[0]
+    upper = problem.upper[0]
+    possible = lower <= upper
+    if not possible.all():
+        j = int(possible.argmin())
+        raise InputError(
+            f"The data are outside the support whatever {model.coordinates.block_at(j).name} is: "
+            f"it would have to be at least {lower[j]:g} and at most {upper[j]:g}. Check the data "
+            "and the range of its prior."
+        )

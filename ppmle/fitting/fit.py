@@ -1,0 +1,113 @@
+"""One whole fit: the search, the cross-check, and the record of both."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ppmle.core.arguments import read_point
+from ppmle.core.likelihood import Array, Point, own_data
+from ppmle.core.model import Model
+from ppmle.core.status import BOUNDARY, UNIDENTIFIED, Status
+from ppmle.errors import FitWarning, warn
+from ppmle.fitting.cross_check.check import Claim, cross_check
+from ppmle.fitting.estimators import Estimator
+from ppmle.fitting.findings import findings, notes
+from ppmle.fitting.maximum import Maximum
+from ppmle.fitting.outcome import FitOutcome
+from ppmle.fitting.progress import showing_progress
+from ppmle.numerics.search.multistart import SearchResult
+from ppmle.records.fit import CrossCheck, FitRecord
+
+
+def read_start(start: Any, model: Model) -> Point:
+    """Check the user's start. The names that an earlier fit's estimates add are passed over."""
+    if start is None:
+        return {}
+    variables = model.variables
+    others = (*variables.deterministics, *variables.latent, *variables.fixed, *variables.dropped)
+    return read_point(start, model.coordinates.shapes, "start", ignored=others)
+
+
+def fit_model(estimator: Estimator, start: Point, *, check: bool, seed: int) -> FitOutcome:
+    """Fit the estimator's model to its own data. This gives no warning."""
+    search = estimator.search(start, seed)
+    checked = None
+    if check:
+        search, checked = _cross_checked(estimator, search, seed)
+    maximum = Maximum(estimator.model, search.problem, search.best, seed)
+    return FitOutcome(_record(maximum, search), checked, maximum)
+
+
+def fit_and_warn(estimator: Estimator, start: Point, *, check: bool, seed: int) -> FitOutcome:
+    """Fit as a user would have it: with progress shown, and one warning if anything is wrong."""
+    with showing_progress("Fitting"):
+        outcome = fit_model(estimator, start, check=check, seed=seed)
+    complaints = [str(finding) for finding in outcome.record.problems]
+    if outcome.cross_check is not None and not outcome.cross_check.agrees:
+        complaints.append(f"The scipy cross-check: {outcome.cross_check.message}")
+    if complaints:
+        warn(f"Status {outcome.record.status}. {' '.join(complaints)}", FitWarning)
+    return outcome
+
+
+def _cross_checked(
+    estimator: Estimator, search: SearchResult, seed: int
+) -> tuple[SearchResult, CrossCheck]:
+    """Check a search with scipy, and go on from any higher point that scipy finds."""
+    model = estimator.model
+    checked, higher = cross_check(model, Claim.of(search), seed)
+    if higher is None:
+        return search, checked
+    again = estimator.search(model.coordinates.to_point(higher), seed)
+    is_higher = again.best.value[0] > search.best.value[0]
+    is_no_worse = again.best.status[0] <= max(search.best.status[0], BOUNDARY)
+    if not (is_higher and is_no_worse):
+        return search, checked
+    search = replace(again, starts=search.starts + again.starts)
+    return search, cross_check(model, Claim.of(search), seed)[0]
+
+
+def _roles(maximum: Maximum) -> Array:
+    """Say of each reported element whether it is a parameter, an integer, fixed or derived."""
+    model = maximum.model
+    roles: list[str] = []
+    for name, span in maximum.reported.layout.spans.items():
+        if name in model.coordinates.blocks:
+            role = "integer" if model.coordinates.blocks[name].integer else "parameter"
+        else:
+            role = "fixed" if name in model.variables.fixed else "derived"
+        roles += [role] * (span.stop - span.start)
+    return np.array(roles, str)
+
+
+def _record(maximum: Maximum, search: SearchResult) -> FitRecord:
+    model = maximum.model
+    solution = maximum.solution
+    reported = maximum.reported
+    maxima = np.vstack([solution.u, *search.others])
+    logliks = model.likelihood_alone.value(maxima, own_data(len(maxima)))
+    redundant = (solution.causes[0] == UNIDENTIFIED) & ~maximum.enumerated
+    return FitRecord(
+        status=Status.from_code(solution.status[0]),
+        layout=reported.layout,
+        values=reported.values,
+        roles=_roles(maximum),
+        codes=reported.codes,
+        root=maximum.reported_root(solution.root[0]),
+        testable=np.concatenate([np.zeros(0, bool), *map(model.spans_zero, model.reported)]),
+        loglik=float(logliks[0]),
+        logpost=maximum.height if model.priors else None,
+        nobs=model.nobs,
+        df=model.coordinates.size - int(redundant.sum()),
+        missing=sum(observed.missing for observed in model.observations),
+        problems=findings(maximum),
+        notes=notes(maximum, search),
+        starts=search.starts,
+        reached=search.reached,
+        other_values=maximum.reported_at(maxima)[1:],
+        other_logliks=logliks[1:],
+        fingerprint=model.fingerprint,
+        measure=model.measure,
+        seed=maximum.seed,
+    )

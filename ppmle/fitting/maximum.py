@@ -1,0 +1,151 @@
+"""What a search found, with its verdict: what every analysis starts from."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from ppmle.core.arguments import VarNames, read_names
+from ppmle.core.likelihood import EPS, Array, Point, Problem
+from ppmle.core.model import Model
+from ppmle.core.status import NO_MAXIMUM, OK
+from ppmle.fitting.edges import on_support_edge
+from ppmle.fitting.estimands import NO_COORDINATE, Estimands
+from ppmle.fitting.selection import Elements, Selection
+from ppmle.numerics.verdict.elements import free_coordinates, reported_point, standard_errors
+from ppmle.numerics.verdict.judge import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Maximum:
+    """The best point of one model's likelihood.
+
+    Attributes
+    ----------
+    problem, solution
+        Batches of one. The problem has any enumerated coordinates fixed at their estimates.
+    seed
+        What the analyses draw from, unless they are given another.
+    saved
+        The reported elements as they stood in a file, if the maximum was rebuilt from one.
+    covariance_roots
+        A store for the covariance estimators, by kind, since some take long.
+    """
+
+    model: Model
+    problem: Problem
+    solution: Solution
+    seed: int = 0
+    saved: Elements | None = None
+    covariance_roots: dict[str, tuple[Array, str]] = field(default_factory=dict)
+
+    def of(self, model: Model) -> "Maximum":
+        """Return the same maximum, of a model that writes the same likelihood in another way."""
+        if model is self.model:
+            return self
+        problem = replace(self.problem, likelihood=model.likelihood)
+        return Maximum(model, problem, self.solution, self.seed)
+
+    @property
+    def u(self) -> Array:
+        """The coordinates at which the search ended, as a batch of one."""
+        return self.solution.u
+
+    @property
+    def estimate(self) -> Array:
+        """The coordinates (p,), with each that is on an edge put exactly there."""
+        return reported_point(self.problem, self.solution)[0]
+
+    @property
+    def point(self) -> Point:
+        """The parameters' values where the search ended."""
+        return self.model.coordinates.to_point(self.u[0])
+
+    @property
+    def height(self) -> float:
+        """The value that was maximised: with the priors, for a MAP."""
+        return float(self.solution.value[0])
+
+    @property
+    def exists(self) -> bool:
+        """Whether there is a maximum, or at least a finite limit for one."""
+        return not self.solution.unbounded[0] and self.solution.status[0] <= NO_MAXIMUM
+
+    @property
+    def free(self) -> Array:
+        """Marks the coordinates (p,) that covariances are taken over."""
+        return free_coordinates(self.problem, self.solution)[0]
+
+    @property
+    def enumerated(self) -> Array:
+        """Marks the coordinates (p,) that were found by trying every value."""
+        return self.problem.fixed[0]
+
+    @cached_property
+    def support_edges(self) -> Array:
+        """Marks the coordinates (p,) that rest on an edge of the data's support."""
+        return on_support_edge(self.problem, self.solution)[0]
+
+    @cached_property
+    def _reported(self) -> Estimands:
+        return Estimands(self.model, self.model.reported)
+
+    @cached_property
+    def _per_row(self) -> Estimands:
+        return Estimands(self.model, self.model.per_row)
+
+    @cached_property
+    def reported(self) -> Elements:
+        """The elements of the default tables."""
+        return self.saved or self._estimated(self._reported)
+
+    @cached_property
+    def per_row(self) -> Elements | None:
+        """The Deterministics that are too long for those tables, if there are any."""
+        return self._estimated(self._per_row) if self.model.per_row else None
+
+    def _estimated(self, estimands: Estimands) -> Elements:
+        values, codes = estimands.estimate(self.problem, self.solution)
+        return Elements(estimands.layout, values[0], codes[0], estimands.fixed)
+
+    def reported_at(self, points: Array) -> Array:
+        """Return the reported elements (B, m) at other points."""
+        return self._reported.values(points)
+
+    def select(self, var_names: VarNames = None) -> Selection:
+        """Return some elements by name; by default, the reported ones that were not fixed."""
+        names = read_names(var_names)
+        if self.reported.has_all(names) or self.per_row is None:
+            return self.reported.select(names)
+        return self.reported.followed_by(self.per_row).select(names)
+
+    def reported_root(self, root: Array) -> Array:
+        """Turn a root (p, k) of the coordinates' covariance into one of the reported elements'."""
+        return self._delta_method(self._reported, self.reported, root)
+
+    def per_row_root(self, root: Array) -> Array:
+        """Do the same for the ``per_row`` elements."""
+        assert self.per_row is not None
+        return self._delta_method(self._per_row, self.per_row, root)
+
+    def selected_root(self, chosen: Selection, root: Array) -> Array:
+        """Do the same for some elements."""
+        parts = [self.reported_root(root)]
+        if chosen.layout.size > self.reported.layout.size:
+            parts.append(self.per_row_root(root))
+        return np.vstack(parts)[chosen.positions]
+
+    def _delta_method(self, estimands: Estimands, elements: Elements, root: Array) -> Array:
+        """Return J R, for the elements' Jacobian J. A row is NaN where an error has no meaning."""
+        columns = root[:, root.any(0)] if root.any() else np.zeros((len(root), 1))
+        slopes = estimands.quantities.slopes(self.u, self.problem.data_index, columns[None])
+        carried = slopes[0].copy()
+        # What is constant but for rounding, as a correlation matrix's diagonal is, has no error.
+        carried[standard_errors(carried) < 2 * EPS * np.abs(elements.values)] = 0.0
+        has_own = estimands.own_coordinate != NO_COORDINATE
+        known = estimands.fixed.copy()
+        known[has_own] = self.enumerated[estimands.own_coordinate[has_own]]
+        carried[(elements.codes != OK) | known] = np.nan
+        if not self.exists:
+            carried[:] = np.nan
+        return carried

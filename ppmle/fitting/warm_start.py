@@ -1,0 +1,106 @@
+"""The search of a marginal likelihood, with its many starts tried on a cheaper approximation.
+
+Quadrature is approximated by Laplace's method, and where even that is dear, by the model with no
+random effects. An approximation only proposes a point: the likelihood itself is then maximised and
+judged. Unless that gives a maximum with a sound integral, the thorough search follows.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ppmle.core.latent import LatentVariables
+from ppmle.core.likelihood import Array, Likelihood, Problem
+from ppmle.core.model import Model
+from ppmle.core.status import NO_MAXIMUM, UNIDENTIFIED
+from ppmle.errors import ModelError
+from ppmle.fitting.enumeration import LocalSearch
+from ppmle.numerics.optimise.maximise import maximise
+from ppmle.numerics.search.multistart import SearchResult
+from ppmle.numerics.verdict.judge import solve
+
+_DEAR = 8e6  # operations in one value: a thorough search then takes several seconds
+_DEAR_ITERATIONS = 50  # from a warm start, more would mean that it has gone wrong
+_SCALE_FACTOR = 4.0
+_SCALE_STEPS = 25  # each way: fifteen orders of magnitude
+# The gain in log-likelihood for which the scales take another step. One that is far too small has
+# next to no effect, so growth goes on along the level, and shrinking must really pay.
+_GAIN_TO_GROW = -1e-6
+_GAIN_TO_SHRINK = 1.0
+
+
+@np.errstate(all="ignore")
+def search_with_warm_start(
+    model: Model, problem: Problem, start: Array, thorough: LocalSearch
+) -> SearchResult:
+    """Search from ``start`` (p,). A model with no integral goes straight to ``thorough``."""
+    latent = model.latent
+    approximations = None if latent is None else latent.approximations()
+    if latent is None or approximations is None:
+        return thorough(problem, start)
+
+    if not problem.fixed.all():
+        found = _from_approximation(model, latent, problem, approximations.laplace, start, thorough)
+        is_maximum = found is not None and found.best.status[0] <= UNIDENTIFIED
+        if found is not None and is_maximum and latent.inaccuracy(found.best.u) is None:
+            return found
+
+    found = thorough(problem, start)
+    if found.best.status[0] == NO_MAXIMUM:
+        return found  # where a parameter runs off no rule settles, and the verdict says why
+    inaccuracy = latent.inaccuracy(found.best.u)
+    if inaccuracy is not None:
+        raise ModelError(inaccuracy)
+    return found
+
+
+def _from_approximation(
+    model: Model,
+    latent: LatentVariables,
+    problem: Problem,
+    laplace: Likelihood,
+    start: Array,
+    thorough: LocalSearch,
+) -> SearchResult | None:
+    """Climb from what an approximation proposes; return None if none has a clear proposal."""
+    approximate = replace(problem, likelihood=laplace)
+    if laplace.cost > _DEAR:
+        proposal = _from_no_effects(latent, approximate, start, thorough)
+        proposal = model.head_start(approximate, proposal)
+        climbed = maximise(approximate, proposal[None], _DEAR_ITERATIONS)
+        return SearchResult(problem, solve(problem, climbed.u, _DEAR_ITERATIONS))
+    if laplace is problem.likelihood:
+        return None
+    found = thorough(approximate, start)
+    if found.others or found.best.status[0] > UNIDENTIFIED:
+        return None
+    return replace(found, problem=problem, best=solve(problem, found.best.u))
+
+
+def _from_no_effects(
+    latent: LatentVariables, problem: Problem, start: Array, thorough: LocalSearch
+) -> Array:
+    """Fit the model with its latents at their centres, then find a size for their scales."""
+    lower = problem.lower[0]
+    upper = problem.upper[0]
+    likelihood, unread = latent.without_effects()
+    found = thorough(replace(problem, likelihood=likelihood).fix(unread, start[None]), start).best
+    point = found.u[0] if found.status[0] <= UNIDENTIFIED else start
+    point = np.where((lower < point) & (point < upper), point, start)
+    candidates = np.stack([start, point])
+    heights = problem.value(candidates[None])[0]
+    best = candidates[heights.argmax()]
+    height = heights.max()
+
+    scales = unread & ~problem.fixed[0] & (lower == 0) & np.isinf(upper)
+    if not scales.any():
+        return best
+    for factor, gain in ((_SCALE_FACTOR, _GAIN_TO_GROW), (1 / _SCALE_FACTOR, _GAIN_TO_SHRINK)):
+        for _ in range(_SCALE_STEPS):
+            trial = np.where(scales, best * factor, best)
+            trial_height = problem.value(trial[None])[0]
+            if not trial_height > height + gain:
+                break
+            best = trial
+            height = trial_height
+    return best

@@ -1,1 +1,0 @@
-"""What a fit says of its parameters: covariances, intervals and tests."""

@@ -1,0 +1,1 @@
+"""The bootstrap: a study whose truth is the estimate."""

@@ -1,0 +1,87 @@
+"""Which rows are drawn together, when cases or clusters are resampled."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ppmle.core.likelihood import Array
+from ppmle.core.model import Model
+from ppmle.core.observations import Observations
+from ppmle.errors import InferenceError
+from ppmle.inference.covariances.clusters import cluster_numbers
+from ppmle.replication.sources import Resampled, Stratum
+
+
+def with_weights_on_every_row(model: Model) -> Model:
+    """Return the same likelihood with explicit weights, which each replicate then replaces."""
+    remedy = 'Use kind="parametric".'
+    if model.variables.latent:
+        raise InferenceError(f"Rows that share a latent variable cannot be resampled. {remedy}")
+    if model.variables.potentials:
+        raise InferenceError(
+            f"The rows of the Potential {model.variables.potentials[0]} cannot be resampled. Write "
+            "it as an observed CustomDist."
+        )
+    for observed in model.observations:
+        if observed.rows < 2:
+            raise InferenceError(
+                f"{observed.name} is one draw, such as a whole series, and has no rows to "
+                f"resample. {remedy}"
+            )
+    return model.with_data("weights", {each.name: each.frequencies for each in model.observations})
+
+
+def _cases(observed: Observations) -> int:
+    return len(observed.values if observed.kept is None else observed.kept)
+
+
+def by_case(model: Model) -> Resampled:
+    """Resample the first axis.
+
+    Variables of one length share their cases, which is safe even if they are separate samples.
+    Variables of different lengths are resampled apart.
+    """
+    by_length: dict[int, list[Observations]] = {}
+    for observed in model.observations:
+        by_length.setdefault(_cases(observed), []).append(observed)
+    return Resampled(tuple(_stratum(*item) for item in by_length.items()))
+
+
+def _stratum(cases: int, observations: list[Observations]) -> Stratum:
+    units = {each.name: each.per_row(np.arange(cases), "The cases") for each in observations}
+    frequencies = np.zeros(cases)
+    for observed in observations:
+        np.maximum.at(frequencies, units[observed.name], observed.frequencies)
+    if not np.allclose(frequencies, np.rint(frequencies)):
+        raise InferenceError(
+            "Resampling cases needs weights that are whole numbers of cases. To keep each "
+            'row\'s weight with it, use kind="cluster" with a label of its own for each row.'
+        )
+    divisors = np.maximum(frequencies, 1)
+    shares = {each.name: each.frequencies / divisors[units[each.name]] for each in observations}
+    return Stratum(frequencies, units, shares)
+
+
+def by_cluster(model: Model, groups: Any) -> Resampled:
+    """Resample whole clusters, whose rows keep their weights."""
+    numbers = cluster_numbers(model, groups)
+    units = {each.name: numbers[model.units[each.name]] for each in model.observations}
+    shares = {each.name: each.frequencies for each in model.observations}
+    return Resampled((Stratum(np.ones(numbers.max() + 1), units, shares),))
+
+
+def unit_scores(source: Resampled, scores: Array, rows: Mapping[str, Array]) -> tuple[Array, Array]:
+    """Add up the rows' scores (rows, p) for each unit; return them, centred, with the frequencies.
+
+    ``rows`` gives the row of ``scores`` that each row of each variable has.
+    """
+    totals = []
+    for stratum in source.strata:
+        total = np.zeros((len(stratum.frequencies), scores.shape[1]))
+        for name, units in stratum.units.items():
+            present = stratum.shares[name] > 0
+            weighted = scores[rows[name][present]] * stratum.shares[name][present][:, None]
+            np.add.at(total, units[present], weighted)
+        totals.append(total - np.average(total, 0, stratum.frequencies))
+    return np.vstack(totals), np.concatenate([stratum.frequencies for stratum in source.strata])

@@ -1,0 +1,1 @@
+"""The covariance estimators, which are chosen after fitting."""

@@ -1,1 +1,0 @@
-"""A fit: its search, its cross-check and its result."""

@@ -1,1 +1,0 @@
-"""A model in other frameworks: comparing, exporting and checking ports."""

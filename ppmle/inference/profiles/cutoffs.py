@@ -1,0 +1,101 @@
+"""How far twice the log-likelihood may drop within a profile interval.
+
+It is a quantile of χ²(1) as a rule. A quantity that only edges of the support move converges faster
+than any other: for one edge the ratio tends to χ²(2). It is simulated for several edges, and where
+an edge matters beside regular parameters. For a change point the ratio tends to the larger of two
+χ²(2) variables (Hansen, Econometrica 68, 2000).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtri
+
+from ppmle.core.likelihood import Array, Problem, Quantities, own_data
+from ppmle.errors import InferenceError
+from ppmle.inference.profiles.profiler import Profiler
+from ppmle.numerics.optimise.equalities import Equalities, maximise_constrained
+from ppmle.replication.experiment import Columns, Replicates, Statistic
+from ppmle.replication.parametric import simulate_statistic
+
+# Below this share of a standard error, what an edge adds to the uncertainty can be ignored.
+MINOR_EDGE = 0.5
+
+_ONLY_THE_EDGE = 1e-6  # the regular parameters' share of the error, below which it is rounding
+_FEWEST_REPLICATES = 999
+_IN_THE_TAIL = 20  # replicates expected beyond the cut-off, however high the level
+
+
+def cutoffs(profiler: Profiler, targets: Sequence[Quantities], level: float) -> Array:
+    """Return the cut-off for each quantity."""
+    maximum = profiler.maximum
+    change_points = maximum.enumerated & maximum.model.stepped
+    constrained = maximum.solution.constrained[0]
+    on_edge = maximum.support_edges | constrained
+    found = np.full(len(targets), chdtri(1, 1 - level))
+    if not (on_edge | change_points).any():
+        return found
+
+    for k, target in enumerate(targets):
+        slopes = np.nan_to_num(target.slopes(profiler.u, own_data(), np.eye(len(on_edge)))[0, 0])
+        edges = on_edge & (slopes != 0)
+        regular_error = np.linalg.norm((slopes * maximum.free) @ profiler.steps)
+        # An edge's standard deviation is twice the step that costs a half.
+        edge_error = 2 * np.linalg.norm((slopes * edges) @ profiler.steps)
+        if regular_error > 0 and edge_error < MINOR_EDGE * regular_error:
+            continue
+        is_one_bound = edges.sum() == 1 and not constrained.any()
+        if is_one_bound and regular_error < _ONLY_THE_EDGE * edge_error:
+            found[k] = chdtri(2, 1 - level)
+        elif edges.any():
+            scale = float(np.linalg.norm(slopes @ profiler.steps))
+            found[k] = max(found[k], _simulated(profiler, target, scale, level))
+        elif _is_moved_by(target, profiler.u, change_points):
+            found[k] = -2 * np.log1p(-np.sqrt(level))
+    return found
+
+
+def _is_moved_by(target: Quantities, u: Array, coordinates: Array) -> bool:
+    shifted = np.where(coordinates, u + 1, u)
+    return bool((target.value(shifted, own_data()) != target.value(u, own_data())).any())
+
+
+@dataclass(frozen=True)
+class _RatioAtTruth(Statistic):
+    """Twice the drop in the profile of ``target`` at its true value; infinite if that is lost."""
+
+    target: Quantities
+    scale: float
+
+    def __call__(self, replicates: Replicates) -> Columns:
+        truth = np.tile(replicates.experiment.pilot.truth, (len(replicates), 1))
+        problem = replicates.problem
+        heights = self._restricted(problem, truth)
+        if problem.fixed.any():  # the enumerated parameters may do better at their true values
+            at_truth = replicates.unrestricted.fix(problem.fixed, truth)
+            heights = np.fmax(heights, self._restricted(at_truth, truth))
+        ratios = 2 * (replicates.solution.value - heights)
+        return {"ratio": np.where(replicates.lost | np.isnan(ratios), np.inf, ratios)}
+
+    def _restricted(self, problem: Problem, truth: Array) -> Array:
+        count = len(problem)
+        values = self.target.value(truth, own_data(count))
+        metric = np.full((count, 1, 1), 1 / self.scale)
+        equalities = Equalities(np.zeros((count, 1), int), values, metric)
+        start = np.where(problem.fixed, problem.lower, truth)
+        return maximise_constrained(problem, [self.target], equalities, values, start)[1]
+
+
+def _simulated(profiler: Profiler, target: Quantities, scale: float, level: float) -> float:
+    """Return a quantile of the likelihood ratio for the true value, in data drawn from the fit."""
+    maximum = profiler.maximum
+    what = "The cut-off for a quantity that an edge moves"
+    count = max(_FEWEST_REPLICATES, int(_IN_THE_TAIL / (1 - level)))
+    statistic = _RatioAtTruth(target, scale)
+    ratios = simulate_statistic(maximum, statistic, what, count=count, seed=maximum.seed)["ratio"]
+    with np.errstate(invalid="ignore"):
+        cutoff = np.quantile(ratios, level, method="weibull")
+    if not np.isfinite(cutoff):
+        raise InferenceError(f"{what} is simulated, and too many refits failed. Use bootstrap().")
+    return float(cutoff)

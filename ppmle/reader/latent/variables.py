@@ -1,0 +1,169 @@
+"""What a PyMC model shows of its latent variables: stand-ins, accuracy, and the joint density."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import logsumexp
+
+from ppmle.algebra.evaluation import Data
+from ppmle.algebra.likelihood import Formula, TermLikelihood
+from ppmle.algebra.passes.switches import coordinates_in
+from ppmle.core.latent import Approximations, LatentConditional
+from ppmle.core.likelihood import Array, Likelihood, own_data
+from ppmle.description.expressions import Untranslatable
+from ppmle.description.records import Description
+from ppmle.numerics.integration.marginal import MarginalLikelihood
+from ppmle.numerics.integration.peaks import missed_mass
+from ppmle.reader.describing.description import describe, describe_prior
+from ppmle.reader.latent.conditional import TracedConditional
+from ppmle.reader.latent.hierarchy import list_names
+from ppmle.reader.latent.joint_terms import JointTerms
+
+_INACCURATE = 0.02  # in log-likelihood: an error that would matter
+_SECOND_PEAK = 0.4  # in log-likelihood: what a second peak half as heavy as the first would add
+# The gap between the last two quadrature rules, as a multiple of the gap at which they agree.
+_GAP_TO_MENTION = 100
+_GAP_TO_REFUSE = 1000
+
+
+class TracedLatents:
+    """The ``LatentVariables`` of a PyMC model. ``outside`` is the formula of ``joint.outside``."""
+
+    def __init__(
+        self, joint: JointTerms, outside: Formula, data: Data, likelihood: Likelihood
+    ) -> None:
+        self._joint = joint
+        self._hierarchy = joint.hierarchy
+        self._outside = outside
+        self._data = data
+        self._rows = likelihood.rows
+        self._marginal = likelihood if isinstance(likelihood, MarginalLikelihood) else None
+
+    def approximations(self) -> Approximations | None:
+        if self._marginal is None:
+            return None
+        return Approximations(
+            self._marginal.laplace(),
+            exact=self._marginal.joint.quadratic,
+            refinable=len(self._joint.orders) > 1,
+        )
+
+    def without_effects(self) -> tuple[Likelihood, Array]:
+        likelihood = TermLikelihood(self._joint.without_effects(self._outside), self._data)
+        return likelihood, ~coordinates_in([likelihood.compiled.total], self._joint.u)
+
+    def inaccuracy(self, u: Array) -> str | None:
+        marginal = self._marginal
+        if marginal is None or self._joint.spec.quadrature is not None:
+            return None  # a rule that the user chose is theirs to answer for
+        refusal = f"{list_names(self._hierarchy.continuous)} cannot be integrated out"
+        missed = missed_mass(marginal, u, own_data())
+        claims_accuracy = len(self._joint.orders) > 1
+        if missed.max() > _SECOND_PEAK or (claims_accuracy and missed.sum() > _INACCURATE):
+            return (
+                f"{refusal}: given the data it has several peaks far apart, and an integral about "
+                "one would miss the others. Where classes shift it, make it the class's whole "
+                "effect with a pm.Mixture distribution; where its sign is lost, make it positive."
+            )
+        gap = marginal.integrate(u, own_data())[1].gap[0]
+        if gap > max(_INACCURATE, _GAP_TO_REFUSE * marginal.tolerance):
+            return (
+                f"{refusal}: at the estimate, the two finest quadrature rules differ by {gap:.2g} "
+                "in log-likelihood. Its scale may have no finite estimate, as when each group is "
+                "all zeros or all ones. Otherwise pass quadrature= to accept an approximation."
+            )
+        return None
+
+    def notes(self, u: Array) -> tuple[str, ...]:
+        """Say how each latent variable was removed, at the estimate ``u`` (1, p)."""
+        hierarchy = self._hierarchy
+        marginal = self._marginal
+        notes = []
+        if hierarchy.discrete:
+            notes.append(f"Summed out exactly: {list_names(hierarchy.discrete)}.")
+        if marginal is None:
+            return tuple(notes)
+        points = self._joint.orders[0]
+        gap = 0.0
+        if len(self._joint.orders) > 1:
+            integral = marginal.integrate(u, own_data())[1]
+            points = integral.points[0]
+            gap = integral.gap[0]
+        if marginal.joint.quadratic:
+            method = "exactly, being Gaussian"
+        elif self._joint.orders == (1,):
+            method = "by the Laplace approximation"
+        else:
+            method = f"by adaptive Gauss-Hermite quadrature ({points} points)"
+        notes.append(f"Integrated out {method}: {list_names(hierarchy.continuous)}.")
+        if gap > _GAP_TO_MENTION * marginal.tolerance:
+            notes.append(
+                f"The last two quadrature rules differ by {gap:.2g} in log-likelihood. "
+                "Set quadrature= higher, and see whether the estimates move."
+            )
+        return tuple(notes)
+
+    def given_data(self, u: Array) -> LatentConditional:
+        return TracedConditional(self._joint, self._marginal, self._data, u)
+
+    @property
+    def combinations(self) -> int:
+        summation = self._hierarchy.summation
+        return 1 if summation is None else len(summation.choices)
+
+    def describe_joint(self, combination: int) -> list[Description]:
+        spec = self._joint.spec
+        hierarchy = self._hierarchy
+        held = []
+        if hierarchy.summation is not None:
+            choice = np.asarray(hierarchy.summation.choices[combination], int)
+            held = [(v, np.asarray(choice[hierarchy.places[v.name]])) for v in hierarchy.discrete]
+        joint = replace(
+            spec,
+            parameters=(*spec.parameters, *hierarchy.continuous),
+            fixed=(*spec.fixed, *held),
+            latents=(),
+            priors=False,
+        )
+        with_densities = (*spec.latents, *spec.parameters) if spec.priors else spec.latents
+        descriptions = [describe(joint)]
+        descriptions += [describe_prior(joint, variable) for variable in with_densities]
+        if spec.priors and spec.penalties:
+            raise Untranslatable(f"the formula of {spec.penalties[0].name}")
+        return descriptions
+
+    @cached_property
+    def _units(self) -> dict[str, Array]:
+        return self._joint.units(self._outside)
+
+    def group_totals(self, rows: Sequence[Mapping[str, Array]]) -> Array:
+        terms = self._summed_out(rows)
+        priors = sum(x.sum() for name, x in terms.items() if name not in self._units)
+        with_units = {name: x for name, x in terms.items() if name in self._units}
+        return np.r_[_totals(with_units, self._units, self._rows), priors]
+
+    def _summed_out(self, rows: Sequence[Mapping[str, Array]]) -> Mapping[str, Array]:
+        """Replace the terms that read a discrete latent by one term, their sum over its values."""
+        hierarchy = self._hierarchy
+        summation = hierarchy.summation
+        if summation is None:
+            return rows[0]
+        groups = {term.name: units for term, units in zip(hierarchy.summed, summation.units)}
+        table = []
+        for terms in rows:
+            summed = {name: x for name, x in terms.items() if name in groups}
+            table.append(_totals(summed, groups, summation.table.shape[1]))
+        impossible = summation.spare | np.isnan(table)
+        sums = logsumexp(np.where(impossible, -np.inf, table), 0)
+        others = {name: x for name, x in rows[0].items() if name not in groups}
+        return others | {hierarchy.rows[-1].name: sums}
+
+
+def _totals(rows: Mapping[str, Array], units: Mapping[str, Array], count: int) -> Array:
+    total = np.zeros(count)
+    for name, values in rows.items():
+        each = np.broadcast_to(values, units[name].shape)
+        total += np.bincount(units[name].ravel(), each.ravel(), count)
+    return total

@@ -1,0 +1,1 @@
+"""The objects that users get back: short methods, which hold the docstrings."""

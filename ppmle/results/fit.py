@@ -1,0 +1,637 @@
+"""The result of ``ppmle.fit``."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ppmle.core.arguments import (
+    VarNames,
+    check_count,
+    check_level,
+    read_names,
+    read_numbers,
+    read_seed,
+)
+from ppmle.core.status import Status
+from ppmle.errors import InferenceError, InputError
+from ppmle.fitting.outcome import FitOutcome
+from ppmle.inference import effects, evaluation, intervals
+from ppmle.inference.bootstrap.replicates import read_kind, run_bootstrap
+from ppmle.inference.covariances import tables
+from ppmle.inference.hypotheses.information_matrix import information_test
+from ppmle.inference.predictions.goodness_of_fit import goodness_of_fit
+from ppmle.inference.predictions.means import predict
+from ppmle.inference.predictions.plot_data import plot_data
+from ppmle.inference.predictions.quantiles import quantile_table
+from ppmle.inference.predictions.residuals import quantile_residuals
+from ppmle.inference.profiles.contours import profile_contour
+from ppmle.inference.profiles.curves import profile_curves, single_element
+from ppmle.records.fit import CrossCheck, Finding, FitSnapshot, SavedFit
+from ppmle.replication.runner import MEMORY, Resources
+from ppmle.report import page
+from ppmle.report.draws import container, summarise
+from ppmle.report.fit_text import fit_blocks
+from ppmle.results.bootstrap import Bootstrap
+from ppmle.results.hypotheses import HypothesisTest, printable_test
+from ppmle.results.printing import Printable
+from ppmle.results.profiles import Contour, Profile
+from ppmle.storage import files
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_DETAILS = ["estimate", "lower", "upper", "lower_end", "upper_end", "cutoff"]
+_FEWEST_FOR_A_TEST = 19  # replicates: with fewer, no p-value can reach 0.05
+_MOST_PROFILE_PANELS = 40
+_PANEL_POINTS = 25
+# The draws that a file holds for ArviZ: so many numbers in all, within these limits.
+_SAVED_NUMBERS = 2_000_000
+_SAVED_DRAWS = (100, 10_000)
+
+
+class Fit(Printable):
+    """A maximum-likelihood or MAP estimate, with its verdict."""
+
+    def __init__(self, outcome: FitOutcome, snapshot: FitSnapshot | None = None) -> None:
+        self._outcome = outcome
+        self._record = outcome.record
+        self._snapshot = snapshot  # stands in for the model, in a fit that was loaded without it
+
+    # The verdict and the estimates.
+
+    @property
+    def status(self) -> Status:
+        """The worst status of any element."""
+        return self._record.status
+
+    @property
+    def statuses(self) -> pd.Series:
+        """The status of each element."""
+        record = self._record
+        return pd.Series(list(map(Status.from_code, record.codes)), record.layout.labels, object)
+
+    @property
+    def problems(self) -> tuple[Finding, ...]:
+        """What keeps the fit from being regular, each with its ``names`` and its ``remedy``."""
+        return self._record.problems
+
+    @property
+    def reference(self) -> CrossCheck | None:
+        """The scipy cross-check, or None if it was skipped."""
+        return self._outcome.cross_check
+
+    @property
+    def estimates(self) -> xr.Dataset:
+        """The parameters and the Deterministics, on the declared scale."""
+        reported = self._record.layout.dataset(self._record.values)
+        maximum = self._outcome.maximum
+        if maximum is not None and maximum.per_row is not None:
+            return reported.assign(maximum.per_row.layout.dataset(maximum.per_row.values))
+        if self._snapshot is not None and self._snapshot.row_estimates is not None:
+            return reported.assign(self._snapshot.row_estimates)
+        return reported
+
+    def maxima(self) -> pd.DataFrame:
+        """Return the estimates and the height of this maximum, and of the lower ones found."""
+        record = self._record
+        table = pd.DataFrame([record.values, *record.other_values], columns=record.layout.labels)
+        table.insert(0, "loglik", [record.loglik, *record.other_logliks], allow_duplicates=True)
+        return table
+
+    def conditional_modes(self, var_names: VarNames = None) -> pd.DataFrame:
+        """Return the most probable value of each latent element, given the data and the estimates.
+
+        Parameters
+        ----------
+        var_names
+            Latent variables, Deterministics that depend on them, or single elements. By default,
+            all but the Deterministics with more elements than the latent variables have together.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by ArviZ's labels. ``mode`` is found on the scale on which the variable is
+            unbounded. ``sd`` comes from the curvature there, with the parameters taken as known, as
+            lme4's ``condsd`` does. ``se`` adds their uncertainty by the delta method, as TMB's
+            ``sdreport`` does. A discrete variable has no ``se``, but the ``probability`` of its
+            mode.
+        """
+        wanted = read_names(var_names) or ()
+        if self._snapshot is not None and self._snapshot.conditional_modes is not None:
+            table = self._snapshot.conditional_modes.copy()
+        else:
+            maximum = self._outcome.require_model("conditional_modes")
+            table = effects.conditional_modes(maximum, wanted)
+        return effects.rows_named(table, wanted)
+
+    # The likelihood.
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood, with its constants, and with no prior or Jacobian."""
+        return self._record.loglik
+
+    @property
+    def logpost(self) -> float:
+        """The log-likelihood plus the log priors, with no Jacobian."""
+        if self._record.logpost is None:
+            raise InferenceError("logpost needs a fit with priors=True.")
+        return self._record.logpost
+
+    @property
+    def nobs(self) -> int | float:
+        """The number of observations, or the sum of their weights."""
+        nobs = self._record.nobs
+        return int(nobs) if float(nobs).is_integer() else nobs
+
+    @property
+    def df(self) -> int:
+        """The number of free dimensions."""
+        return self._record.df
+
+    @property
+    def aic(self) -> float:
+        """2 df - 2 log L."""
+        self._outcome.require_no_priors("AIC")
+        return 2 * self.df - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        """df log n - 2 log L."""
+        self._outcome.require_no_priors("BIC")
+        if not self.nobs:
+            raise InferenceError(
+                "BIC needs a number of observations, and a Potential of one value has none."
+            )
+        return self.df * float(np.log(self.nobs)) - 2 * self.loglik
+
+    def loglik_at(self, point: Mapping[str, Any]) -> float:
+        """Return the log-likelihood at a value for every parameter; -inf outside the support."""
+        return evaluation.loglik_at(self._outcome.require_model("loglik_at").model, point)
+
+    def score_at(self, point: Mapping[str, Any]) -> xr.Dataset:
+        """Return the gradient of the log-likelihood in the declared parameters.
+
+        For a variable whose elements are tied together, such as a simplex, it is the part of the
+        gradient that respects the tie. It is NaN outside the support, and for an integer.
+        """
+        return evaluation.score_at(self._outcome.require_model("score_at").model, point)
+
+    # Uncertainty.
+
+    def se(
+        self, kind: str = "hessian", groups: Any = None, *, correction: bool = False
+    ) -> xr.Dataset:
+        """Return standard errors, shaped like ``estimates``; NaN where one has no meaning.
+
+        Parameters
+        ----------
+        kind, groups, correction
+            As for ``cov``.
+        """
+        saved_rows = None if self._snapshot is None else self._snapshot.row_errors
+        return tables.error_dataset(self._outcome, kind, groups, correction, saved_rows)
+
+    def cov(
+        self,
+        kind: str = "hessian",
+        groups: Any = None,
+        *,
+        var_names: VarNames = None,
+        correction: bool = False,
+    ) -> pd.DataFrame:
+        """Return the covariance of the free parameters' elements, or of those in ``var_names``.
+
+        Parameters
+        ----------
+        kind
+            With H the observed information and B the sum of the scores' outer products:
+            "hessian" is H⁻¹; "expected" the inverse of the Fisher information; "opg" B⁻¹ (BHHH);
+            "sandwich" H⁻¹BH⁻¹; and "cluster" the same, with the scores first summed by group.
+            Where the Fisher information has to be simulated, the result says so.
+        groups
+            For "cluster": a label for each row, or a dict of such arrays by observed variable.
+        correction
+            Multiply by n / (n - df), or for G clusters by G (n - 1) / ((G - 1) (n - df)).
+        """
+        return tables.covariance_table(self._outcome, var_names, kind, groups, correction)
+
+    def se_table(self, var_names: VarNames = None, *, groups: Any = None) -> pd.DataFrame:
+        """Return the estimates beside each kind of standard error; "cluster" needs ``groups``.
+
+        A kind that this model does not have is NaN, and ``attrs["unavailable"]`` says why.
+        ``information_test`` tells whether the kinds differ by more than chance.
+        """
+        return tables.errors_by_kind(self._outcome, var_names, groups)
+
+    def confint(
+        self,
+        var_names: VarNames = None,
+        *,
+        level: float = 0.95,
+        method: str = "profile",
+        kind: str = "hessian",
+        groups: Any = None,
+        details: bool = False,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Return confidence intervals, as the columns ``lower`` and ``upper``.
+
+        An element for which the interval has no meaning gets NaN. If it was asked for by name, that
+        is an error, which gives the remedy.
+
+        Parameters
+        ----------
+        var_names
+            Parameters, Deterministics or single elements such as ``"beta[age]"``. By default, all
+            those of the printed fit that were not fixed.
+        method
+            "profile" inverts the likelihood-ratio test. "wald" is the estimate ± z standard errors.
+            "bootstrap" is ``fit.bootstrap(kind, groups=groups, **options).confint()``.
+        kind, groups
+            The covariance for Wald intervals, as for ``cov``; or the kind of bootstrap.
+        details
+            Add the ``estimate``; ``lower_end`` and ``upper_end``, each "found", "bound", "infinite"
+            or "failed"; and the ``cutoff`` for twice the drop in the log-likelihood.
+        """
+        check_level(level)
+        intervals.check_method(method, ("profile", "wald", "bootstrap"), kind, groups)
+        if options and method != "bootstrap":
+            raise InputError(f"{next(iter(options))}= is not an option of method={method!r}.")
+        self._outcome.require_success("A confidence interval")
+        chosen = self._outcome.select(var_names)
+        if method == "profile":
+            table = intervals.likelihood_ratio_intervals(self._outcome, chosen, level)
+        elif method == "wald":
+            table = intervals.wald_intervals(self._outcome, chosen, level, kind, groups)
+        else:
+            resampled = self.bootstrap(
+                None if kind == "hessian" else kind, groups=groups, **options
+            )
+            limits = resampled.confint(chosen.labels, level=level)
+            table = intervals.plain_intervals(*limits.to_numpy().T)
+        table = table.set_axis(chosen.labels).assign(estimate=chosen.values)
+        return table[_DETAILS if details else ["lower", "upper"]]
+
+    def profile(
+        self, name: str, *, level: float = 0.95, values: Any = None, points: int = 41
+    ) -> Profile:
+        """Return the profile likelihood of one element of a parameter or a Deterministic.
+
+        Parameters
+        ----------
+        name
+            A scalar variable, or an element such as ``"beta[age]"``.
+        level
+            Of the interval that comes with the curve.
+        values
+            Where to evaluate it. By default, at about ``points`` values that reach past the
+            interval. The height is NaN at a value that the quantity cannot take.
+        """
+        check_level(level)
+        check_count(points, "points", 3)
+        grid = None if values is None else read_numbers(values, "values")
+        maximum = self._outcome.require_maximum("A profile")
+        chosen = single_element(maximum, name, "A profile")
+        (curve,) = profile_curves(maximum, chosen, level, grid, points)
+        return Profile(**vars(curve))
+
+    def contour(
+        self, x: str, y: str, *, levels: Sequence[float] = (0.68, 0.95), points: int = 80
+    ) -> Contour:
+        """Return joint confidence regions for two elements, with all the others profiled out.
+
+        Each region is where twice the drop in the log-likelihood is below a quantile of χ²(2); each
+        edge of the data's support that the two rest on adds a degree of freedom.
+
+        Parameters
+        ----------
+        levels
+            The confidence level of each region.
+        points
+            How many points to find on each outline.
+        """
+        check_count(points, "points", 8)
+        ascending = np.sort(read_numbers(levels, "levels"))
+        for level in ascending:
+            check_level(level)
+        maximum = self._outcome.require_maximum("A contour")
+        return Contour(**vars(profile_contour(maximum, x, y, ascending, points)))
+
+    def bootstrap(
+        self,
+        kind: str | None = None,
+        *,
+        groups: Any = None,
+        replicates: int = 1999,
+        seed: int | None = None,
+        starts: int | None = None,
+        executor: Any = None,
+        checkpoint: str | PathLike[str] | None = None,
+        memory: int = MEMORY,
+        progress: bool = True,
+    ) -> Bootstrap:
+        """Refit the model to many data sets like the one observed.
+
+        Parameters
+        ----------
+        kind
+            "parametric" draws from the fitted model, and is the default. "case" resamples rows, and
+            so does not trust the model's distribution. "cluster" resamples the clusters in
+            ``groups``, and is the default when they are given.
+        groups
+            A label for each row, as for ``cov``.
+        seed
+            By default, the fit's.
+        starts, executor, checkpoint, memory, progress
+            As for ``ppmle.simulate``.
+        """
+        kind = read_kind(kind, groups)
+        check_count(replicates, "replicates", 2)
+        record = run_bootstrap(
+            self._outcome.require_maximum("The bootstrap"),
+            kind,
+            groups,
+            count=replicates,
+            seed=self._seed(seed),
+            starts=starts,
+            resources=Resources(executor, memory, progress),
+            checkpoint=checkpoint,
+        )
+        return Bootstrap(record)
+
+    # Predictions.
+
+    def predict(
+        self,
+        data: Mapping[str, Any] | None = None,
+        *,
+        var_name: str | None = None,
+        level: float = 0.95,
+        kind: str = "hessian",
+        groups: Any = None,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Predict an observed variable, or a Deterministic, for each row of new data.
+
+        In a hierarchical model the prediction is for the groups that were fitted, and allows for
+        the uncertainty of their effects.
+
+        Parameters
+        ----------
+        data
+            New values for ``pm.Data`` containers, by name. By default, the model's own.
+        var_name
+            The observed variable, if there are several; or a Deterministic.
+        kind, groups
+            The covariance, as for ``cov``.
+
+        Returns
+        -------
+        DataFrame
+            The ``mean`` and its ``se``; ``mean_lower`` and ``mean_upper``, a confidence interval
+            for it, which stays within its range; and ``lower`` and ``upper``, an interval for a new
+            observation, which allows for the uncertainty of the estimates. A Deterministic has no
+            such interval. Rows that all have one distribution give a single row. What does not
+            exist, or is not determined by the data, is NaN.
+        """
+        check_level(level)
+        maximum = self._outcome.require_maximum("A prediction")
+        return predict(maximum, data, var_name, level, kind, groups, self._seed(seed))
+
+    def quantile(
+        self,
+        p: Any,
+        data: Mapping[str, Any] | None = None,
+        *,
+        var_name: str | None = None,
+        level: float = 0.95,
+        method: str = "profile",
+        kind: str = "hessian",
+        groups: Any = None,
+    ) -> pd.DataFrame:
+        """Return the fitted distribution's quantiles: ``estimate``, ``se``, ``lower``, ``upper``.
+
+        The return level for T periods is the quantile at p = 1 - 1 / T.
+
+        Parameters
+        ----------
+        p
+            One probability or several.
+        data, var_name
+            As for ``predict``. Where the rows differ, the index is (p, row).
+        method, kind, groups
+            "profile" or "wald", as for ``confint``. A count's quantile has no standard error, and
+            its interval always inverts a Wald band for the distribution function.
+        """
+        check_level(level)
+        intervals.check_method(method, ("profile", "wald"), kind, groups)
+        probabilities = read_numbers(p, "p")
+        if not ((probabilities > 0) & (probabilities < 1)).all():
+            raise InputError(f"p must lie between 0 and 1, but it is {p!r}.")
+        maximum = self._outcome.require_maximum("A quantile")
+        return quantile_table(
+            maximum,
+            probabilities,
+            data,
+            var_name,
+            level=level,
+            method=method,
+            kind=kind,
+            groups=groups,
+        )
+
+    # Checks of the model.
+
+    def residuals(self, var_name: str | None = None, *, seed: int | None = None) -> xr.DataArray:
+        """Return quantile residuals, Φ⁻¹(F(y)), which are standard normal if the model is right.
+
+        For a count or a censored value, F is drawn uniformly across its jump (Dunn and Smyth,
+        1996). A missing row gets NaN. Random effects are taken at their modes, which leaves the
+        residuals a little too small.
+
+        Parameters
+        ----------
+        var_name
+            The observed variable, if there are several.
+        """
+        maximum = self._outcome.require_maximum("A residual")
+        return quantile_residuals(maximum, var_name, self._seed(seed))
+
+    def goodness_of_fit(
+        self,
+        var_name: str | None = None,
+        *,
+        replicates: int = 999,
+        seed: int | None = None,
+        starts: int | None = None,
+        executor: Any = None,
+    ) -> pd.DataFrame:
+        """Return the Kolmogorov-Smirnov and Anderson-Darling ``statistic`` and ``pvalue``.
+
+        Both measure how far the quantile residuals are from normal. The p-values come from
+        refitting data drawn from the fit, so they allow for the estimated parameters, as tables do
+        not. A replicate whose fit fails counts as extreme.
+
+        Parameters
+        ----------
+        starts, executor
+            As for ``ppmle.simulate``.
+        """
+        check_count(replicates, "replicates", _FEWEST_FOR_A_TEST)
+        return goodness_of_fit(
+            self._outcome.require_maximum("A goodness-of-fit test"),
+            var_name,
+            count=replicates,
+            seed=self._seed(seed),
+            starts=starts,
+            resources=Resources(executor),
+        )
+
+    def information_test(
+        self,
+        *,
+        replicates: int = 999,
+        seed: int | None = None,
+        starts: int | None = None,
+        executor: Any = None,
+    ) -> HypothesisTest:
+        """Test whether the Hessian and the scores' outer product differ by more than chance.
+
+        If the model is right they agree, and so do the kinds of standard error (White, Econometrica
+        50, 1982). The p-value comes from refitting data drawn from the fit.
+
+        Parameters
+        ----------
+        starts, executor
+            As for ``ppmle.simulate``.
+        """
+        what = "The information-matrix test"
+        check_count(replicates, "replicates", _FEWEST_FOR_A_TEST)
+        self._outcome.require_no_priors(what)
+        record = information_test(
+            self._outcome.require_maximum(what),
+            count=replicates,
+            seed=self._seed(seed),
+            starts=starts,
+            resources=Resources(executor),
+        )
+        return printable_test(record)
+
+    # Showing and keeping it.
+
+    def summary(
+        self, var_names: VarNames = None, *, draws: int = 10_000, seed: int | None = None
+    ) -> pd.DataFrame:
+        """Return each exact ``estimate`` and ``se``, beside ArviZ's summary of the draws."""
+        check_count(draws, "draws", 2)
+        chosen = self._outcome.select(self._record.layout.names if var_names is None else var_names)
+        sample, errors = tables.normal_draws(self._outcome, chosen, draws, self._seed(seed))
+        table = summarise(pd.DataFrame(sample)).set_axis(chosen.labels)
+        return table.assign(estimate=chosen.values, se=errors)[["estimate", "se", *table.columns]]
+
+    def to_arviz(self, draws: int = 10_000, *, seed: int | None = None) -> Any:
+        """Return draws from the normal approximation, as the ``posterior`` of an ArviZ container.
+
+        They are normal on the declared scale, so their mean and SD are the estimate and its
+        standard error. An element with no standard error has NaN draws.
+        """
+        check_count(draws, "draws", 2)
+        return container({"posterior": self._posterior(draws, self._seed(seed))})
+
+    def plot(
+        self, var_name: str | None = None, *, axes: "Sequence[Axes] | None" = None
+    ) -> "Figure":
+        """Draw the data against the fit, beside a Q-Q plot.
+
+        A sample is drawn as a histogram, and a regression against its fitted values. Where the rows
+        have no distribution of their own, as in a series, the estimates are drawn instead.
+
+        Parameters
+        ----------
+        var_name
+            The observed variable; by default, the first.
+        axes
+            Two matplotlib axes to draw in.
+        """
+        from ppmle.report.fit_plot import draw_fit  # matplotlib is slow to load
+
+        if var_name is None and self._snapshot is not None and self._snapshot.plot is not None:
+            return draw_fit(self._snapshot.plot, axes)
+        return draw_fit(plot_data(self._outcome, var_name), axes)
+
+    def plot_profiles(
+        self,
+        var_names: VarNames = None,
+        *,
+        level: float = 0.95,
+        axes: "Sequence[Axes] | None" = None,
+    ) -> "Figure":
+        """Draw each element's profile, with its cut-off and the quadratic approximation.
+
+        Parameters
+        ----------
+        var_names
+            As for ``confint``.
+        axes
+            Matplotlib axes, one for each element.
+        """
+        from ppmle.report.profile_plot import draw_profiles  # matplotlib is slow to load
+
+        check_level(level)
+        maximum = self._outcome.require_maximum("A profile")
+        asked = maximum.select(var_names)
+        asked.require_some(asked.profilable, "A profile")
+        labels = [label for label, usable in zip(asked.labels, asked.profilable) if usable]
+        if len(labels) > _MOST_PROFILE_PANELS and axes is None:
+            raise InputError(f"{len(labels)} profiles are too many for one figure. Give var_names.")
+        curves = profile_curves(maximum, maximum.select(labels), level, None, _PANEL_POINTS)
+        return draw_profiles(curves, axes)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write this fit to a netCDF file that ``ppmle.load`` and ArviZ can open."""
+        record = self._record
+        saved = SavedFit(record, self.reference, self._snapshot or self._take_snapshot())
+        draws = int(np.clip(_SAVED_NUMBERS // max(record.layout.size, 1), *_SAVED_DRAWS))
+        files.write(path, saved, {"posterior": self._posterior(draws, record.seed)}, record.seed)
+
+    def _blocks(self) -> list[page.Block]:
+        return fit_blocks(self._record, self.reference)
+
+    def _seed(self, seed: int | None) -> int:
+        return read_seed(seed, self._record.seed)
+
+    def _posterior(self, draws: int, seed: int) -> xr.Dataset:
+        layout = self._record.layout
+        every = self._outcome.select(layout.names)
+        sample, _ = tables.normal_draws(self._outcome, every, draws, seed)
+        return layout.dataset(sample[None], {"chain": [0], "draw": np.arange(draws)})
+
+    def _take_snapshot(self) -> FitSnapshot:
+        """Return what this fit shows that needs its model, and how to get that model back."""
+        maximum = self._outcome.require_model("save")
+        rows = list(maximum.model.per_row)
+        modes = None
+        with suppress(InferenceError):  # where there are none now, there are none to keep
+            modes = self.conditional_modes()
+        return FitSnapshot(
+            point=maximum.point,
+            options=maximum.model.options,
+            row_estimates=self.estimates[rows] if rows else None,
+            row_errors=self.se()[rows] if rows else None,
+            plot=plot_data(self._outcome),
+            conditional_modes=modes,
+        )
+
+
+def outcome_of(fit: Any, what: str) -> FitOutcome:
+    """Return what the analyses take, from what a user passed to ``what`` as a fit."""
+    if not isinstance(fit, Fit):
+        raise InputError(f"{what} takes a result of ppmle.fit, not a {type(fit).__name__}.")
+    return fit._outcome
