@@ -41,7 +41,8 @@ def slopes(group, x, y, form="lkj", family="normal"):
     with pm.Model() as model:
         beta = pm.Normal("beta", shape=2)
         if form == "cov":
-            tau, rho = pm.HalfNormal("tau", shape=2), pm.Uniform("rho", -1, 1)
+            tau = pm.HalfNormal("tau", shape=2)
+            rho = pm.Uniform("rho", -1, 1)
             cov = pt.outer(tau, tau) * (np.eye(2) + rho * (1 - np.eye(2)))
             b = pm.MvNormal("b", np.zeros(2), cov=cov, shape=shape)
         else:
@@ -69,12 +70,15 @@ def sleepstudy(form="lkj"):
 def two_factors(first, second, family, seed=0):
     """Return a model with an intercept for each level of two factors, and its data."""
     rng = np.random.default_rng(seed)
-    x, sizes = rng.normal(size=len(first)), (len(np.bincount(first)), len(np.bincount(second)))
+    x = rng.normal(size=len(first))
+    sizes = (len(np.bincount(first)), len(np.bincount(second)))
     eta = 0.3 + 0.5 * x + rng.normal(size=sizes[0])[first] + 0.7 * rng.normal(size=sizes[1])[second]
     y = rng.normal(eta) if family == "normal" else rng.binomial(1, expit(eta))
     with pm.Model() as model:
-        beta, tau = pm.Normal("beta", shape=2), pm.HalfNormal("tau", shape=2)
-        a, b = effects("a", tau[0], sizes[0]), effects("b", tau[1], sizes[1])
+        beta = pm.Normal("beta", shape=2)
+        tau = pm.HalfNormal("tau", shape=2)
+        a = effects("a", tau[0], sizes[0])
+        b = effects("b", tau[1], sizes[1])
         mean = beta[0] + beta[1] * x + a[first] + b[second]
         if family == "normal":
             pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=y)

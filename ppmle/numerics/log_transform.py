@@ -42,7 +42,9 @@ class LogTransform(Batched):
 
     def move(self, step: Array) -> Array:
         """Follow the curves that leave ``u`` with velocities ``step`` (B, K, p)."""
-        u, lower, upper = self.u[:, None], self.lower[:, None], self.upper[:, None]
+        u = self.u[:, None]
+        lower = self.lower[:, None]
+        upper = self.upper[:, None]
         if not self.curved.any():
             return np.clip(u + step, lower, upper)
         stretch = self.slope[:, None]

@@ -43,9 +43,13 @@ def _eigh(matrices: Array) -> tuple[Array, Array]:
     """Diagonalise; a 2 × 2 by one rotation, which for a large batch is far quicker than LAPACK."""
     if matrices.shape[-1] != 2 or len(matrices) < 16:
         return np.linalg.eigh(matrices)
-    a, b, c = matrices[:, 0, 0], matrices[:, 0, 1], matrices[:, 1, 1]
-    angle, radius = np.arctan2(2 * b, a - c) / 2, np.hypot(2 * b, a - c)
-    cos, sin = np.cos(angle), np.sin(angle)
+    a = matrices[:, 0, 0]
+    b = matrices[:, 0, 1]
+    c = matrices[:, 1, 1]
+    angle = np.arctan2(2 * b, a - c) / 2
+    radius = np.hypot(2 * b, a - c)
+    cos = np.cos(angle)
+    sin = np.sin(angle)
     vectors = np.stack([-sin, cos, cos, sin], -1).reshape(-1, 2, 2)
     return np.stack([a + c - radius, a + c + radius], -1) / 2, vectors
 
@@ -81,7 +85,9 @@ def decompose(
         again = recompute(members, scale[members, :, None] * white)
         again += white.mT @ (white * ~free[members, :, None])
         good = np.isfinite(again).all((1, 2))
-        members, white, again = members[good], white[good], again[good]
+        members = members[good]
+        white = white[good]
+        again = again[good]
         turn, curvature = _conjugate((again + again.mT) / 2)
         directions = white @ turn
         lengths = np.linalg.norm(directions, axis=1)

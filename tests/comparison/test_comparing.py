@@ -78,7 +78,8 @@ def test_an_engine_that_crashes_is_one_row_and_the_rest_run(monkeypatch):
 
 
 def test_fixed_values_weights_and_missing_rows_reach_the_engine():
-    y, weights = np.array([1.0, np.nan, 2.0, 6.0]), np.array([3, 1, 2, 1])
+    y = np.array([1.0, np.nan, 2.0, 6.0])
+    weights = np.array([3, 1, 2, 1])
     with pm.Model() as model, warnings.catch_warnings(action="ignore"):
         pm.Normal("y", pm.Normal("mu"), pm.HalfNormal("sigma"), observed=y)
     result = ppmle.compare(model, "scipy", fixed={"sigma": 2}, weights=weights).results["scipy"]

@@ -146,7 +146,8 @@ def test_r_functions(tmp_path):
 def test_stan_files(tmp_path, monkeypatch):
     require("stan")
     monkeypatch.setenv("O", "0")
-    file, broken = tmp_path / "by hand.stan", tmp_path / "broken.stan"
+    file = tmp_path / "by hand.stan"
+    broken = tmp_path / "broken.stan"
     file.write_text(
         "data { int N; vector[N] x; int adjust; }\n"
         "parameters { real<lower=0> a; real<lower=0> b; }\n"

@@ -52,7 +52,8 @@ def test_the_likelihood_and_score_anywhere(fit):
 def test_the_map_has_no_jacobian():
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("rate", 3, 2), observed=[4, 6, 2])
-    fit, mode = regular(model, priors=True), 14 / 5
+    fit = regular(model, priors=True)
+    mode = 14 / 5
     loglik = stats.poisson(mode).logpmf([4, 6, 2]).sum()
     assert_allclose([fit.estimates["rate"], fit.se()["rate"]], [mode, mode / np.sqrt(14)], 1e-10)
     assert_allclose(
@@ -74,7 +75,9 @@ def test_fixed_values():
 
 
 def test_find_map_is_run_and_the_model_is_untouched(monkeypatch):
-    calls, original, model = [], pm.find_MAP, normal()
+    calls = []
+    original = pm.find_MAP
+    model = normal()
     monkeypatch.setattr(pm, "find_MAP", lambda *a, **k: calls.append(k) or original(*a, **k))
     before = model.str_repr(), dict(model.rvs_to_transforms)
     with model:
@@ -109,7 +112,8 @@ def test_html_says_the_same_and_keeps_names_as_text():
         def handle_data(self, data):
             words.extend(data.split())
 
-    words, fit = [], regular(normal(name="<script>&"), check=False)
+    words = []
+    fit = regular(normal(name="<script>&"), check=False)
     Text().feed(fit._repr_html_())
     assert words == str(fit).split()
 

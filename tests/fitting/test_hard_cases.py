@@ -60,7 +60,8 @@ def test_a_gradient_of_zero_times_infinity():
     "y", [1e4 * np.arange(1, 6), LINE * 1e6, LINE * 1e-6, LINE + 1e9, LINE * 1e40, [1.0, 2.0]]
 )
 def test_normal_data_in_any_units(y):
-    fit, n = regular(normal(y)), len(y)
+    fit = regular(normal(y))
+    n = len(y)
     assert_allclose(flat(fit.estimates, "mu", "sigma"), [np.mean(y), np.std(y)], 1e-9)
     assert_allclose(flat(fit.se(), "mu", "sigma"), np.std(y) / np.sqrt([n, 2 * n]), 1e-7)
 
@@ -134,7 +135,8 @@ def test_censored_tails(family, peer):
 
 def confirm(fit, names, loglik):
     """Compare with another log-likelihood: its value, and its derivatives by differences."""
-    x, se = flat(fit.estimates, *names), flat(fit.se(), *names)
+    x = flat(fit.estimates, *names)
+    se = flat(fit.se(), *names)
     assert_allclose(fit.loglik, loglik(x), 1e-11)
     steps = 1e-3 * np.diag(se)
     slopes = [loglik(x + h) - loglik(x - h) for h in steps]
@@ -188,13 +190,17 @@ def test_a_mixture_from_a_symmetric_start_with_tied_data(scale):
     rng = np.random.default_rng(3)
     y = np.r_[rng.normal(20, 3, 40), rng.normal(32, 4, 60)].round()
     with pm.Model() as model:
-        w, mu = pm.Dirichlet("w", np.ones(2)), pm.Normal("mu", shape=2)
+        w = pm.Dirichlet("w", np.ones(2))
+        mu = pm.Normal("mu", shape=2)
         pm.NormalMixture("y", w, mu, pm.HalfNormal("sigma", shape=2), observed=scale * y)
-    w, mu, sigma = np.array([0.4, 0.6]), np.array([20.0, 32]), np.array([3.0, 4])
+    w = np.array([0.4, 0.6])
+    mu = np.array([20.0, 32])
+    sigma = np.array([3.0, 4])
     for _ in range(2000):  # EM
         joint = w * stats.norm.pdf(y[:, None], mu, sigma)
         share = joint / joint.sum(1, keepdims=True)
-        w, mu = share.mean(0), y @ share / share.sum(0)
+        w = share.mean(0)
+        mu = y @ share / share.sum(0)
         sigma = np.sqrt((share * (y[:, None] - mu) ** 2).sum(0) / share.sum(0))
     fit = regular(model)
     assert_allclose(np.sort(fit.estimates["mu"]), scale * mu, 1e-7)
@@ -206,7 +212,8 @@ def test_the_median_with_a_standard_error_from_the_scores(n):
     y = np.random.default_rng(n).laplace(100, 5, n)
     with pm.Model() as model:
         pm.Laplace("y", pm.Flat("mu"), pm.HalfFlat("b"), observed=y)
-    fit, b = regular(model), np.abs(y - np.median(y)).mean()
+    fit = regular(model)
+    b = np.abs(y - np.median(y)).mean()
     assert_allclose(flat(fit.estimates, "mu", "b"), [np.median(y), b], 1e-9)
     assert_allclose(fit.se()["mu"], b / np.sqrt(n), 0.25)
     assert "scores" in str(fit)

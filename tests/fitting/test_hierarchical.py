@@ -15,7 +15,8 @@ from tests.fits import flat, irregular, named, regular
 
 FOUR = np.array([-2.0, -1, 1, 2])
 ROWS = np.arange(60)
-GROUP, TIME = ROWS // 5, ROWS % 5 - 2.0
+GROUP = ROWS // 5
+TIME = ROWS % 5 - 2.0
 
 
 @cache
@@ -67,7 +68,8 @@ def test_sleepstudy(form):
 
 @pytest.mark.parametrize("points", [None, 25, 1])
 def test_cbpp(points):
-    fit, expected = cbpp(points), cases.expected("glmm_cbpp")
+    fit = cbpp(points)
+    expected = cases.expected("glmm_cbpp")
     expected = expected["laplace"] if points == 1 else expected
     assert_matches(fit, expected)
     assert ("Laplace approximation: b" if points == 1 else "Gauss-Hermite") in str(fit)
@@ -128,7 +130,8 @@ def test_a_large_model_is_started_from_the_pooled_fit(monkeypatch):
 
 def test_weights_and_missing_values_are_repeated_and_dropped_rows():
     rng = np.random.default_rng(0)
-    y, counts = rng.poisson(np.exp(rng.normal(size=12)[GROUP])), rng.integers(3, size=60)
+    y = rng.poisson(np.exp(rng.normal(size=12)[GROUP]))
+    counts = rng.integers(3, size=60)
 
     def loglik(rows, **options):
         with pm.Model() as model:
@@ -144,7 +147,8 @@ def test_an_imputed_covariate():
     """With y always seen, the bivariate normal's likelihood factors (Anderson, 1957)."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=60)
-    y, seen = rng.normal(1 + x), ROWS % 3 > 0
+    y = rng.normal(1 + x)
+    seen = ROWS % 3 > 0
     with pm.Model() as model:
         whole = pm.Normal("x", pm.Flat("m"), pm.HalfFlat("s"), observed=np.where(seen, x, np.nan))
         pm.Normal("y", pm.Flat("a") + pm.Flat("b") * whole, pm.HalfFlat("sigma"), observed=y)
@@ -163,7 +167,8 @@ def test_mixture_indicators_give_the_mixture():
     assert "Summed out exactly: k" in str(fit)
     assert fit.reference.independent
     w, mu, sigma = (fit.estimates[name].values for name in ("w", "mu", "sigma"))
-    joint, table = w * stats.norm.pdf(y[:, None], mu, sigma), fit.conditional_modes()
+    joint = w * stats.norm.pdf(y[:, None], mu, sigma)
+    table = fit.conditional_modes()
     assert (table["mode"] == joint.argmax(1)).all()
     np.testing.assert_allclose(table["probability"], joint.max(1) / joint.sum(1))
 

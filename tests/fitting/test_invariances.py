@@ -45,7 +45,8 @@ def test_units_of_a_regression(across, up):
 @cache
 def lifetimes(family, unit):
     with pm.Model() as model:
-        shape, scale = pm.HalfNormal("shape"), pm.HalfNormal("scale")
+        shape = pm.HalfNormal("shape")
+        scale = pm.HalfNormal("scale")
         base = family.dist(shape, 1 / scale if family is pm.Gamma else scale)
         pm.Censored("y", base, None, 1.5 * unit, observed=np.minimum(TIMES, 1.5) * unit)
     fit = regular(model, check=False)

@@ -56,7 +56,8 @@ def weibull_censored_lung(d):
 
 
 def betabinomial_lirat(d):
-    mu, kappa = pt.sigmoid(linear("beta", d.group2, d.group3, d.group4)), scale("kappa")
+    mu = pt.sigmoid(linear("beta", d.group2, d.group3, d.group4))
+    kappa = scale("kappa")
     pm.BetaBinomial("y", n=d["size"], alpha=mu * kappa, beta=(1 - mu) * kappa, observed=d.dead)
 
 

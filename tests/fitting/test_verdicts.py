@@ -16,7 +16,8 @@ SKEW = np.array([150.0, 600, 1300, 2400, 3100, 4600, 5400, 8400])
 def test_paretos_minimum_is_on_the_edge_of_the_support():
     with pm.Model() as model:
         pm.Pareto("y", pm.HalfFlat("alpha"), pm.HalfFlat("m"), observed=SKEW)
-    fit, alpha = irregular(model, "boundary"), 1 / np.log(SKEW / 150).mean()
+    fit = irregular(model, "boundary")
+    alpha = 1 / np.log(SKEW / 150).mean()
     assert fit.estimates["m"] == 150
     assert_allclose(fit.estimates["alpha"], alpha, 1e-10)
     assert_allclose(flat(fit.se(), "alpha", "m"), [alpha / np.sqrt(8), np.nan], 1e-9)
@@ -87,7 +88,8 @@ def test_a_priors_bound_is_named_as_the_cause():
 
 
 def test_a_variance_of_zero_that_enters_as_a_square():
-    y, s = np.array([28.0, 8, -3, 7, -1, 1, 18, 12]), np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
+    y = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
+    s = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
     with pm.Model() as model:
         pm.Normal("y", pm.Flat("mu"), pt.sqrt(s**2 + pm.HalfFlat("tau") ** 2), observed=y)
     fit = irregular(model, "boundary")
@@ -125,7 +127,8 @@ def test_a_ridge_leaves_its_combination_identified(prior, combine):
 
 def test_collinear_columns_spare_the_others():
     rng = np.random.default_rng(0)
-    x, y = np.c_[np.ones(30), rng.normal(size=(30, 3))], rng.normal(size=30)
+    x = np.c_[np.ones(30), rng.normal(size=(30, 3))]
+    y = rng.normal(size=30)
     with pm.Model() as model:
         design = np.c_[x, 1e3 * x[:, 1] - 0.3 * x[:, 2]]
         pm.Normal("y", design @ pm.Flat("b", shape=5), pm.HalfFlat("sigma"), observed=y)
@@ -145,7 +148,8 @@ def test_a_group_with_no_data():
 
 @pytest.mark.parametrize("link", [pm.math.invlogit, pm.math.invprobit])
 def test_separation_leaves_the_intercept(link):
-    x, y = np.repeat([0, 1], 4), [0, 1, 0, 1, 1, 1, 1, 1]
+    x = np.repeat([0, 1], 4)
+    y = [0, 1, 0, 1, 1, 1, 1, 1]
     with pm.Model() as model:
         pm.Bernoulli("y", link(pm.Flat("a") + pm.Flat("b") * x), observed=y)
     fit = irregular(model, "no_maximum")
@@ -223,7 +227,8 @@ def test_a_truncated_normal_whose_limit_is_an_exponential():
 
 def test_a_centre_and_a_width_at_an_offset():
     with pm.Model() as model:
-        centre, half = pm.Flat("centre"), pm.HalfFlat("half")
+        centre = pm.Flat("centre")
+        half = pm.HalfFlat("half")
         pm.Uniform("y", centre - half, centre + half, observed=1e6 + np.array([0.5, 2, 1, 3.5]))
     assert_allclose(
         flat(irregular(model, "boundary").estimates, "centre", "half"), [1e6 + 2, 1.5], 1e-6
@@ -279,7 +284,8 @@ def test_an_integer_is_enumerated():
 
 
 def test_an_integer_with_no_upper_bound():
-    y, grid = [905, 880, 931], np.arange(931, 20_000)
+    y = [905, 880, 931]
+    grid = np.arange(931, 20_000)
     with pm.Model() as model:
         pm.Binomial("y", pm.Poisson("N", 10), 0.1, observed=y)
     best = grid[stats.binom(grid[:, None], 0.1).logpmf(y).sum(1).argmax()]

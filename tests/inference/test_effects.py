@@ -28,7 +28,8 @@ def test_shrinkage_and_its_errors(latent):
 
 def test_deterministics_of_crossed_effects():
     rng = np.random.default_rng(0)
-    first, second = rng.integers(35, size=150), rng.integers(8, size=150)
+    first = rng.integers(35, size=150)
+    second = rng.integers(8, size=150)
     model = hierarchies.two_factors(first, second, "normal")[0]
     with model:
         pm.Deterministic("contrast", model["a"][1:] - model["a"][:-1])

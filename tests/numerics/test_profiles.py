@@ -34,7 +34,8 @@ def test_coverage(family, data, truth, j, df, coverage):
     problem = Problem.of(read_model(model).likelihood_of("values", {"y": data}))
     top = solve(problem, np.tile(np.array(truth, float), (COUNT, 1)))
     equalities = Equalities(np.zeros((COUNT, 1), int), top.u[:, [j]], np.full((COUNT, 1, 1), 5.0))
-    drop, targets = np.full(COUNT, stats.chi2.ppf(0.95, df) / 2), [Linear(np.eye(2)[j])]
+    drop = np.full(COUNT, stats.chi2.ppf(0.95, df) / 2)
+    targets = [Linear(np.eye(2)[j])]
     lower, upper = (
         find_limits(
             problem,

@@ -19,7 +19,8 @@ class Binomials(Likelihood):
         self.lower, self.upper = (np.tile(x, (len(counts), 1)) for x in ([0, -np.inf], [1, np.inf]))
 
     def value(self, u, data_index):
-        (a, b), (p, x) = self.counts[data_index].T, u.T
+        (a, b) = self.counts[data_index].T
+        (p, x) = u.T
         return (
             xlogy(a, p)
             + xlog1py(20 - a, -p)
@@ -28,9 +29,12 @@ class Binomials(Likelihood):
         )
 
     def derivatives(self, u, data_index):
-        (a, b), (p, x) = self.counts[data_index].T, u.T
-        up, down = np.where(a > 0, 1 / p, 0), np.where(a < 20, 1 / (1 - p), 0)
-        q, r = 1 / (1 + np.exp(-x)), 1 / (1 + np.exp(x))
+        (a, b) = self.counts[data_index].T
+        (p, x) = u.T
+        up = np.where(a > 0, 1 / p, 0)
+        down = np.where(a < 20, 1 / (1 - p), 0)
+        q = 1 / (1 + np.exp(-x))
+        r = 1 / (1 + np.exp(x))
         slope = np.c_[a * up - (20 - a) * down, b * r - (20 - b) * q]
         return slope, -np.c_[a * up**2 + (20 - a) * down**2, 20 * q * r][:, None] * np.eye(2)
 
@@ -57,7 +61,8 @@ def test_each_member_of_a_batch_gets_its_own_verdict():
 
 
 def test_a_member_does_not_depend_on_its_batch():
-    likelihood, start = Binomials(COUNTS), np.tile([0.9, -3.0], (5, 1))
+    likelihood = Binomials(COUNTS)
+    start = np.tile([0.9, -3.0], (5, 1))
     together = solve(Problem.of(likelihood), start)
     for k in range(5):
         assert_allclose(solve(Problem.of(likelihood, [k]), start[:1]).u[0], together.u[k], 1e-12)

@@ -12,7 +12,9 @@ from ppmle.core.options import LikelihoodOptions
 from ppmle.reader.model import read_model
 
 RNG = np.random.default_rng(0)
-POSITIVE, COUNTS, X = RNG.gamma(2, 1, 400), RNG.poisson(1.5, 400), RNG.normal(size=(400, 2))
+POSITIVE = RNG.gamma(2, 1, 400)
+COUNTS = RNG.poisson(1.5, 400)
+X = RNG.normal(size=(400, 2))
 
 
 def censored(family, x):
@@ -50,12 +52,11 @@ def objective(declare, weights=None):
 @pytest.mark.parametrize("name", [*SEPARABLE, *OTHERS])
 def test_the_total_is_the_sum_of_the_rows(name, weights):
     likelihood = objective({**SEPARABLE, **OTHERS}[name], weights).likelihood
-    u, data_index = np.random.default_rng(1).uniform(0.5, 3, (40, 2)), np.zeros(40, int)
+    u = np.random.default_rng(1).uniform(0.5, 3, (40, 2))
+    data_index = np.zeros(40, int)
     u[0] = 1.0  # where PyMC's formulas take a branch of their own
-    counts, (gradient, hessian) = (
-        likelihood.weights(data_index),
-        likelihood.derivatives(u, data_index),
-    )
+    counts = likelihood.weights(data_index)
+    (gradient, hessian) = likelihood.derivatives(u, data_index)
     assert_allclose(
         likelihood.value(u, data_index),
         (likelihood.row_values(u, data_index) * counts).sum(1),
@@ -106,7 +107,8 @@ def test_a_logistic_total_is_accurate_whether_rows_fit_perfectly_or_not_at_all(s
 
 
 def test_one_point_for_many_data_sets_is_not_confused_with_another():
-    made, y = objective(SEPARABLE["gamma"]), RNG.gamma(2, 1, (50, 400))
+    made = objective(SEPARABLE["gamma"])
+    y = RNG.gamma(2, 1, (50, 400))
     likelihood = made.likelihood_of("values", {"y": y})
     for a, data_index in [
         (2.0, np.arange(50)),

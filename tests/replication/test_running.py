@@ -30,7 +30,8 @@ class Breaking(Executor):
     """Runs each task at once, until it has run ``limit``."""
 
     def __init__(self, limit=np.inf):
-        self.limit, self.ran = limit, []
+        self.limit = limit
+        self.ran = []
 
     def submit(self, task, start, stop):
         future = Future()
@@ -105,7 +106,8 @@ def test_a_worker_that_computes_something_else_is_refused():
 
 def test_a_dask_cluster_whose_worker_dies(tmp_path):
     distributed = pytest.importorskip("distributed")
-    parent, fuse = os.getpid(), tmp_path / "fuse"
+    parent = os.getpid()
+    fuse = tmp_path / "fuse"
 
     def random(mu, rng, size):
         if os.getpid() != parent and fuse.exists():

@@ -17,7 +17,8 @@ def fitted(verdict, shift=0.0, message=""):
     def dataset(b, edge):
         return xr.Dataset({"b": ("term", b), NAME: edge}, {"term": ["one", "age"]})
 
-    estimates, se = dataset([1.5 + shift, -2.0], 250.0), dataset([0.25, 0.5], np.nan)
+    estimates = dataset([1.5 + shift, -2.0], 250.0)
+    se = dataset([0.25, 0.5], np.nan)
     return EngineResult(verdict, message, estimates, se, -12.5, density_digits=14.7, fit_time=0.1)
 
 
@@ -64,7 +65,8 @@ def test_the_plot_has_a_panel_for_each_element_and_wald_intervals(comparison):
 
 
 def test_the_page_is_self_contained_and_names_stay_text(comparison, tmp_path):
-    tags, words = [], []
+    tags = []
+    words = []
 
     class Reader(HTMLParser):
         def handle_starttag(self, tag, attributes):

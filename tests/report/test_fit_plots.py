@@ -21,7 +21,8 @@ def _close_figures():
 
 
 def test_a_sample_is_drawn_against_its_distribution(tmp_path):
-    fit, x = fitted("gamma_groundbeef"), cases.data("gamma_groundbeef")["serving"]
+    fit = fitted("gamma_groundbeef")
+    x = cases.data("gamma_groundbeef")["serving"]
     alpha, rate = values(fit)
     exact = stats.gamma(alpha, scale=1 / rate)
     fit.save(tmp_path / "fit.nc")
@@ -43,7 +44,8 @@ def test_a_regression_is_drawn_against_its_means():
 
 
 def test_a_profile_is_drawn_with_its_cut_off():
-    profile, (figure, axes) = fitted("pareto_income").profile("nu"), plt.subplots()
+    profile = fitted("pareto_income").profile("nu")
+    (figure, axes) = plt.subplots()
     assert profile.plot(axes) is figure
     lines = {line.get_label(): line for line in axes.lines}
     assert "quadratic" not in lines
@@ -56,7 +58,8 @@ def test_names_are_never_read_as_mathematics():
     with pm.Model(coords={"k": names}) as model:
         y = np.random.default_rng(0).normal(size=(9, 2))
         pm.Normal(names[0], pm.Flat("mu", dims="k"), 1, observed=y)
-    fit, labels = quiet(model), [f"mu[{name}]" for name in names]
+    fit = quiet(model)
+    labels = [f"mu[{name}]" for name in names]
     figures = fit.plot(), fit.plot_profiles(), fit.contour(*labels, points=8).plot()
     for figure in figures:
         figure.draw_without_rendering()

@@ -33,7 +33,8 @@ def table(result):
 
 
 def picture(result):
-    figure, image = result.plot(), io.BytesIO()
+    figure = result.plot()
+    image = io.BytesIO()
     figure.savefig(image, format="raw", dpi=50)
     plt.close(figure)
     return np.frombuffer(image.getvalue(), np.uint8)
@@ -53,7 +54,8 @@ def test_a_loaded_result_prints_summarises_and_plots_as_it_did(kind, tmp_path):
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    fit, path = MAKERS["fit"](), tmp_path_factory.mktemp("saved") / "fit.nc"
+    fit = MAKERS["fit"]()
+    path = tmp_path_factory.mktemp("saved") / "fit.nc"
     fit.save(path)
     return fit, path
 
@@ -67,7 +69,8 @@ def test_arviz_opens_it_and_it_states_its_origin(saved):
 
 def test_what_needs_the_model_asks_for_it_and_works_with_it(saved):
     fit, path = saved
-    alone, whole = ppmle.load(path), ppmle.load(path, model=line())
+    alone = ppmle.load(path)
+    whole = ppmle.load(path, model=line())
     xr.testing.assert_identical(alone.estimates, fit.estimates)
     xr.testing.assert_identical(alone.se(), fit.se())
     with pytest.raises(ppmle.InferenceError, match="model="):
@@ -90,7 +93,8 @@ def test_another_model_is_refused(saved, model, message):
 
 
 def test_a_damaged_foreign_or_newer_file_gets_a_clear_error(saved, tmp_path):
-    whole, path = saved[1].read_bytes(), tmp_path / "other.nc"
+    whole = saved[1].read_bytes()
+    path = tmp_path / "other.nc"
     number = np.float64(saved[0].estimates["sigma"]).tobytes()
     for content in (b"", b"x,y\n1,2\n", whole[: len(whole) // 2], whole.replace(number, bytes(8))):
         path.write_bytes(content)

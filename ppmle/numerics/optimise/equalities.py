@@ -60,7 +60,8 @@ class Equalities(Batched):
 
     def slopes(self, targets: Sequence[Quantities], u: Array) -> Array:
         """Return the derivatives of the position (B, r, p)."""
-        found, identity = np.empty((*self.which.shape, u.shape[1])), np.eye(u.shape[1])
+        found = np.empty((*self.which.shape, u.shape[1]))
+        identity = np.eye(u.shape[1])
         for target in np.unique(self.which):
             members, places = np.nonzero(self.which == target)
             found[members, places] = targets[target].slopes(u[members], 0 * members, identity)[:, 0]
@@ -75,13 +76,13 @@ class _Members(Likelihood):
     """A likelihood in which each member of a batch has a data set of its own."""
 
     def __init__(self, base: Likelihood, data_index: Array) -> None:
-        self.base, self.data_index = base, data_index
-        self.lower, self.upper, self.nonsmooth = (
-            base.lower[data_index],
-            base.upper[data_index],
-            base.nonsmooth,
-        )
-        self.rows, self.cost = base.rows, base.cost
+        self.base = base
+        self.data_index = data_index
+        self.lower = base.lower[data_index]
+        self.upper = base.upper[data_index]
+        self.nonsmooth = base.nonsmooth
+        self.rows = base.rows
+        self.cost = base.cost
         self.barrier = None if base.barrier is None else _Members(base.barrier, data_index)
 
     def value(self, u: Array, data_index: Array) -> Array:
@@ -113,7 +114,9 @@ class _Tethered(_Members):
         self, problem: Problem, targets: Sequence[Quantities], equalities: Equalities, pull: Array
     ) -> None:
         super().__init__(problem.likelihood, problem.data_index)
-        self.targets, self.equalities, self.pull = targets, equalities, pull
+        self.targets = targets
+        self.equalities = equalities
+        self.pull = pull
         bent = np.array([not isinstance(target, Linear) for target in targets])
         self.bent = bent[equalities.which].any(-1)
 
@@ -138,11 +141,14 @@ class _Tethered(_Members):
 
         They come from differences, since they set only how fast the search converges.
         """
-        size, result = u.shape[1], np.zeros((*u.shape, u.shape[1]))
+        size = u.shape[1]
+        result = np.zeros((*u.shape, u.shape[1]))
         members = np.flatnonzero(self.bent[data_index])
         if members.size:
-            at, data_index = u[members], data_index[members]
-            below, above = at - self.lower[data_index], self.upper[data_index] - at
+            at = u[members]
+            data_index = data_index[members]
+            below = at - self.lower[data_index]
+            above = self.upper[data_index] - at
             scale = np.fmin(1 / np.sqrt(np.abs(own[members])), np.maximum(np.abs(at), 1.0))
             step = np.maximum(1e-6 * scale, 1e3 * EPS * np.abs(at)) * np.where(above < below, -1, 1)
             points = (at[:, None] + step[:, :, None] * np.eye(size)).reshape(-1, size)
@@ -153,20 +159,16 @@ class _Tethered(_Members):
         return result
 
     def derivatives(self, u: Array, data_index: Array) -> tuple[Array, Array]:
-        (gradient, hessian), (force, slopes) = (
-            super().derivatives(u, data_index),
-            self._force(u, data_index),
-        )
+        (gradient, hessian) = super().derivatives(u, data_index)
+        (force, slopes) = self._force(u, data_index)
         hessian = hessian - slopes.mT @ slopes
         bending = self._bending(u, data_index, force, slopes, diagonal(hessian))
         return gradient + np.vecmat(force, slopes), hessian + bending
 
     def curvature(self, u: Array, data_index: Array, basis: Array) -> Array:
         force, slopes = self._force(u, data_index)
-        turned, bending = (
-            slopes @ basis,
-            self._bending(u, data_index, force, slopes, (slopes**2).sum(1)),
-        )
+        turned = slopes @ basis
+        bending = self._bending(u, data_index, force, slopes, (slopes**2).sum(1))
         return (
             super().curvature(u, data_index, basis)
             - turned.mT @ turned
@@ -174,10 +176,8 @@ class _Tethered(_Members):
         )
 
     def metric(self, u: Array, data_index: Array) -> Array | None:
-        metric, slopes = (
-            self.base.metric(u, self.data_index[data_index]),
-            self._force(u, data_index)[1],
-        )
+        metric = self.base.metric(u, self.data_index[data_index])
+        slopes = self._force(u, data_index)[1]
         return None if metric is None else metric + slopes.mT @ slopes
 
     def noise(self, u: Array, data_index: Array) -> Array:
@@ -227,19 +227,24 @@ def maximise_constrained(
 
     Return the points and their log-likelihoods, which are NaN where the values were not reached.
     """
-    equalities, u = replace(equalities, centre=values), start.copy()
-    heights, anchor = np.full(len(u), np.nan), np.zeros(equalities.metric.shape[:2])
+    equalities = replace(equalities, centre=values)
+    u = start.copy()
+    heights = np.full(len(u), np.nan)
+    anchor = np.zeros(equalities.metric.shape[:2])
     gap = np.linalg.norm(equalities.position(targets, u), axis=-1)
-    slack, active = SLACK * np.maximum(gap / 2, 1.0), np.arange(len(u))
+    slack = SLACK * np.maximum(gap / 2, 1.0)
+    active = np.arange(len(u))
     for _ in range(40):
         if not active.size:
             break
-        some, s = equalities[active], slack[active]
+        some = equalities[active]
+        s = slack[active]
         found = maximise_penalised(
             problem[active], targets, some, anchor[active], s, u[active, None]
         )
         miss = some.position(targets, found.u)
-        force, left = (anchor[active] - miss) / s[:, None] ** 2, np.linalg.norm(miss, axis=-1)
+        force = (anchor[active] - miss) / s[:, None] ** 2
+        left = np.linalg.norm(miss, axis=-1)
         rounding = 4 * EPS * np.matvec(np.abs(some.metric), np.abs(some.centre)).max(-1)
         close = (left - rounding) * np.maximum(np.linalg.norm(force, axis=-1), 1.0) < 1e-6
         done = close & found.converged

@@ -42,7 +42,8 @@ def _unfinished(ascent: Ascent) -> Array:
 def _cornered(problem: Problem, ascent: Ascent) -> Array:
     """Find the members for which even a sliver of the next step would cross a constraint."""
     members = _unfinished(ascent)
-    some, top = problem[members], ascent[members]
+    some = problem[members]
+    top = ascent[members]
     ahead = np.clip(top.u + 1e-3 * top.step, some.lower, some.upper)
     return members[with_barrier(some).value(ahead) == -np.inf]
 
@@ -62,26 +63,31 @@ def with_barrier(problem: Problem, weight: float = BARRIERS[-1]) -> Problem:
 
 def _along_walls(problem: Problem, start: Array, stalled: Ascent) -> Ascent:
     """Follow the barrier's maxima to the constraints, and hold the coordinates that they stop."""
-    walls, u = problem.likelihood.barrier, stalled.u
+    walls = problem.likelihood.barrier
+    u = stalled.u
     assert walls is not None
     for share in (1.0, 0.1, 1e-3):
         inside = stalled.u + share * (start - stalled.u)
         u = np.where(np.isfinite(with_barrier(problem).value(inside))[:, None], inside, u)
     first = min(2 * BARRIERS[0], 1 / walls.rows)
-    going, stiffness = np.arange(len(u)), np.zeros((2, *u.shape))
-    weights, trend = [first, *BARRIERS[first > 3 * BARRIERS]], np.zeros_like(u)
+    going = np.arange(len(u))
+    stiffness = np.zeros((2, *u.shape))
+    weights = [first, *BARRIERS[first > 3 * BARRIERS]]
+    trend = np.zeros_like(u)
     steady, broken = np.zeros((2, len(u)), bool)
     for before, weight in zip([np.inf, *weights], weights):
         if not going.size:
             break
         # The maxima lie nearly on a line in the weight, which gives each a very good start.
-        barrier, last = with_barrier(problem[going], weight), u[going]
+        barrier = with_barrier(problem[going], weight)
+        last = u[going]
         ahead = np.clip(
             last + np.nan_to_num(trend[going] * (weight - before)), barrier.lower, barrier.upper
         )
         guess = np.where((barrier.value(ahead) > barrier.value(last))[:, None], ahead, last)
         path = newton(barrier, guess, 3 * _BEFORE_HELP, straight=True)
-        u[going], trend[going] = path.u, (path.u - last) / (weight - before)
+        u[going] = path.u
+        trend[going] = (path.u - last) / (weight - before)
         curvature = weight * np.abs(
             diagonal(walls.derivatives(path.u, problem.data_index[going])[1])
         )

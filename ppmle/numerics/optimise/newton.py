@@ -18,7 +18,8 @@ watcher: ContextVar[Callable[[float], None] | None] = ContextVar("watcher", defa
 # The decrement is the squared distance to the maximum, in standard errors. Below the first of
 # these a gain cannot be told from a limit that is never reached; below the second, one more step
 # ends within rounding error of the maximum.
-_LEVEL, _EXACT = 1e-9, 1e-14
+_LEVEL = 1e-9
+_EXACT = 1e-14
 _VAST = 1e100
 
 
@@ -77,7 +78,8 @@ def newton(
     u = np.clip(start, problem.lower, problem.upper)
     result = Ascent.starting(u, problem.value(u))
     active = np.flatnonzero(np.isfinite(result.value))
-    state, problem = result[active], problem[active]
+    state = result[active]
+    problem = problem[active]
     state.noise[:] = np.nan
     for remaining in range(iterations, -1, -1):
         if not active.size:
@@ -89,7 +91,9 @@ def newton(
             _measure_noise(problem, state, done)
             state.converged |= done & (state.decrement < 30 * state.noise)
             result[active[done]] = state[done]
-            active, state, problem = active[~done], state[~done], problem[~done]
+            active = active[~done]
+            state = state[~done]
+            problem = problem[~done]
     return result
 
 
@@ -97,7 +101,8 @@ def _measure_noise(problem: Problem, state: Ascent, wanted: Array) -> None:
     """Fill in the noise where it is out of date, counting that of rounding the point itself."""
     members = np.flatnonzero(wanted & np.isnan(state.noise))
     if members.size:
-        u, curvature = state.u[members], np.abs(diagonal(state.hessian[members]))
+        u = state.u[members]
+        curvature = np.abs(diagonal(state.hessian[members]))
         spacing = np.where(problem.fixed[members], 0.0, (EPS * u) ** 2 * curvature)
         parts = [
             problem.likelihood.noise(u, problem.data_index[members]),
@@ -114,16 +119,16 @@ def is_vast(u: Array, value: Array) -> Array:
 
 def pinned(problem: Problem, u: Array, gradient: Array) -> Array:
     """Mark the coordinates on a bound that the gradient does not lead away from."""
-    on_lower, on_upper = (
-        (u <= problem.lower) & ~(gradient > 0),
-        (u >= problem.upper) & ~(gradient < 0),
-    )
+    on_lower = (u <= problem.lower) & ~(gradient > 0)
+    on_upper = (u >= problem.upper) & ~(gradient < 0)
     return problem.fixed | on_lower | on_upper
 
 
 def _iterate(problem: Problem, state: Ascent, *, last: bool, straight: bool) -> Array:
     """Take one step, updating ``state``; return which members have finished."""
-    u, value, previous = state.u, state.value, state.decrement
+    u = state.u
+    value = state.value
+    previous = state.decrement
     state.gradient, state.hessian = gradient, hessian = problem.likelihood.derivatives(
         u, problem.data_index
     )
@@ -177,7 +182,8 @@ def _iterate(problem: Problem, state: Ascent, *, last: bool, straight: bool) -> 
     taken = (polishing | (gain > np.where(level, floor, 0.0))) & ~vast
     move.u[~taken], move.value[~taken] = u[~taken], value[~taken]
     snapped = _snap(problem, log_transform, move, step, (decrement < 1) & ~vast, slack)
-    state.u, state.value = move.u, move.value
+    state.u = move.u
+    state.value = move.value
     state.noise[
         (np.abs(move.u - u) > 1e-3 * np.minimum(np.abs(u), log_transform.slope)).any(-1)
     ] = np.nan

@@ -23,7 +23,9 @@ def _search(
 ) -> tuple[Array, Array, Array]:
     """Find a point along ``step`` that is higher, and where the slope has eased."""
     slope = (gradient * step).sum(-1)
-    low, high, length = np.zeros(len(u)), np.full(len(u), np.inf), np.ones(len(u))
+    low = np.zeros(len(u))
+    high = np.full(len(u), np.inf)
+    length = np.ones(len(u))
     found = u.copy(), value.copy(), gradient.copy()
     active = np.flatnonzero(slope > 0)
     for _ in range(_HALVINGS):
@@ -35,8 +37,11 @@ def _search(
         higher = np.isfinite(values) & (values > value[active] + 1e-6 * (length * slope)[active])
         up = active[higher]
         slopes = np.nan_to_num(problem.likelihood.gradient(points[higher], problem.data_index[up]))
-        found[0][up], found[1][up], found[2][up] = points[higher], values[higher], slopes
-        low[up], high[active[~higher]] = length[up], length[active[~higher]]
+        found[0][up] = points[higher]
+        found[1][up] = values[higher]
+        found[2][up] = slopes
+        low[up] = length[up]
+        high[active[~higher]] = length[active[~higher]]
         length = np.where(np.isinf(high), 2 * low, (low + high) / 2)
         going = ~higher & (length * slope > EPS * np.abs(value))[active]
         going[higher] = (slopes * step[up]).sum(-1) > 0.5 * slope[up]
@@ -51,30 +56,36 @@ def _bfgs(problem: Problem, u: Array, value: Array) -> tuple[Array, Array]:
     for _ in range(200 + 100 * u.shape[1]):
         if not active.size:
             break
-        r, g = root[active], gradient[active]
+        r = root[active]
+        g = gradient[active]
         white = (g[:, None] @ r)[:, 0]
         point, height, slope = _search(
             problem[active], u[active], value[active], g, (r @ white[..., None])[..., 0]
         )
         # Updating a square root keeps the matrix positive however ill-conditioned it becomes.
-        s, y = point - u[active], g - slope
+        s = point - u[active]
+        y = g - slope
         sy = (s * y).sum(-1, keepdims=True)
         unit = white / np.linalg.norm(white, axis=-1, keepdims=True)
         change = s[:, :, None] * (unit / np.sqrt(sy) - (y[:, None] @ r)[:, 0] / sy)[:, None]
         root[active] += np.where(np.isfinite(change).all((1, 2), keepdims=True), change, 0.0)
         gained = height > value[active]
-        u[active], value[active], gradient[active] = point, height, slope
+        u[active] = point
+        value[active] = height
+        gradient[active] = slope
         active = active[gained]
     return u, value
 
 
 def _centre(problem: Problem, u: Array, value: Array) -> Array:
     """Move to the middle of a flat top, as the median of an even number of values does."""
-    u, tolerance = u.copy(), 4 * EPS * (np.abs(value) + problem.likelihood.rows)
+    u = u.copy()
+    tolerance = 4 * EPS * (np.abs(value) + problem.likelihood.rows)
     reach = 4 / np.sqrt(diagonal(problem.outer_product(u)))
     for j in np.flatnonzero(problem.likelihood.nonsmooth):
         ends = np.nan_to_num(reach[:, j, None], posinf=0) * [-1, 1] * ~problem.fixed[:, j, None]
-        inside, outside = np.zeros_like(ends), ends
+        inside = np.zeros_like(ends)
+        outside = ends
         for halving in range(45):
             middle = (inside + outside) / 2 if halving else ends * 1e-7
             points = np.repeat(u[:, None], 2, 1)

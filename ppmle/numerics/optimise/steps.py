@@ -10,7 +10,8 @@ from ppmle.numerics.log_transform import LogTransform
 from ppmle.numerics.spectrum import SINGULAR, Spectrum, decompose
 
 # The largest first try, and the largest step at all, on a log scale.
-_REACH, _FURTHEST = 5.0, 20.0
+_REACH = 5.0
+_FURTHEST = 20.0
 _DAMPING = np.array([0, 1e-10, 1e-8, 1e-6, 1e-4, 3e-3, 0.05, 1, 10])
 _FRACTIONS = np.array([0.5, 0.2, 0.05])
 _SADDLE = np.array([-0.5, -3, 0.5, 3])
@@ -76,7 +77,8 @@ def attempt(
     doubtful = (gain > 0) & ((lengths > 2) | (change > 8) | ((change > 1e-3) & (gain < 1e-3)))
     if expected is not None:
         doubtful &= ~(np.abs(gain / expected[:, None] - 1) < 0.1)
-    members, heights = np.arange(len(values)), values.copy()
+    members = np.arange(len(values))
+    heights = values.copy()
     while (asked := np.flatnonzero(doubtful[members, best := heights.argmax(1)])).size:
         chosen = asked, best[asked]
         noise = problem.likelihood.noise(points[chosen], problem.data_index[asked])
@@ -125,7 +127,8 @@ def ladder(
     """Try damped steps, Gauss-Newton steps, and a way off a saddle."""
     if not members.size:
         return
-    spectrum, slope = spectrum[members], gradient[members]
+    spectrum = spectrum[members]
+    slope = gradient[members]
     thin = slice(None, None, 2 if problem.likelihood.cost > _COSTLY else 1)
     steps = damped(spectrum, slope, _DAMPING[thin])
     newton = (

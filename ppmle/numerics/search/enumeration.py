@@ -21,7 +21,8 @@ _NEAR = 300
 
 def whole_numbers(lower: float, upper: float) -> Array:
     """Return the integers in a range; past the first few hundred of an endless one, a sample."""
-    lower, upper = np.ceil(lower), np.floor(upper)
+    lower = np.ceil(lower)
+    upper = np.floor(upper)
     if np.isfinite(upper - lower):
         return lower + np.arange(min(upper - lower, MOST_COMBINATIONS) + 1)
     offsets = np.unique(np.r_[np.arange(_NEAR), np.geomspace(_NEAR, _ENDLESS, _NEAR).round()])
@@ -67,18 +68,21 @@ def enumerate_maximum(
         ascent = maximise(*placed(problem, columns, rows, u), 60)
         return ascent.value - 10 * np.minimum(ascent.noise, 1.0), ascent.u
 
-    found, best = None, -np.inf
+    found = None
+    best = -np.inf
     for _ in range(3):  # again from the best point, in case it lifts another combination
         height, points = heights(values, start)
         while len(columns) == 1 and whole[0] and (gap := _gap(values[:, 0], height)).size:
             more = heights(gap[:, None], points[height.argmax()])
             values = np.vstack([values, gap[:, None]])
-            height, points = np.r_[height, more[0]], np.vstack([points, more[1]])
+            height = np.r_[height, more[0]]
+            points = np.vstack([points, more[1]])
         if found is not None and height.max() < best + 1e-6:
             break
         top = int(np.flatnonzero(height >= height.max() - 1e-10)[0])
         found = local(placed(problem, columns, values[[top]], points[top])[0], points[top])
-        start, best = found.best.u[0], found.best.value[0]
+        start = found.best.u[0]
+        best = found.best.value[0]
         if problem.fixed[0].sum() + len(columns) == len(start):
             break
     assert found is not None
@@ -88,7 +92,8 @@ def enumerate_maximum(
 def _gap(values: Array, height: Array) -> Array:
     """Return untried integers between the best one and its neighbours."""
     best = values[height.argmax()]
-    below, above = values[values < best], values[values > best]
+    below = values[values < best]
+    above = values[values > best]
     if not below.size or not above.size:
         return np.zeros(0)
     return np.setdiff1d(np.linspace(below.max(), above.min(), _NEAR).round(), values)
@@ -105,17 +110,21 @@ def _verdict(
     solution = found.best[[0]]
     tied = values[height > height.max() - 1e-9]
     for k, j in enumerate(columns):
-        at, tried = solution.u[0, j], values[:, k]
+        at = solution.u[0, j]
+        tried = values[:, k]
         for side, end, bound in (
             (-1, tried.min(), problem.lower[0, j]),
             (1, tried.max(), problem.upper[0, j]),
         ):
             level = height[tried == end].max() > height.max() - 1e-5
             if np.isinf(bound) and whole[k] and level:
-                solution.causes[0, j], solution.direction[0, j] = NO_MAXIMUM, side
+                solution.causes[0, j] = NO_MAXIMUM
+                solution.direction[0, j] = side
             elif whole[k] and at == end and np.ptp(tried) > 1:
-                solution.causes[0, j], solution.direction[0, j] = BOUNDARY, side * (at == bound)
+                solution.causes[0, j] = BOUNDARY
+                solution.direction[0, j] = side * (at == bound)
         if not whole[k] or (len(np.unique(tied[:, k])) > 2 and solution.causes[0, j] != NO_MAXIMUM):
-            solution.causes[0, j], solution.direction[0, j] = UNIDENTIFIED, 0
+            solution.causes[0, j] = UNIDENTIFIED
+            solution.direction[0, j] = 0
     solution.status = np.maximum(solution.status, solution.causes.max(-1))
     return solution

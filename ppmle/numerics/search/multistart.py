@@ -16,8 +16,12 @@ from ppmle.numerics.verdict.edges import collapsed
 from ppmle.numerics.verdict.judge import Solution, judge
 
 # What a round of starts may cost, in elementary operations; and the fewest and most in a round.
-_BUDGET, _FEWEST, _MOST = 1e9, 3, 24
-_ROUNDS, _ITERATIONS, _PATIENCE = 5, 100, 2000
+_BUDGET = 1e9
+_FEWEST = 3
+_MOST = 24
+_ROUNDS = 5
+_ITERATIONS = 100
+_PATIENCE = 2000
 _LISTED = 5
 
 
@@ -71,10 +75,12 @@ def search(
     if problem.fixed.all():
         return SearchResult(problem, judge(problem, maximise(problem, start[None])))
     first = start if head_start is None else head_start(problem, start)
-    found, size = maximise(problem, first[None], _ITERATIONS), len(start)
+    found = maximise(problem, first[None], _ITERATIONS)
+    size = len(start)
     each = problem.likelihood.cost * (700 + 30 * size) + 100 * size**3
     count = int(np.clip(_BUDGET / each, _FEWEST, _MOST))
-    top, share = found[[0]], max(count // 3, 2)
+    top = found[[0]]
+    share = max(count // 3, 2)
     points = dispersed(problem, start, top.u[0], diagonal(top.hessian)[0], start_scales, count, rng)
     if top.converged[0] and top.concave[0] and _looks_concave(problem, top, points):
         only = _judged(problem, top)
@@ -96,7 +102,8 @@ def search(
             # The user's own start decides among tied maxima, so it is given more time.
             found[[1]] = maximise(problem, found.u[[1]], 3 * _ITERATIONS)
         level = found.converged & ~collapsed(problem, found)
-        before, top = top, _highest(found, level | ~level.any())
+        before = top
+        top = _highest(found, level | ~level.any())
         hits = (level & (np.abs(found.value - top.value) < _tolerance(top))).sum()
         settled = (
             attempt > 0 and abs(top.value[0] - before.value[0]) < _tolerance(top) and hits >= 3
@@ -166,7 +173,8 @@ def _choose(problem: Problem, found: Ascent, start: Array) -> SearchResult:
     spikes = collapsed(problem, found)
     judged = [_judged(problem, top) for top in islice(_distinct(found, spikes, start), 1)]
     others: list[Array] = []
-    best, patience = None, 3
+    best = None
+    patience = 3
     for top in _distinct(found, ~spikes, start):
         if best is not None:
             lower = top.value[0] < best.value[0] - 1e-3 - _tolerance(best)

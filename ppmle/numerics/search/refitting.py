@@ -23,7 +23,9 @@ from ppmle.numerics.verdict.judge import Solution, judge
 Streams = Callable[[Any], np.random.Generator]  # a member's own random numbers
 
 FEW, MANY = 4, 16  # further starts, where lower maxima have been seen, and where higher ones have
-_SURVEYED, _ITERATIONS, _TRIES = 8, 100, 4
+_SURVEYED = 8
+_ITERATIONS = 100
+_TRIES = 4
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,8 @@ def plan_starts(
     problem: Problem, first: Array, top: Ascent, start_scales: Array, streams: Streams
 ) -> MultistartPlan:
     """Search a few data sets from many starts; ``top`` is what ``first`` led to."""
-    members, size = np.flatnonzero(np.isfinite(top.value)), first.shape[1]
+    members = np.flatnonzero(np.isfinite(top.value))
+    size = first.shape[1]
     nothing = np.zeros((0, 2, size))
     points, owners = _scattered(
         problem, first, top, members[:2], 2 * _SURVEYED, start_scales, streams
@@ -99,7 +102,8 @@ def plan_starts(
     found = maximise(problem[owners], points, _ITERATIONS)
     still = (np.abs(found.step) <= 1e-3 * np.abs(found.u)).all(-1)  # not on its way to a limit
     peak = found.converged & still & ~collapsed(problem[owners], found)
-    gain, margin = found.value - top.value[owners], _margin(found.noise + top.noise[owners])
+    gain = found.value - top.value[owners]
+    margin = _margin(found.noise + top.noise[owners])
     rivals = np.flatnonzero(peak & (np.abs(gain) > margin))
     # A plateau, where a density has underflowed, is no rival.
     definite = decompose(-found.hessian[rivals], ~problem.fixed[owners[rivals]]).values > 1e-10
@@ -107,7 +111,8 @@ def plan_starts(
     rivals = rivals[definite.all(-1) | edge.any(-1) | found.nonsmooth[rivals] | (gain[rivals] > 0)]
     starts = MANY if (gain[rivals] > 0).any() else FEW if rivals.size else 0
 
-    u, owners = np.vstack([found.u[peak], top.u]), np.r_[owners[peak], np.arange(len(first))]
+    u = np.vstack([found.u[peak], top.u])
+    owners = np.r_[owners[peak], np.arange(len(first))]
     value = np.r_[found.value[peak], top.value]
     tied = (owners[:, None] == owners) & (np.abs(value[:, None] - value) < 1e-6)
     a, b = np.nonzero(np.triu(tied, 1))
@@ -129,7 +134,8 @@ def refit(
 ) -> tuple[Solution, Array]:
     """Return each member's best maximum, and whether it took a further start to find it."""
     solution = judge(problem, maximise(problem, first))
-    moved, alive = np.zeros(len(problem), bool), np.isfinite(solution.value)
+    moved = np.zeros(len(problem), bool)
+    alive = np.isfinite(solution.value)
     doubtful = (solution.status > BOUNDARY) & (not multistart.concave)
     members = np.flatnonzero(alive & (doubtful | (multistart.starts > 0)))
     if members.size:
@@ -144,9 +150,11 @@ def refit(
             who, place = np.unique(owners[order], return_index=True)
             if not who.size:
                 break
-            judged, waiting[order[place]] = judge(problem[who], found[order[place]]), False
+            judged = judge(problem[who], found[order[place]])
+            waiting[order[place]] = False
             better = _sound(judged) & ((judged.status <= BOUNDARY) | ~solution.unbounded[who])
-            solution[who[better]], moved[who[better]] = judged[better], True
+            solution[who[better]] = judged[better]
+            moved[who[better]] = True
     lost = (solution.status == FAILED) | (solution.unbounded & (multistart.starts > 0))
     for k in np.flatnonzero(alive & lost):
         solution[[k]] = search(problem[[k]], first[k], start_scales, streams(k)).best

@@ -18,7 +18,8 @@ _SHARES = np.array([1e-6, 1e-3, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 1 - 1e-3, 1
 
 def inside(problem: Problem, u: Array) -> Array:
     """Move each coordinate that is on or beyond a bound a fair way inside."""
-    lower, upper = problem.lower[0], problem.upper[0]
+    lower = problem.lower[0]
+    upper = problem.upper[0]
     with np.errstate(invalid="ignore"):
         bound = np.where(u <= lower, lower, upper)
         margin = np.minimum((upper - lower) / 2, np.where(bound == 0, 1.0, np.abs(bound) / 10))
@@ -28,7 +29,8 @@ def inside(problem: Problem, u: Array) -> Array:
 
 def candidates(problem: Problem, j: int, start_scales: Array) -> Array:
     """Return values worth trying for coordinate j, within its bounds."""
-    lower, upper = problem.lower[0, j], problem.upper[0, j]
+    lower = problem.lower[0, j]
+    upper = problem.upper[0, j]
     sizes = np.concatenate([np.abs(start_scales), [0.1, 0.3, 1, 3, 10]])
     values = [start_scales, sizes, -sizes, lower + sizes, upper - sizes]
     if np.isfinite(upper - lower):
@@ -90,7 +92,8 @@ def feasible(
     """Return ``u`` if the likelihood is finite there, else a point where it is, or None."""
     if np.isfinite(problem.value(u[None])[0]):
         return u
-    start_scales, size = np.concatenate([start_scales, _POWERS]), len(u)
+    start_scales = np.concatenate([start_scales, _POWERS])
+    size = len(u)
     most = int(np.clip(3e9 / problem.likelihood.cost, 200, 20_000))
     # Coordinates with a bound come first: a wide enough scale makes most densities finite.
     order = np.argsort(np.isinf(problem.lower[0]), kind="stable")[: max(most // 200, 1)]
@@ -123,7 +126,8 @@ def dispersed(
     They are: 0, the best point so far, moved by as much as one row of data leaves uncertain; 1,
     the first start or the best point, with each coordinate rescaled; 2, draws from the hints.
     """
-    size, tries = len(first), 4 * count
+    size = len(first)
+    tries = 4 * count
     kind = np.resize(kinds, tries)
     noise = rng.standard_normal((tries, size))
     centre = np.where(((kind == 0) | (rng.random(tries) < 0.3))[:, None], best, first)
@@ -154,10 +158,8 @@ def dispersed(
     for group in np.split(np.arange(tries), 4):
         if len(chosen) < count:
             chosen = np.r_[chosen, group[np.isfinite(_finite_values(problem, points[group]))]]
-    points, blind = (
-        points[chosen[:count]],
-        ((kind == 2) & (np.arange(tries) % 2 == 0))[chosen[:count]],
-    )
+    points = points[chosen[:count]]
+    blind = ((kind == 2) & (np.arange(tries) % 2 == 0))[chosen[:count]]
     if blind.any() and problem.likelihood.cost * size * len(start_scales) * blind.sum() < 1e8:
         points[blind] = scan(problem, points[blind], start_scales, rng.permutation(size))
     return points

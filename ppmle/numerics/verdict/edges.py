@@ -44,7 +44,9 @@ def find_edges(problem: Problem, ascent: Ascent) -> tuple[Array, Array]:
 
     Also say which are firm: pressed against the bound, not merely lying on it.
     """
-    u, slope, curvature = ascent.u, ascent.gradient, np.abs(diagonal(ascent.hessian))
+    u = ascent.u
+    slope = ascent.gradient
+    curvature = np.abs(diagonal(ascent.hessian))
     side = np.where(problem.upper - u < u - problem.lower, 1, -1)
     gap = np.minimum(u - problem.lower, problem.upper - u)
     level = np.maximum(1e-7, 100 * ascent.noise)[:, None]
@@ -92,10 +94,12 @@ def _fall_towards(problem: Problem, ascent: Ascent, marked: Array, side: Array) 
     """
     members, columns = np.nonzero(marked)
     bound = np.where(side > 0, problem.upper, problem.lower)[marked]
-    points, shares = np.repeat(ascent.u[members, None], 5, 1), 1e-4 ** np.arange(1, 6)
+    points = np.repeat(ascent.u[members, None], 5, 1)
+    shares = 1e-4 ** np.arange(1, 6)
     nearer = bound[:, None] + np.outer(ascent.u[marked] - bound, shares)
     points[np.arange(len(members)), :, columns] = nearer
-    values, falls = problem[members].value(points), np.zeros(marked.shape)
+    values = problem[members].value(points)
+    falls = np.zeros(marked.shape)
     falls[marked] = np.where(np.isfinite(values), ascent.value[members, None] - values, 0.0).max(1)
     return falls
 

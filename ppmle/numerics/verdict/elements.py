@@ -32,7 +32,8 @@ def element_status(problem: Problem, solution: Solution, quantities: Quantities)
     A quantity is determined if it, and its standard error, are the same at every point that fits
     as well. It is on the boundary if only edge coordinates move it.
     """
-    u, data_index = solution.u, problem.data_index
+    u = solution.u
+    data_index = problem.data_index
     values = quantities.value(u, data_index)
     codes = np.full(values.shape, OK)
     codes[solution.unbounded] = NO_MAXIMUM
@@ -42,8 +43,12 @@ def element_status(problem: Problem, solution: Solution, quantities: Quantities)
     )
     if not members.size:
         return codes
-    problem, solution, values = problem[members], solution[members], values[members]
-    u, data_index, free = solution.u, problem.data_index, free_coordinates(problem, solution)
+    problem = problem[members]
+    solution = solution[members]
+    values = values[members]
+    u = solution.u
+    data_index = problem.data_index
+    free = free_coordinates(problem, solution)
     errors = standard_errors(quantities.slopes(u, data_index, solution.root * free[..., None]))
     edges = np.eye(u.shape[1]) * (solution.causes == BOUNDARY)[:, None]
     pushed = (quantities.slopes(u, data_index, edges) != 0).any(-1)

@@ -90,9 +90,13 @@ def judge(
     active = np.flatnonzero(np.isfinite(ascent.value) & ~solution.unbounded)
     cleared = problem.fixed | firm | ascent.constrained
     while active.size:
-        part, seen, better = solution[active], cleared[active], higher[active]
+        part = solution[active]
+        seen = cleared[active]
+        better = higher[active]
         again = _examine(problem[active], ascent[active], part, seen, better, restarts > 0)
-        solution[active], cleared[active], higher[active] = part, seen, better
+        solution[active] = part
+        cleared[active] = seen
+        higher[active] = better
         active = active[again]
     _conclude(problem, ascent, solution)
     if (members := np.flatnonzero(np.isfinite(higher).all(-1) & (size > 0))).size:
@@ -115,8 +119,12 @@ def _examine(
         return again
     free = ~problem.fixed & (solution.causes == OK)
     seen = screen(problem, ascent, free, solution.causes == BOUNDARY, cleared)
-    spectrum, covariance, weakest, pivot = seen.spectrum, seen.covariance, seen.weakest, seen.pivot
-    solution.root, own = spectrum.root(), np.abs(diagonal(ascent.hessian))
+    spectrum = seen.spectrum
+    covariance = seen.covariance
+    weakest = seen.weakest
+    pivot = seen.pivot
+    solution.root = spectrum.root()
+    own = np.abs(diagonal(ascent.hessian))
 
     # With no suspect left, a singular matrix means a top that is flatter than a parabola.
     blunt = ~pivot.any(-1) & ~spectrum.definite & ascent.converged
@@ -127,7 +135,8 @@ def _examine(
 
     members = np.flatnonzero(pivot.any(-1))
     if members.size:
-        which, top = pivot[members], ascent[members]
+        which = pivot[members]
+        top = ascent[members]
         some = problem[members].fix((solution.causes > BOUNDARY)[members], top.u)
         curvature = np.where(
             top.nonsmooth[:, None], 1 / diagonal(covariance[members]), own[members]
@@ -181,10 +190,12 @@ def _conclude(problem: Problem, ascent: Ascent, solution: Solution) -> None:
     # Along a wall, the coordinates that it stops can still move together.
     members = np.flatnonzero(ascent.constrained.any(-1) & (solution.status == BOUNDARY))
     if members.size:
-        barrier, u = with_barrier(problem[members]), ascent.u[members]
+        barrier = with_barrier(problem[members])
+        u = ascent.u[members]
         free = ~barrier.fixed & (solution.direction[members] == 0)
         spectrum = information(
             barrier, u, barrier.likelihood.derivatives(u, barrier.data_index)[1], free
         )
-        members, spectrum = members[spectrum.definite], spectrum[spectrum.definite]
+        members = members[spectrum.definite]
+        spectrum = spectrum[spectrum.definite]
         solution.root[members] = spectrum.root()

@@ -11,10 +11,13 @@ from ppmle.numerics.log_transform import LogTransform
 from ppmle.numerics.optimise.maximise import maximise
 from ppmle.numerics.optimise.newton import Ascent
 
-_RUNGS, _GROWTH = 9, 4.0
+_RUNGS = 9
+_GROWTH = 4.0
 # Drops in the log-likelihood: one that is nothing at all, one that is too small to matter, and one
 # that ends the walk.
-_NOTHING, _NEGLIGIBLE, _FALL = 1e-11, 1e-6, 1e-2
+_NOTHING = 1e-11
+_NEGLIGIBLE = 1e-6
+_FALL = 1e-2
 
 
 @dataclass
@@ -58,7 +61,8 @@ class _Side(Batched):
 
 def _plan(top: Ascent, pivot: Array, room: Array, covariance: Array, curvature: Array) -> _Plan:
     """Size the steps by the pivot's value, since at a limit its standard errors are vast."""
-    magnitude, gap = np.abs(top.u[pivot]), room.min(1)
+    magnitude = np.abs(top.u[pivot])
+    gap = room.min(1)
     size = np.where(gap > 0, np.where(magnitude > 0, np.minimum(magnitude, gap), 0.0), magnitude)
     own = 1 / np.sqrt(np.abs(curvature))
     blind = ~((own > 0) & (own < np.inf))  # no curvature gives a scale, so the steps grow fast
@@ -84,24 +88,31 @@ def _rung(problem: Problem, here: Array, pivot: Array, target: Array, line: Arra
 
 
 def _one_side(problem: Problem, top: Ascent, plan: _Plan) -> _Side:
-    count, pivot = len(plan.first), plan.pivot
+    count = len(plan.first)
+    pivot = plan.pivot
     fresh = np.zeros(count), np.full(count, np.inf), *np.zeros((3, count), bool)
-    side, here, line = _Side(top.u.copy(), top.u.copy(), *fresh), top.u.copy(), plan.line.copy()
+    side = _Side(top.u.copy(), top.u.copy(), *fresh)
+    here = top.u.copy()
+    line = plan.line.copy()
     # Away from a bound a step is taken as it is; towards one, it closes in on it.
     origin = LogTransform.at(top.u, problem.lower, problem.upper)
     origin.curved &= np.isfinite(np.where(plan.first[:, None] > 0, problem.upper, problem.lower))
-    active, nearest = np.arange(count), 20 * origin.slope[pivot]
+    active = np.arange(count)
+    nearest = 20 * origin.slope[pivot]
     for rung in range(_RUNGS):
         step = np.clip(plan.first * plan.growth**rung, -nearest, nearest)
         target = origin.move((pivot * step[:, None])[:, None])[:, 0][pivot]
         if not (active := active[(target != here[pivot])[active]]).size:
             break
-        before, start, part = here[active], top[active], side[active]
+        before = here[active]
+        start = top[active]
+        part = side[active]
         found = _rung(problem[active], before, pivot[active], target[active], line[active])
         line[active] = np.nan_to_num((found.u - before) / (target - here[pivot])[active, None])
         here[active] = found.u
 
-        drop, noise = start.value - found.value, found.noise + start.noise
+        drop = start.value - found.value
+        noise = found.noise + start.noise
         distance = np.abs(target - top.u[pivot])[active]
         # A rung says nothing where the density is all noise, or far out where the rest lag behind.
         noisy = (found.noise > 1e-3 + 100 * start.noise) & ~(np.abs(drop) > 30 * noise)
@@ -133,10 +144,12 @@ def probe_profile(
     ``covariance`` is the pivot's row of the covariance, however vast, and ``curvature`` its own
     second derivative.
     """
-    count, at = len(pivot), top.u[pivot]
+    count = len(pivot)
+    at = top.u[pivot]
     room = np.stack([at - problem.lower[pivot], problem.upper[pivot] - at], 1)
     plan = _plan(top, pivot, room, covariance, curvature)
-    twice, signs = np.repeat(np.arange(count), 2), np.tile([-1.0, 1.0], count)
+    twice = np.repeat(np.arange(count), 2)
+    signs = np.tile([-1.0, 1.0], count)
     both = plan[twice]
     both.first *= signs
     sides = _one_side(problem[twice], top[twice], both)

@@ -39,7 +39,8 @@ def _probe(problem: Problem, ascent: Ascent, covariance: Array) -> Array:
 
     Return the falls as multiples of those expected (B, 2, p); NaN where there was no room to tell.
     """
-    u, size = ascent.u[:, None], ascent.u.shape[1]
+    u = ascent.u[:, None]
+    size = ascent.u.shape[1]
     steps = np.nan_to_num(covariance / np.sqrt(diagonal(covariance))[..., None])
     steps = np.concatenate([-steps, steps], 1)
     room = np.where(steps > 0, problem.upper[:, None] - u, u - problem.lower[:, None])
@@ -61,7 +62,8 @@ def screen(
     """Choose a suspect among the coordinates ``free`` or ``on_edge``, but not ``cleared``."""
     spectrum = _spectrum(problem, ascent, free)
     wide = spectrum.vectors / np.sqrt(np.maximum(np.abs(spectrum.values), SINGULAR))[:, None]
-    covariance, root = wide @ wide.mT, spectrum.root()
+    covariance = wide @ wide.mT
+    root = spectrum.root()
     ratio = _probe(problem, ascent, root @ root.mT)
     # Where the value has lost digits, the Hessian has lost more, and a zero may look like 1e-3.
     noisy = ascent.noise > 1e3 * EPS * (np.abs(ascent.value) + problem.likelihood.rows)
@@ -89,7 +91,8 @@ def screen(
         (~(ratio > 0.2).all(1), -ratio.min(1)),
         (on_edge, np.zeros(free.shape)),
     ]
-    pivot, members = np.zeros_like(free), np.arange(len(free))
+    pivot = np.zeros_like(free)
+    members = np.arange(len(free))
     for marked, strength in reasons:
         marked = marked & ~cleared & (free | on_edge) & ~pivot.any(-1, keepdims=True)
         choice = np.where(marked, np.nan_to_num(strength), -np.inf).argmax(-1)

@@ -95,7 +95,8 @@ def test_latents_are_drawn_afresh_unless_given():
     with pm.Model() as model:
         u = pm.Normal("u", 0, pm.HalfFlat("tau"), shape=2)
         pm.Normal("y", u[[0, 0, 1]], 1, observed=np.zeros(3))
-    spec, rng = read(model), np.random.default_rng(0)
+    spec = read(model)
+    rng = np.random.default_rng(0)
     y = Simulator(spec).draw({"tau": 2.0}, 20_000, rng)["y"]
     assert_allclose(np.cov(y.T), [[5, 4, 0], [4, 5, 0], [0, 0, 5]], atol=0.2)
     y = Simulator(spec, given=spec.latents).draw({"tau": 2.0, "u": [3, -1]}, 5000, rng)["y"]
@@ -118,7 +119,8 @@ def test_a_resized_custom_distribution_keeps_its_parameters(censored):
         return pm.Normal.dist(centre, 1e-9, size=size)
 
     with pm.Model() as model:
-        b, y = pm.Normal("b"), np.zeros(5)
+        b = pm.Normal("b")
+        y = np.zeros(5)
         if censored:
             pm.Censored("y", pm.CustomDist.dist(b, dist=narrow), None, 99, observed=y)
         else:

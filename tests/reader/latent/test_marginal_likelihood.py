@@ -12,10 +12,16 @@ from ppmle.core.options import LikelihoodOptions
 from ppmle.reader.model import read_model
 
 RNG = np.random.default_rng(0)
-G, N = 6, 24
-GROUP, OTHER, X = np.arange(N) // 4, np.arange(N) % 5, RNG.normal(size=N)
-Y, COUNTS, BITS = RNG.normal(size=N), RNG.poisson(2, N), RNG.integers(2, size=N)
-SAME, TIME = 1.0 * (GROUP[:, None] == GROUP), np.arange(N)
+G = 6
+N = 24
+GROUP = np.arange(N) // 4
+OTHER = np.arange(N) % 5
+X = RNG.normal(size=N)
+Y = RNG.normal(size=N)
+COUNTS = RNG.poisson(2, N)
+BITS = RNG.integers(2, size=N)
+SAME = 1.0 * (GROUP[:, None] == GROUP)
+TIME = np.arange(N)
 A, T = 0.3, 0.8  # every model has the parameters a and t
 MODELS = {}
 
@@ -178,7 +184,8 @@ def built(name):
     return read_model(declared, LikelihoodOptions(latent=hidden, **options))
 
 
-POINT, FIRST = np.array([[A, T]]), np.zeros(1, int)
+POINT = np.array([[A, T]])
+FIRST = np.zeros(1, int)
 
 
 @pytest.mark.parametrize("name", [name for name, entry in MODELS.items() if entry[1]])
@@ -188,7 +195,9 @@ def test_value(name):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_derivatives(name):
-    likelihood, step, both = built(name).likelihood, 1e-5 * np.eye(2), np.zeros(2, int)
+    likelihood = built(name).likelihood
+    step = 1e-5 * np.eye(2)
+    both = np.zeros(2, int)
 
     def differences(function):
         return (function(POINT + step, both) - function(POINT - step, both)) / 2e-5
@@ -205,10 +214,12 @@ def test_derivatives(name):
 
 @pytest.mark.parametrize("name", ["binary", "crossed_binary", "gamma_poisson"])
 def test_a_result_depends_neither_on_the_batch_nor_on_the_past(name):
-    objective, rng = built(name), np.random.default_rng(1)
+    objective = built(name)
+    rng = np.random.default_rng(1)
     observed = objective.observations[0]
     data = np.stack([rng.permutation(observed.values) for _ in range(4)])
-    points, data_index = rng.uniform([0.1, 0.05], [0.9, 6], (8, 2)), np.arange(8) % 4
+    points = rng.uniform([0.1, 0.05], [0.9, 6], (8, 2))
+    data_index = np.arange(8) % 4
     batch = objective.likelihood_of("values", {observed.name: data})
     batch.value(points[::-2], data_index[::-2])
     together = batch.value(points, data_index), *batch.derivatives(points, data_index)
@@ -222,7 +233,8 @@ def test_a_result_depends_neither_on_the_batch_nor_on_the_past(name):
 
 def test_the_value_does_not_jump_where_the_rule_changes():
     likelihood = built("binary").likelihood
-    low, high = 0.1, 3.0
+    low = 0.1
+    high = 3.0
 
     def points(t):
         return likelihood.integrate(np.array([[A, t]]), FIRST)[1].points[0]

@@ -11,7 +11,9 @@ from ppmle.core.options import LikelihoodOptions
 from ppmle.reader.model import read_model
 from ppmle.reader.rows import closed_forms, moments
 
-U, X, BASIS = np.array([[1.7, 2.6]]), np.array([0.6, 1.0, 1.9]), np.array([[[1.0, 0.3], [-2, 1]]])
+U = np.array([[1.7, 2.6]])
+X = np.array([0.6, 1.0, 1.9])
+BASIS = np.array([[[1.0, 0.3], [-2, 1]]])
 
 # Each family in two positive parameters, as PyMC and as scipy write it.
 CLOSED = {
@@ -69,7 +71,9 @@ def test_a_closed_form_is_the_integral(name):
 @pytest.mark.parametrize("name", CLOSED | OTHERS)
 def test_means_and_quantiles_agree_with_scipy(name):
     family, peer = (CLOSED | OTHERS)[name]
-    marginal, (a, b), p = marginal_of(family), U[0], np.array([[0.001], [0.4], [0.99]])
+    marginal = marginal_of(family)
+    (a, b) = U[0]
+    p = np.array([[0.001], [0.4], [0.99]])
     mean, slopes, ends = moments.mean(marginal, U[0], np.eye(2))
     assert_allclose(mean, peer(a * X, b).mean(), 1e-8)
     steps = [peer(a * X, b + h).mean() for h in (-1e-5, 1e-5)]

@@ -32,7 +32,8 @@ def roots(deviance, *points, cutoff=CUT):
 
 @pytest.mark.parametrize("case", MODELS)
 def test_profiles_agree_with_r(case):
-    table, expected = fitted(case).confint(), cases.expected(case)["profile95"]
+    table = fitted(case).confint()
+    expected = cases.expected(case)["profile95"]
     assert list(table) == ["lower", "upper"]
     if case == "pareto_income":
         expected["nu"] = [249.589327, 250.919541]
@@ -67,7 +68,8 @@ def test_range_edges():
 
 
 def test_separation_has_an_infinite_limit():
-    x, y = np.repeat([0, 1], 4), np.array([0, 1, 0, 1, 1, 1, 1, 1])
+    x = np.repeat([0, 1], 4)
+    y = np.array([0, 1, 0, 1, 1, 1, 1, 1])
     with pm.Model() as model:
         pm.Bernoulli("y", logit_p=pm.Flat("a") + (b := pm.Flat("b")) * x, observed=y)
         pm.Deterministic("inverse_odds", pt.exp(-b))
@@ -143,7 +145,8 @@ def test_a_ridge_leaves_only_the_sum():
 def test_support_edges_set_the_cut_off():
     x = np.random.default_rng(0).uniform(3, 7, 200)
     with pm.Model() as model:
-        a, b = pm.Uniform("a", -9, 5), pm.Uniform("b", 5, 19)
+        a = pm.Uniform("a", -9, 5)
+        b = pm.Uniform("b", 5, 19)
         pm.Uniform("y", a, b, observed=x)
         pm.Deterministic("width", b - a)
     table = quiet(model).confint(["b", "width"], details=True)
@@ -158,7 +161,8 @@ def test_integers_are_enumerated_again():
     y = np.array([9, 11, 12, 10, 16, 6])
     with pm.Model() as model:
         pm.Binomial("y", pm.DiscreteUniform("N", 16, 60), pm.Uniform("p"), observed=y)
-    fit, sizes = quiet(model), np.arange(16, 61)
+    fit = quiet(model)
+    sizes = np.arange(16, 61)
     deviance = 2 * (fit.loglik - stats.binom.logpmf(y[:, None], sizes, y.mean() / sizes).sum(0))
     assert limits(fit, "N") == ([sizes[deviance < CUT].min(), 60], ["found", "bound"])
     exact = roots(
@@ -192,7 +196,8 @@ def test_a_better_maximum_is_reported():
 
 
 def test_wald_intervals_take_any_covariance():
-    fit, groups = fitted("poisson_offset_epil"), cases.data("poisson_offset_epil")["subject"]
+    fit = fitted("poisson_offset_epil")
+    groups = cases.data("poisson_offset_epil")["subject"]
     table = fit.confint(level=0.8, method="wald", kind="cluster", groups=groups)
     expected = cases.expected("poisson_offset_epil")
     ends = np.outer(expected["se"]["cluster"]["beta"], stats.norm.interval(0.8))
@@ -206,7 +211,8 @@ def test_the_bootstrap_is_a_method():
 
 
 def test_curves_and_contours_lie_on_the_normal_profile():
-    fit, n = fitted("normal_mle2"), 1000
+    fit = fitted("normal_mle2")
+    n = 1000
     mu, sigma = values(fit)
     curve = fit.profile("mu")
     assert_allclose(curve.deviance, n * np.log1p(((curve.values - mu) / sigma) ** 2), atol=1e-7)

@@ -33,8 +33,10 @@ def test_a_wrong_model_is_rejected_and_a_right_one_is_not():
 
 
 def test_residuals_lie_within_the_jump():
-    fit, y = fitted("negbin_quine"), cases.data("negbin_quine")["days"]
-    alpha, mu = float(fit.estimates["alpha"]), fit.estimates["mu"].values
+    fit = fitted("negbin_quine")
+    y = cases.data("negbin_quine")["days"]
+    alpha = float(fit.estimates["alpha"])
+    mu = fit.estimates["mu"].values
     below, upto = (stats.nbinom.cdf(k, alpha, alpha / (alpha + mu)) for k in (y - 1, y))
     share = (stats.norm.cdf(fit.residuals()) - below) / (upto - below)
     assert ((share > 0) & (share < 1)).all()
@@ -65,7 +67,8 @@ def test_a_density_with_no_cdf_is_integrated():
 
 
 def test_a_frequency_table_is_tested_as_its_rows():
-    deaths, years = np.arange(5), np.array([109, 65, 22, 3, 1])
+    deaths = np.arange(5)
+    years = np.array([109, 65, 22, 3, 1])
     tables = [
         fit.goodness_of_fit(replicates=99)
         for fit in (

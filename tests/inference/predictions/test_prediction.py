@@ -30,8 +30,10 @@ def line():
 
 
 def test_normal_regression_gets_students_prediction_intervals(line):
-    (fit, peer), new = line, {"x": [-1.0, 0.3, 12.0]}
-    table, exact = fit.predict(new), peer.get_prediction(pd.DataFrame(new)).summary_frame()
+    (fit, peer) = line
+    new = {"x": [-1.0, 0.3, 12.0]}
+    table = fit.predict(new)
+    exact = peer.get_prediction(pd.DataFrame(new)).summary_frame()
     assert_allclose(table["mean"], exact["mean"], 1e-8)
     assert_allclose(table["se"], exact["mean_se"] * np.sqrt(13 / 15), 1e-7)
     ends = exact[["obs_ci_lower", "obs_ci_upper"]].to_numpy()
@@ -100,7 +102,8 @@ def test_a_mean_that_does_not_exist_is_nan():
 
 
 def test_along_a_ridge_only_some_rows_are_predicted():
-    x, y = np.repeat([[1.0, 2], [2, 4], [3, 6]], 2, 0), [1.0, 1.2, 2.1, 1.9, 3.2, 2.9]
+    x = np.repeat([[1.0, 2], [2, 4], [3, 6]], 2, 0)
+    y = [1.0, 1.2, 2.1, 1.9, 3.2, 2.9]
     with pm.Model() as model:
         pm.Normal("y", pm.Data("X", x) @ pm.Flat("beta", shape=2), 0.1, observed=y)
     table = quiet(model).predict({"X": [[5, 10], [5, 0]]})
@@ -110,7 +113,8 @@ def test_along_a_ridge_only_some_rows_are_predicted():
 
 def test_a_hierarchy_is_predicted_for_its_groups():
     """With known variances, Henderson's equations give the predictions and their covariance."""
-    group, y = np.repeat([0, 1, 2], [2, 3, 5]), np.random.default_rng(5).normal(size=10)
+    group = np.repeat([0, 1, 2], [2, 3, 5])
+    y = np.random.default_rng(5).normal(size=10)
     with pm.Model() as model:
         effect = pm.Normal("effect", pm.Flat("mu"), pm.HalfFlat("tau"), shape=3)
         level = pm.Deterministic("level", effect[pm.Data("group", group)])
@@ -147,7 +151,8 @@ def test_return_levels_are_profiled():
 
 
 def test_quantiles_of_a_regression_by_the_delta_method(line):
-    fit, z = line[0], stats.norm.ppf([0.1, 0.975])
+    fit = line[0]
+    z = stats.norm.ppf([0.1, 0.975])
     table = fit.quantile([0.1, 0.975], {"x": [0.0, 2.0]}, method="wald")
     slopes = np.array([[1, x, each] for each in z for x in (0, 2)])
     assert list(table.index) == [(0.1, 0), (0.1, 1), (0.975, 0), (0.975, 1)]
@@ -157,7 +162,8 @@ def test_quantiles_of_a_regression_by_the_delta_method(line):
 
 def test_a_counts_quantiles_are_whole():
     fit = quiet(models.poisson(stats.poisson.rvs(40, size=30, random_state=3)))
-    table, mu = fit.quantile([0.05, 0.9]), fit.confint().iloc[0]
+    table = fit.quantile([0.05, 0.9])
+    mu = fit.confint().iloc[0]
     assert_allclose(table["estimate"], stats.poisson.ppf([0.05, 0.9], values(fit)[0]))
     assert_allclose(table[["lower", "upper"]], stats.poisson.ppf([[0.05], [0.9]], mu), atol=1)
 

@@ -18,7 +18,8 @@ from tests.fitted_cases import MODELS, errors, fitted, quiet
 
 @pytest.mark.parametrize("case", MODELS)
 def test_every_kind_agrees_with_r(case):
-    fit, expected = fitted(case), cases.expected(case)
+    fit = fitted(case)
+    expected = cases.expected(case)
     for kind, by_name in expected["se"].items():
         groups = cases.data(case)[expected["cluster_by"]] if kind == "cluster" else None
         found = fit.se(kind, groups)
@@ -32,10 +33,8 @@ def test_corrections_agree_with_statsmodels():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.normal(size=60), "g": rng.choice(list("abcdefg"), 60)})
     data["y"] = data["x"] * rng.normal(1, 1, 60)
-    fit, peer = (
-        quiet(models.poisson_regression(data.assign(y=data.y.abs().round()), "y ~ x")),
-        smf.poisson,
-    )
+    fit = quiet(models.poisson_regression(data.assign(y=data.y.abs().round()), "y ~ x"))
+    peer = smf.poisson
     peer = peer("y ~ x", data.assign(y=data.y.abs().round()))
     clustered = peer.fit(
         cov_type="cluster", cov_kwds={"groups": pd.factorize(data["g"])[0]}, disp=0
@@ -47,7 +46,9 @@ def test_corrections_agree_with_statsmodels():
 
 def test_weights_count_as_repeated_rows_and_missing_rows_not_at_all():
     rng = np.random.default_rng(1)
-    y, counts, groups = rng.gamma(2, 1, 30), rng.integers(0, 4, 30), np.arange(30) % 6
+    y = rng.gamma(2, 1, 30)
+    counts = rng.integers(0, 4, 30)
+    groups = np.arange(30) % 6
 
     def model(y):
         with pm.Model() as made:
@@ -96,7 +97,8 @@ def test_vector_families_have_exact_information():
     """In a full exponential family it equals the observed information at the estimate."""
     rng = np.random.default_rng(4)
     with pm.Model() as model:
-        sd, rho = pm.HalfFlat("sd", shape=2), pm.Uniform("rho", -1, 1)
+        sd = pm.HalfFlat("sd", shape=2)
+        rho = pm.Uniform("rho", -1, 1)
         cov = pt.outer(sd, sd) * (np.eye(2) + rho * (1 - np.eye(2)))
         pm.MvNormal("y", pm.Flat("mu", shape=2), cov, observed=rng.normal(size=(20, 2)).cumsum(1))
         n = rng.integers(5, 15, 8)
@@ -136,7 +138,8 @@ def test_a_linear_mixed_model_has_exact_information():
 
 
 def test_a_hierarchy_is_clustered_by_whole_groups():
-    fit, data = quiet(hierarchies.cbpp()), cases.data("glmm_cbpp")
+    fit = quiet(hierarchies.cbpp())
+    data = cases.data("glmm_cbpp")
     for name, value in cases.expected("glmm_cbpp")["se"]["cluster"].items():
         assert_allclose(fit.se("cluster", data["herd"])[name], value, 1e-5)
     with pytest.raises(ppmle.InputError, match="share a latent"):

@@ -41,13 +41,15 @@ def line(n=40, sigma=None):
 
 @pytest.fixture(scope="module")
 def normal():
-    truth, kinds = {"mu": 3, "sigma": 2}, ("hessian", "sandwich")
+    truth = {"mu": 3, "sigma": 2}
+    kinds = ("hessian", "sandwich")
     return simulate(models.normal(SOME), truth, n=[6, 40], replicates=4000, kinds=kinds)
 
 
 @pytest.mark.parametrize("n", [6, 40])
 def test_normal_estimates_have_their_exact_distributions(normal, n):
-    found, errors = normal.estimates.sel(n=n), normal.se.sel(n=n)
+    found = normal.estimates.sel(n=n)
+    errors = normal.se.sel(n=n)
     assert found["mu"].dims == ("replicate",)
     assert follows(found["mu"], stats.norm(3, 2 / np.sqrt(n)))
     assert follows(n * found["sigma"] ** 2 / 4, stats.chi2(n - 1))
@@ -57,8 +59,10 @@ def test_normal_estimates_have_their_exact_distributions(normal, n):
 
 
 def test_the_summary_matches_the_exact_figures(normal):
-    n, table = 6, normal.summary()
-    mu, sigma = table.loc[n, "mu"], table.loc[n, "sigma"]
+    n = 6
+    table = normal.summary()
+    mu = table.loc[n, "mu"]
+    sigma = table.loc[n, "sigma"]
     assert near(sigma, "bias", 2 * stats.chi(n - 1).mean() / np.sqrt(n) - 2)
     assert near(sigma, "sd", 2 * stats.chi(n - 1).std() / np.sqrt(n))
     assert near(mu, "rmse", 2 / np.sqrt(n))
@@ -70,7 +74,8 @@ def test_the_summary_matches_the_exact_figures(normal):
     gaps = stats.chi(n - 1, scale=2 / np.sqrt(n)).cdf(at) - stats.norm.cdf(at, 2, np.sqrt(2 / n))
     assert near(sigma, "ks", np.abs(gaps).max())
     assert mu["ks"] < 1.95 / np.sqrt(4000)
-    t, z = stats.t(n - 1), stats.norm.ppf(0.975)
+    t = stats.t(n - 1)
+    z = stats.norm.ppf(0.975)
     assert near(mu, "coverage_hessian", 1 - 2 * t.sf(z * np.sqrt((n - 1) / n)))
     assert near(mu, "coverage_lr", 1 - 2 * t.sf(np.sqrt((n - 1) * np.expm1(z**2 / n))))
 
@@ -121,7 +126,8 @@ def test_irregular_replicates_are_counted_and_shown():
 def test_the_highest_of_several_maxima_is_the_estimate():
     with pm.Model() as model:
         pm.Cauchy("y", pm.Flat("mu"), 1, observed=SOME)
-    study, grid = simulate(model, {"mu": 0}, replicates=150), np.linspace(-40, 40, 4001)
+    study = simulate(model, {"mu": 0}, replicates=150)
+    grid = np.linspace(-40, 40, 4001)
     for k, height in enumerate(study.loglik[0].values):
         y = study.data(k)["y"][:, None]
         assert height > -np.log(np.pi * (1 + (y - grid) ** 2)).sum(0).max() - 1e-6
@@ -134,9 +140,11 @@ def test_a_mixtures_labels_are_aligned(scalars):
     with pm.Model() as model:
         if scalars:
             w = pm.Uniform("w")
-            w, m = pm.math.stack([w, 1 - w]), pm.math.stack([pm.Flat("m0"), pm.Flat("m1")])
+            w = pm.math.stack([w, 1 - w])
+            m = pm.math.stack([pm.Flat("m0"), pm.Flat("m1")])
         else:
-            w, m = pm.Dirichlet("w", np.ones(2)), pm.Flat("m", shape=2)
+            w = pm.Dirichlet("w", np.ones(2))
+            m = pm.Flat("m", shape=2)
         pm.NormalMixture("y", w, m, 0.5, observed=X)
     study = simulate(model, truth, replicates=20, profiled=0)
     # Start from the other labels, as a further start may.
@@ -161,7 +169,8 @@ def test_a_mixtures_labels_are_aligned(scalars):
 def test_an_integer_parameter_is_enumerated():
     with pm.Model() as model:
         pm.Binomial("y", pm.DiscreteUniform("n", 1, 60), 0.5, observed=[9, 11, 12, 10])
-    study, grid = simulate(model, {"n": 20}, replicates=12), np.arange(1, 61)
+    study = simulate(model, {"n": 20}, replicates=12)
+    grid = np.arange(1, 61)
     assert study.estimates["n"].dims == ("n_", "replicate")
     for k, height in enumerate(study.loglik[0].values):
         best = stats.binom.logpmf(study.data(k)["y"][:, None], grid, 0.5).sum(0).max()
@@ -186,7 +195,8 @@ def test_data_from_another_model():
         pm.Normal("z", pm.Flat("a") + pm.Flat("b") * X, 0.1 + 2 * X**2, observed=X)
     kinds = ("hessian", "sandwich")
     study = simulate(line(), {"a": 1, "b": 2}, generator=generator, kinds=kinds, profiled=0)
-    slope, variances = study.summary().loc[40, "b"], (0.1 + 2 * X**2) ** 2
+    slope = study.summary().loc[40, "b"]
+    variances = (0.1 + 2 * X**2) ** 2
     exact = np.sqrt(X**2 @ variances) / (X @ X)
     assert near(slope, "sd", exact)
     assert_allclose(slope["limit_sd"], exact, 0.03)

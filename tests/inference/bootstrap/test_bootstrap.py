@@ -26,7 +26,8 @@ def mean_of(x, **options):
 
 def test_parametric_bca_is_the_exact_interval_for_an_exponential_rate():
     found = fit(models.exponential(X)).bootstrap(replicates=20_000)
-    rate, pivot = 1 / X.mean(), stats.gamma(24, scale=1 / 24).ppf([0.025, 0.975])
+    rate = 1 / X.mean()
+    pivot = stats.gamma(24, scale=1 / 24).ppf([0.025, 0.975])
     assert_allclose(found.confint().loc["lam"], rate * pivot, 0.015)
     assert_allclose(found.confint(method="percentile").loc["lam"], rate / pivot[::-1], 0.015)
     assert_allclose(found.confint(method="basic").loc["lam"], 2 * rate - rate / pivot, 0.04)
@@ -45,7 +46,8 @@ def test_cases_agree_with_scipy():
 
 
 def test_weights_and_missing_rows_are_the_cases_that_they_stand_for():
-    counts, gaps = np.arange(24) % 4, np.r_[X, [np.nan] * 30]
+    counts = np.arange(24) % 4
+    gaps = np.r_[X, [np.nan] * 30]
     with pytest.warns(pm.exceptions.ImputationWarning):
         missing = mean_of(gaps)
     for made, x in [(mean_of(X, weights=counts), np.repeat(X, counts)), (missing, X)]:
@@ -110,8 +112,10 @@ def test_replicates_that_run_off_make_a_limit_infinite():
 
 def test_the_bootstrap_likelihood_ratio_test_is_the_t_test():
     x = X[:6]
-    null, full = fit(models.normal(x), fixed={"mu": 0.0}), fit(models.normal(x))
-    found, exact = ppmle.bootstrap_lr_test(full, null, replicates=19_999), stats.ttest_1samp(x, 0)
+    null = fit(models.normal(x), fixed={"mu": 0.0})
+    full = fit(models.normal(x))
+    found = ppmle.bootstrap_lr_test(full, null, replicates=19_999)
+    exact = stats.ttest_1samp(x, 0)
     assert_allclose(found.statistic, 6 * np.log1p(exact.statistic**2 / 5))
     assert_allclose(found.pvalue, exact.pvalue, atol=4 * np.sqrt(exact.pvalue / 19_999))
 
@@ -121,7 +125,8 @@ def test_a_variance_component_is_tested_as_the_analysis_of_variance_would():
     with pm.Model() as model:
         u = pm.Normal("u", pm.Flat("mu"), pm.HalfFlat("tau"), shape=4)
         pm.Normal("y", u.repeat(3), pm.HalfFlat("sigma"), observed=y.ravel())
-    full, exact = fit(model), stats.f_oneway(*y).pvalue
+    full = fit(model)
+    exact = stats.f_oneway(*y).pvalue
     found = ppmle.bootstrap_lr_test(fit(models.normal(y.ravel())), full, replicates=399)
     assert_allclose(found.pvalue, exact, atol=3 * np.sqrt(exact / 399))
     with pytest.raises(InferenceError, match="share a latent"):

@@ -40,7 +40,8 @@ def poisson():
     ],
 )
 def test_every_form_agrees_with_r(nested, name, test, options):
-    (null, full), expected = nested, WARPBREAKS["tests"][name]
+    (null, full) = nested
+    expected = WARPBREAKS["tests"][name]
     labels = ["beta[wool_b:tension_m]", "beta[wool_b:tension_h]"]
     for arguments in [(null, full), (full, null), (full, labels), (full, dict.fromkeys(labels, 0))]:
         result = test(*arguments, **options)
@@ -52,7 +53,8 @@ def test_every_form_agrees_with_r(nested, name, test, options):
 
 
 def test_a_contrast_is_a_reparameterisation(nested):
-    full, names = nested[1], ["beta[tension_m]", "beta[tension_h]"]
+    full = nested[1]
+    names = ["beta[tension_m]", "beta[tension_h]"]
     result = ppmle.wald_test(full, names, matrix=[1, -1])
     cov = full.cov(var_names=names).to_numpy()
     gap = np.subtract(*WARPBREAKS["estimates"]["beta"][2:])
@@ -60,18 +62,21 @@ def test_a_contrast_is_a_reparameterisation(nested):
 
 
 def test_a_score_test_needs_only_the_null_fit():
-    null, gap = quiet(models.poisson(COUNTS), fixed={"mu": 2}), COUNTS - 2
+    null = quiet(models.poisson(COUNTS), fixed={"mu": 2})
+    gap = COUNTS - 2
     assert_allclose(ppmle.score_test(null).statistic, gap.sum() ** 2 / (2 * len(gap)))
     assert_allclose(ppmle.score_test(null, kind="sandwich").statistic, gap.sum() ** 2 / (gap @ gap))
 
 
 def test_a_simplex_gives_the_classical_tests_of_counts():
-    counts, p = np.array([18, 9, 13]), np.array([0.3, 0.3, 0.4])
+    counts = np.array([18, 9, 13])
+    p = np.array([0.3, 0.3, 0.4])
     with pm.Model() as model:
         pm.Multinomial("y", 40, pm.Dirichlet("p", np.ones(3)), observed=counts)
     fit = quiet(model)
     for test, power in ((ppmle.lr_test, 0), (ppmle.score_test, 1), (ppmle.wald_test, -2)):
-        result, peer = test(fit, {"p": p}), stats.power_divergence(counts, 40 * p, lambda_=power)
+        result = test(fit, {"p": p})
+        peer = stats.power_divergence(counts, 40 * p, lambda_=power)
         assert_allclose([result.statistic, result.pvalue], peer, 1e-6)
         with pytest.raises(ppmle.InferenceError, match="at odds"):
             test(fit, {"p": [0.3, 0.3, 0.3]})
@@ -113,7 +118,8 @@ def test_a_variance_of_zero():
 def test_a_random_slope_has_stram_and_lees_mixture():
     data = cases.data("lmm_sleepstudy")
     with pm.Model() as intercepts:
-        beta, group = pm.Flat("beta", shape=2), np.unique(data["subject"], return_inverse=True)[1]
+        beta = pm.Flat("beta", shape=2)
+        group = np.unique(data["subject"], return_inverse=True)[1]
         own = pm.Normal("b", beta[0], pm.HalfFlat("spread"), shape=18)[group]
         pm.Normal(
             "y",
