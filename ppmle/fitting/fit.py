@@ -35,7 +35,8 @@ def fit_model(estimator: Estimator, start: Point, *, check: bool, seed: int) -> 
     checked = None
     if check:
         search, checked = _cross_checked(estimator, search, seed)
-    maximum = Maximum(estimator.model, search.problem, search.best, seed)
+    others = np.reshape(search.others, (len(search.others), search.best.u.shape[1]))
+    maximum = Maximum(estimator.model, search.problem, search.best, others, seed)
     return FitOutcome(_record(maximum, search), checked, maximum)
 
 
@@ -85,7 +86,7 @@ def _record(maximum: Maximum, search: SearchResult) -> FitRecord:
     model = maximum.model
     solution = maximum.solution
     reported = maximum.reported
-    maxima = np.vstack([solution.u, *search.others])
+    maxima = np.vstack([solution.u, maximum.others])
     logliks = model.likelihood_alone.value(maxima, own_data(len(maxima)))
     redundant = (solution.causes[0] == UNIDENTIFIED) & ~maximum.enumerated
     return FitRecord(

@@ -24,6 +24,9 @@ class Maximum:
     ----------
     problem, solution
         Batches of one. The problem has any enumerated coordinates fixed at their estimates.
+    others
+        The other maxima that were found (K, p), from the highest down. Some may be equally high,
+        but none is a mere relabelling of another.
     seed
         What the analyses draw from, unless they are given another.
     saved
@@ -35,6 +38,7 @@ class Maximum:
     model: Model
     problem: Problem
     solution: Solution
+    others: Array
     seed: int = 0
     saved: Elements | None = None
     covariance_roots: dict[str, tuple[Array, str]] = field(default_factory=dict)
@@ -44,7 +48,7 @@ class Maximum:
         if model is self.model:
             return self
         problem = replace(self.problem, likelihood=model.likelihood)
-        return Maximum(model, problem, self.solution, self.seed)
+        return Maximum(model, problem, self.solution, self.others, self.seed)
 
     @property
     def u(self) -> Array:

@@ -43,4 +43,6 @@ def restore_maximum(record: FitRecord, point: Point, model: Model) -> Maximum:
     if model.reported != record.layout.names:
         names = list(record.layout.names)
         raise InputError(f"The saved fit's variables are {names}, in this order.")
-    return Maximum(model, problem, solution, record.seed, saved=recorded_elements(record))
+    others = [model.coordinates.locate(record.layout.split(row)) for row in record.other_values]
+    points = np.reshape(others, (len(others), u.shape[1]))
+    return Maximum(model, problem, solution, points, record.seed, saved=recorded_elements(record))
