@@ -13,7 +13,7 @@ from ppmle.core.arguments import check_count, read_seed
 from ppmle.errors import InputError
 from ppmle.inference.hypotheses import likelihood_ratio, score, wald
 from ppmle.inference.hypotheses.comparable import CRITERIA, criteria_table, null_and_full
-from ppmle.replication.runner import MEMORY, Resources
+from ppmle.replication.resources import MEMORY, Resources
 from ppmle.results.fit import Fit, outcome_of
 from ppmle.results.hypotheses import HypothesisTest, printable_test
 

@@ -14,7 +14,7 @@ from ppmle.errors import InputError, warn
 from ppmle.inference.covariances.kinds import check_kind
 from ppmle.inference.studies.study import StudyDesign, run_study
 from ppmle.reader.model import read_model
-from ppmle.replication.runner import MEMORY, Resources
+from ppmle.replication.resources import MEMORY, Resources
 from ppmle.replication.sources import drawable
 from ppmle.results.study import Study
 

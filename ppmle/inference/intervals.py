@@ -14,8 +14,6 @@ from ppmle.errors import InputError, warn
 from ppmle.fitting.outcome import FitOutcome
 from ppmle.fitting.selection import Selection
 from ppmle.inference.covariances.tables import element_root
-from ppmle.inference.profiles.limits import profile_intervals
-from ppmle.inference.profiles.profiler import Profiler
 from ppmle.numerics.profiles import End
 from ppmle.numerics.verdict.elements import standard_errors
 from ppmle.records.fit import FitRecord
@@ -49,6 +47,9 @@ def wald_intervals(
 
 def likelihood_ratio_intervals(fit: FitOutcome, chosen: Selection, level: float) -> pd.DataFrame:
     """Return the profile intervals; NaN for an element that has no profile."""
+    from ppmle.inference.profiles.limits import profile_intervals
+    from ppmle.inference.profiles.profiler import Profiler
+
     maximum = fit.require_model("A profile")
     chosen.require_some(chosen.profilable, "A profile interval")
     usable = np.flatnonzero(chosen.profilable)

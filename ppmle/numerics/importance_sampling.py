@@ -12,7 +12,6 @@ Ionides (2008), "Truncated importance sampling".
 
 import numpy as np
 from scipy.special import ndtri
-from scipy.stats import qmc
 
 from ppmle.core.likelihood import Array, Problem
 from ppmle.numerics.log_transform import LogTransform
@@ -100,6 +99,8 @@ def importance_draws(
 
 def _antithetic_sobol(dimensions: int, count: int, rng: np.random.Generator) -> Array:
     """Return points (N, dimensions) in the unit cube; the second half mirrors the first."""
+    from scipy.stats import qmc  # slow to load
+
     half = qmc.Sobol(dimensions, rng=rng).random_base2(int(np.log2(count)) - 1)
     return np.clip(np.vstack([half, 1 - half]), _LEAST_TAIL, 1 - _LEAST_TAIL)
 

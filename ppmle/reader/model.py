@@ -1,10 +1,13 @@
-"""A PyMC model as a ``Model``: its log-density traced into expressions, and every ability."""
+"""A PyMC model as a ``Model``: its log-density traced into expressions, and every ability.
+
+What only some models or some analyses need is imported on use, to keep a first fit quick.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pymc as pm
@@ -28,20 +31,19 @@ from ppmle.reader.coordinates import TracedCoordinates
 from ppmle.reader.densities import trace
 from ppmle.reader.describing.describer import SpecDescriber
 from ppmle.reader.drawing.frequencies import with_rows_repeated
-from ppmle.reader.drawing.generator import SpecGenerator
 from ppmle.reader.drawing.resizing import resized
 from ppmle.reader.head_start import find_map
-from ppmle.reader.latent.information import linear_mixed_information
-from ppmle.reader.latent.joint_terms import JointTerms, row_units
-from ppmle.reader.latent.variables import TracedLatents
 from ppmle.reader.observations import measure
 from ppmle.reader.pickling import pack, unpack
 from ppmle.reader.reading import read
 from ppmle.reader.roles import scaled_vectors
-from ppmle.reader.rows.row_model import TracedRowModel
 from ppmle.reader.scalars import scalar_quantity
 from ppmle.reader.spec import Spec, Variable
 from ppmle.reader.tracing import VaryingShape
+
+if TYPE_CHECKING:
+    from ppmle.reader.latent.joint_terms import JointTerms
+    from ppmle.reader.latent.variables import TracedLatents
 
 _LONGEST_REPORTED = 200  # elements in one Deterministic; a longer one would swamp the tables
 _FEW_ROWS = 3  # so short a Deterministic may have the data's length by chance
@@ -68,7 +70,7 @@ class _Traced:
 
     known: terms.Known
     formula: Formula
-    joint: JointTerms | None
+    joint: "JointTerms | None"
     symbolic_data: bool
 
 
@@ -124,6 +126,8 @@ class PyMCModel(Model):
 
     @cached_property
     def units(self) -> dict[str, Array]:
+        from ppmle.reader.latent.joint_terms import row_units
+
         traced = self._traced
         if traced.joint is None:
             return row_units(traced.formula)
@@ -157,12 +161,15 @@ class PyMCModel(Model):
         if symbolic_data:
             known.update({o.rv: terms.data_symbol(o) for o in spec.observed})
 
-        joint = JointTerms(spec, coordinates, known) if spec.latents else None
-        if joint is None:
+        if spec.latents:
+            from ppmle.reader.latent.joint_terms import JointTerms
+
+            joint = JointTerms(spec, coordinates, known)
+            rows = joint.outside
+        else:
+            joint = None
             rows = [terms.observed_term(each, known, u.symbols) for each in spec.observed]
             rows += [terms.potential_term(each, known, u.symbols) for each in spec.potentials]
-        else:
-            rows = joint.outside
 
         if spec.priors:
             priors = [terms.density_term(each, known, u.symbols) for each in spec.parameters]
@@ -211,10 +218,12 @@ class PyMCModel(Model):
         return TermLikelihood(traced.joint.off_centre(traced.formula), self._data)
 
     @cached_property
-    def latent(self) -> TracedLatents | None:
+    def latent(self) -> "TracedLatents | None":
         traced = self._traced
         if traced.joint is None:
             return None
+        from ppmle.reader.latent.variables import TracedLatents
+
         return TracedLatents(traced.joint, traced.formula, self._data, self.likelihood)
 
     def notes(self, u: Array) -> tuple[str, ...]:
@@ -359,12 +368,19 @@ class PyMCModel(Model):
 
     @cached_property
     def _generator(self) -> DataGenerator:
+        from ppmle.reader.drawing.generator import SpecGenerator
+
         return SpecGenerator(self.spec)
 
     def row_model(self) -> RowModel:
+        from ppmle.reader.rows.row_model import TracedRowModel
+
         return TracedRowModel(self.spec, self.coordinates.symbol, self._traced.known)
 
     def exact_information(self, u: Array, basis: Array) -> Array:
+        from ppmle.reader.latent.information import linear_mixed_information
+        from ppmle.reader.rows.row_model import TracedRowModel
+
         traced = self._traced
         if traced.joint is not None:
             return linear_mixed_information(self, traced.joint, u, basis)

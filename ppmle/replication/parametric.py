@@ -9,7 +9,8 @@ from ppmle.errors import InferenceError, InputError, ModelError
 from ppmle.fitting.estimators import MaximumLikelihood
 from ppmle.fitting.maximum import Maximum
 from ppmle.replication.experiment import Columns, Experiment, Statistic
-from ppmle.replication.runner import Resources, replicate
+from ppmle.replication.resources import Resources
+from ppmle.replication.runner import replicate
 from ppmle.replication.sources import Drawn, Source, drawable
 
 _TIED = 1e-10  # relative: a replicate of discrete data may equal the data, but for rounding

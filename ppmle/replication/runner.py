@@ -5,7 +5,6 @@ import pickle
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import islice
 from threading import Lock
@@ -15,16 +14,13 @@ import cloudpickle
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from ppmle.core.arguments import check_count
 from ppmle.errors import InputError, PpmleError
 from ppmle.replication.checkpoints import Checkpoint, Chunk
 from ppmle.replication.experiment import Columns, Experiment
 from ppmle.replication.pilot import first_height
 from ppmle.replication.progress import counting
+from ppmle.replication.resources import Resources
 
-MEMORY = 2**29  # bytes, for all the chunks in flight in this process
-
-_LEAST_MEMORY = 2**16
 _MOST_RESULT_BYTES = 2**32
 _SAME_HEIGHT = 1e-8  # relative and absolute: another processor may round differently
 _POLL_SECONDS = 1.0  # so that progress appears while the first chunks are still running
@@ -34,24 +30,6 @@ _QUEUED_BESIDES = 64
 
 _BUILDING = Lock()  # PyTensor's graphs are built by one thread at a time
 _libraries = cache(ThreadpoolController)
-
-
-@dataclass(frozen=True)
-class Resources:
-    """Where and how the work is done. None of it changes the data that are drawn."""
-
-    executor: Any = None
-    memory: int = MEMORY
-    progress: bool = True
-
-    def __post_init__(self) -> None:
-        check_count(self.memory, "memory, in bytes,", _LEAST_MEMORY)
-        known = isinstance(self.executor, Executor) or hasattr(self.executor, "get_executor")
-        if not (known or self.executor is None):
-            raise InputError(
-                "executor must be a concurrent.futures.Executor or a dask.distributed.Client, "
-                f"not {self.executor!r}."
-            )
 
 
 def check_room(replicates: int, numbers_each: int) -> None:

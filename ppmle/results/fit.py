@@ -1,4 +1,7 @@
-"""The result of ``ppmle.fit``."""
+"""The result of ``ppmle.fit``.
+
+A method imports its own analysis, so that a plain fit does not wait for them all to load.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -21,18 +24,9 @@ from ppmle.core.status import Status
 from ppmle.errors import InferenceError, InputError
 from ppmle.fitting.outcome import FitOutcome
 from ppmle.inference import effects, evaluation, intervals
-from ppmle.inference.bootstrap.replicates import read_kind, run_bootstrap
 from ppmle.inference.covariances import tables
-from ppmle.inference.hypotheses.information_matrix import information_test
-from ppmle.inference.predictions.goodness_of_fit import goodness_of_fit
-from ppmle.inference.predictions.means import predict
-from ppmle.inference.predictions.plot_data import plot_data
-from ppmle.inference.predictions.quantiles import quantile_table
-from ppmle.inference.predictions.residuals import quantile_residuals
-from ppmle.inference.profiles.contours import profile_contour
-from ppmle.inference.profiles.curves import profile_curves, single_element
 from ppmle.records.fit import CrossCheck, Finding, FitSnapshot, SavedFit
-from ppmle.replication.runner import MEMORY, Resources
+from ppmle.replication.resources import MEMORY, Resources
 from ppmle.report import page
 from ppmle.report.draws import container, summarise
 from ppmle.report.fit_text import fit_blocks
@@ -40,7 +34,6 @@ from ppmle.results.bootstrap import Bootstrap
 from ppmle.results.hypotheses import HypothesisTest, printable_test
 from ppmle.results.printing import Printable
 from ppmle.results.profiles import Contour, Profile
-from ppmle.storage import files
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -294,6 +287,8 @@ class Fit(Printable):
             Where to evaluate it. By default, at about ``points`` values that reach past the
             interval. The height is NaN at a value that the quantity cannot take.
         """
+        from ppmle.inference.profiles.curves import profile_curves, single_element
+
         check_level(level)
         check_count(points, "points", 3)
         grid = None if values is None else read_numbers(values, "values")
@@ -317,6 +312,8 @@ class Fit(Printable):
         points
             How many points to find on each outline.
         """
+        from ppmle.inference.profiles.contours import profile_contour
+
         check_count(points, "points", 8)
         ascending = np.sort(read_numbers(levels, "levels"))
         for level in ascending:
@@ -352,6 +349,8 @@ class Fit(Printable):
         starts, executor, checkpoint, memory, progress
             As for ``ppmle.simulate``.
         """
+        from ppmle.inference.bootstrap.replicates import read_kind, run_bootstrap
+
         kind = read_kind(kind, groups)
         check_count(replicates, "replicates", 2)
         record = run_bootstrap(
@@ -401,6 +400,8 @@ class Fit(Printable):
             such interval. Rows that all have one distribution give a single row. What does not
             exist, or is not determined by the data, is NaN.
         """
+        from ppmle.inference.predictions.means import predict
+
         check_level(level)
         maximum = self._outcome.require_maximum("A prediction")
         return predict(maximum, data, var_name, level, kind, groups, self._seed(seed))
@@ -430,6 +431,8 @@ class Fit(Printable):
             "profile" or "wald", as for ``confint``. A count's quantile has no standard error, and
             its interval always inverts a Wald band for the distribution function.
         """
+        from ppmle.inference.predictions.quantiles import quantile_table
+
         check_level(level)
         intervals.check_method(method, ("profile", "wald"), kind, groups)
         probabilities = read_numbers(p, "p")
@@ -461,6 +464,8 @@ class Fit(Printable):
         var_name
             The observed variable, if there are several.
         """
+        from ppmle.inference.predictions.residuals import quantile_residuals
+
         maximum = self._outcome.require_maximum("A residual")
         return quantile_residuals(maximum, var_name, self._seed(seed))
 
@@ -484,6 +489,8 @@ class Fit(Printable):
         starts, executor
             As for ``ppmle.simulate``.
         """
+        from ppmle.inference.predictions.goodness_of_fit import goodness_of_fit
+
         check_count(replicates, "replicates", _FEWEST_FOR_A_TEST)
         return goodness_of_fit(
             self._outcome.require_maximum("A goodness-of-fit test"),
@@ -512,6 +519,8 @@ class Fit(Printable):
         starts, executor
             As for ``ppmle.simulate``.
         """
+        from ppmle.inference.hypotheses.information_matrix import information_test
+
         what = "The information-matrix test"
         check_count(replicates, "replicates", _FEWEST_FOR_A_TEST)
         self._outcome.require_no_priors(what)
@@ -560,6 +569,7 @@ class Fit(Printable):
         axes
             Two matplotlib axes to draw in.
         """
+        from ppmle.inference.predictions.plot_data import plot_data
         from ppmle.report.fit_plot import draw_fit  # matplotlib is slow to load
 
         if var_name is None and self._snapshot is not None and self._snapshot.plot is not None:
@@ -582,6 +592,7 @@ class Fit(Printable):
         axes
             Matplotlib axes, one for each element.
         """
+        from ppmle.inference.profiles.curves import profile_curves
         from ppmle.report.profile_plot import draw_profiles  # matplotlib is slow to load
 
         check_level(level)
@@ -596,6 +607,8 @@ class Fit(Printable):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write this fit to a netCDF file that ``ppmle.load`` and ArviZ can open."""
+        from ppmle.storage import files
+
         record = self._record
         saved = SavedFit(record, self.reference, self._snapshot or self._take_snapshot())
         draws = int(np.clip(_SAVED_NUMBERS // max(record.layout.size, 1), *_SAVED_DRAWS))
@@ -615,6 +628,8 @@ class Fit(Printable):
 
     def _take_snapshot(self) -> FitSnapshot:
         """Return what this fit shows that needs its model, and how to get that model back."""
+        from ppmle.inference.predictions.plot_data import plot_data
+
         maximum = self._outcome.require_model("save")
         rows = list(maximum.model.per_row)
         modes = None

@@ -1,4 +1,8 @@
-"""The result of ``ppmle.simulate``."""
+"""The result of ``ppmle.simulate``.
+
+The spot check, the plots and the storage are imported on use: they take longer to load than a small
+study takes to run.
+"""
 
 import json
 from collections.abc import Mapping
@@ -14,7 +18,6 @@ import xarray as xr
 from ppmle.core.arguments import VarNames, check_choice, check_count, check_level, read_names
 from ppmle.core.status import BOUNDARY, status_names
 from ppmle.errors import InferenceError, InputError
-from ppmle.inference.studies.spot_checks import SAME_LIMIT, spot_check
 from ppmle.inference.studies.truths import read_null
 from ppmle.records.study import StudyRecord
 from ppmle.replication.experiment import Experiment
@@ -22,7 +25,6 @@ from ppmle.report import page, study_tables, study_text
 from ppmle.report.analysis_text import spot_check_blocks
 from ppmle.report.draws import container
 from ppmle.results.printing import Printable
-from ppmle.storage import files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,6 +51,8 @@ class SpotCheck(Printable):
         return bool(self.table["agrees"].all())
 
     def _blocks(self) -> list[page.Block]:
+        from ppmle.inference.studies.spot_checks import SAME_LIMIT
+
         wrong = self.table[~self.table["agrees"]]
         missed = (wrong["find_map"] > wrong["loglik"] + SAME_LIMIT).any()
         return spot_check_blocks(self.table, missed_maximum=bool(missed))
@@ -215,11 +219,15 @@ class Study(Printable):
         That is ``pm.find_MAP``, the wide search and the scipy cross-check, none of which the batch
         goes through.
         """
+        from ppmle.inference.studies.spot_checks import spot_check
+
         check_count(replicates, "replicates", 1)
         return SpotCheck(spot_check(self._record, self._require_experiments("check"), replicates))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write this study to a netCDF file that ``ppmle.load`` and ArviZ can open."""
+        from ppmle.storage import files
+
         files.write(path, self._record, self._arviz_groups(), self._record.data.attrs["seed"])
 
     def _blocks(self) -> list[page.Block]:

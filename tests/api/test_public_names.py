@@ -58,6 +58,26 @@ print([name for name in added if name.startswith(("arviz", "matplotlib"))])
 
 
 @pytest.mark.slow
+def test_a_study_and_a_fit_load_only_what_they_use():
+    """Loading takes most of the time of a first small study or fit."""
+    code = """
+import sys
+import pymc as pm
+with pm.Model() as model:
+    pm.Gamma("y", pm.HalfFlat("a"), pm.HalfFlat("b"), observed=[1.2, 0.7, 3.1, 2.2, 1.9, 4.0])
+before = set(sys.modules)
+def added(*prefixes):
+    return sorted(name for name in set(sys.modules) - before if name.startswith(prefixes))
+import ppmle
+ppmle.simulate(model, {"a": 2, "b": 1}, replicates=20)
+print(added("scipy.stats", "scipy.optimize", "ppmle.engines"))
+ppmle.fit(model).se()
+print(added("ppmle.inference.predictions", "ppmle.inference.profiles", "ppmle.storage"))
+"""
+    assert run(code) == ["[]", "[]"]
+
+
+@pytest.mark.slow
 def test_a_type_checker_sees_the_api(tmp_path):
     mypy = pytest.importorskip("mypy.api")
     script = tmp_path / "user.py"

@@ -8,7 +8,6 @@ from functools import reduce
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from ppmle.algebra.node import Node, walk
 from ppmle.algebra.patterns import Pattern
@@ -55,6 +54,8 @@ def independent_groups(patterns: Sequence[Pattern]) -> tuple[int, Array, list[Ar
     row_groups : list of ndarray
         The group of each row, in the shape of each array.
     """
+    from scipy.sparse.csgraph import connected_components  # slow to load
+
     size = patterns[0].sets.shape[1]
     used = sparse.vstack([pattern.used() for pattern in patterns], "csr")
     # To connect a set, it is enough to link each member to the first.

@@ -5,7 +5,6 @@ from typing import Protocol
 from ppmle.core.likelihood import Point
 from ppmle.core.model import Model
 from ppmle.engines import scipy as scipy_engine
-from ppmle.fitting.cross_check.integral import ScipyIntegral
 
 
 class Transcribed(Exception):
@@ -47,6 +46,8 @@ class _ScipyDensity:
 
 def translate(model: Model) -> Translation:
     """Return the objective, or raise ``Untranslatable`` or ``Transcribed``."""
+    from ppmle.fitting.cross_check.integral import ScipyIntegral
+
     if model.latent is None:
         return _ScipyDensity(model)
     return ScipyIntegral(model, model.latent)

@@ -17,7 +17,8 @@ from ppmle.records.bootstrap import BootstrapRecord
 from ppmle.replication.checkpoints import open_checkpoint
 from ppmle.replication.experiment import Columns, Experiment
 from ppmle.replication.parametric import fitted_source, refitting, with_rows_repeated
-from ppmle.replication.runner import Resources, check_room, replicate
+from ppmle.replication.resources import Resources
+from ppmle.replication.runner import check_room, replicate
 from ppmle.replication.sources import Resampled
 
 _KINDS = ("parametric", "case", "cluster")

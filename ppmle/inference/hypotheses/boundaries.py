@@ -8,7 +8,6 @@ JASA 82, 1987).
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
 from scipy.special import chdtrc
 
 from ppmle.core.likelihood import Array, own_data
@@ -192,6 +191,8 @@ def _cone_weights(profiler: Profiler, u: Array, sides: Array) -> Array | None:
 
     It is None where the information at the null is singular.
     """
+    from scipy.optimize import nnls  # slow to load
+
     inside = u - _JUST_INSIDE * sides * profiler.coordinate_scales
     outer = profiler.problem.outer_product(inside[None])[0]
     sizes = np.sqrt(np.diag(outer))

@@ -21,7 +21,7 @@ from ppmle.replication.parametric import (
     simulate_statistic,
     simulated_p_value,
 )
-from ppmle.replication.runner import Resources
+from ppmle.replication.resources import Resources
 
 _MEAN_DEVIATION_TO_SD = np.sqrt(np.pi / 2)
 _NO_SPREAD = 1e-7  # an indicator that varies less is zero by algebra, as in an exponential family

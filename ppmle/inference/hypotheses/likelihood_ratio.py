@@ -18,7 +18,8 @@ from ppmle.numerics.monte_carlo import proportion
 from ppmle.records.hypotheses import HypothesisRecord
 from ppmle.replication.checkpoints import open_checkpoint
 from ppmle.replication.parametric import drawable_maximum, fitted_source, refitting
-from ppmle.replication.runner import Resources, check_room, replicate
+from ppmle.replication.resources import Resources
+from ppmle.replication.runner import check_room, replicate
 
 _TIED = 1e-6  # in the statistic: a replicate on the boundary has zero, to this accuracy
 _MOST_FAILED = 0.5  # of the replicates

@@ -25,7 +25,7 @@ from ppmle.replication.parametric import (
     simulate_statistic,
     simulated_p_value,
 )
-from ppmle.replication.runner import Resources
+from ppmle.replication.resources import Resources
 from ppmle.replication.sources import Purpose
 
 _TESTS = ["ks", "anderson_darling"]

@@ -21,7 +21,8 @@ from ppmle.inference.studies.truths import read_null, read_truth
 from ppmle.records.study import AXES, CELL, StudyRecord
 from ppmle.replication.checkpoints import open_checkpoint
 from ppmle.replication.experiment import Columns, Experiment, Statistic, study_estimands
-from ppmle.replication.runner import Resources, check_room, replicate
+from ppmle.replication.resources import Resources
+from ppmle.replication.runner import check_room, replicate
 from ppmle.replication.sources import Drawn
 
 _COLUMNS_PER_ELEMENT = 4  # besides the standard errors: estimate, status, score and information
