@@ -21,27 +21,18 @@ from enum import IntEnum
 import numpy as np
 
 from ppmle.core.likelihood import Array, Problem, Quantities
-from ppmle.core.status import BOUNDARY, NO_MAXIMUM, OK
 from ppmle.numerics.batches import Batched
 from ppmle.numerics.log_transform import LogTransform
-from ppmle.numerics.optimise.equalities import SLACK, Equalities, maximise_penalised
-from ppmle.numerics.optimise.maximise import maximise
-from ppmle.numerics.spectrum import diagonal
-from ppmle.numerics.verdict.judge import Solution
+from ppmle.numerics.optimise.equalities import PENALTY_WIDTH, Equalities, maximise_penalised
 
 # In log-likelihood.
 HIGHER = 1e-4  # a gain that counts as a better maximum
-_NEGLIGIBLE_DROP = 1e-3  # a change that is lost within any interval
-_OFF_RIDGE = 0.1  # a drop which shows that a retreat has left the level ridge
+NEGLIGIBLE_DROP = 1e-3  # a change that is lost within any interval
 _MOST_NOISE = 1e-2  # a height with more rounding noise than this says nothing about a limit
 
 # In multiples of the rounding noise.
-_WITHIN_NOISE = 10  # a difference that rounding could explain
+WITHIN_NOISE = 10  # a difference that rounding could explain
 _BEYOND_NOISE = 30  # a difference that it could not
-
-# Retreating along a ridge.
-_MOST_RETREATS = 300  # by a factor of ten each, which spans the range of a float
-_RETREAT_ITERATIONS = 30  # of Newton's method; the other coordinates start near their best
 
 # Finding a limit.
 _ON_LIMIT = 1e-5  # in the likelihood root; a linear correction then gives the last digits
@@ -97,65 +88,6 @@ class ProfileLimits(Batched):
     values: Array
     u: Array
     height: Array
-
-
-@np.errstate(all="ignore")
-def initial_steps(problem: Problem, solution: Solution) -> Array:
-    """Return steps (p, 2p) that each change the log-likelihood of one fit by about a half.
-
-    They are the covariance's root, and a step of its own for each coordinate that has no
-    standard error. They only set the size of a search's first steps.
-    """
-    u = solution.u[0]
-    causes = solution.causes[0]
-    is_irregular = causes != OK
-    step = np.zeros(len(u))
-    if is_irregular.any():
-        gradient, hessian = problem.likelihood.derivatives(solution.u, problem.data_index)
-        step = 1 / np.fmax(np.sqrt(np.abs(diagonal(hessian)[0])), 2 * np.abs(gradient[0]))
-        half_size = np.where(u == 0, 1.0, np.abs(u) / 2)
-        step = np.where((step > 0) & np.isfinite(step), step, half_size)
-        step = np.where(causes == BOUNDARY, step, np.minimum(step, half_size))
-    step = np.where(is_irregular & ~problem.fixed[0], step, 0.0)
-    return np.hstack([solution.root[0], np.diag(step)])
-
-
-@np.errstate(all="ignore")
-def retreat_along_ridge(problem: Problem, solution: Solution) -> Array:
-    """Bring one fit's point (1, p) back from far out on a level ridge, to where it is as high.
-
-    A search that runs off may stop at 1e20, from where no step of any one size finds the limit. So
-    the coordinates that ran off come back tenfold at a time, and the others are refitted.
-    """
-    u = solution.u
-    side = solution.direction
-    ran_off = (solution.causes == NO_MAXIMUM) & (side != 0) & ~problem.fixed
-    if not ran_off.any():
-        return u
-
-    # A coordinate that ran towards a bound moves away from it. One that ran towards infinity moves
-    # towards its other bound, or else towards zero.
-    ahead = np.where(side > 0, problem.upper, problem.lower)
-    behind = np.where(side < 0, problem.upper, problem.lower)
-    origin = np.select([np.isfinite(ahead), np.isfinite(behind)], [ahead, behind], 0.0)
-    factor = np.where(np.isfinite(ahead), 10, 0.1)
-
-    last_level = u
-    for _ in range(_MOST_RETREATS):
-        back = np.where(ran_off, origin + (u - origin) * factor, u)
-        in_bounds = ((problem.lower <= back) & (back <= problem.upper)).all()
-        if not in_bounds or (back == u).all():
-            break
-        found = maximise(problem.fix(ran_off, back), back, _RETREAT_ITERATIONS)
-        u = found.u
-        drop = solution.value[0] - found.value[0]
-        # The way back may lead through rounding noise, so a small drop does not end it.
-        on_ridge = drop < _OFF_RIDGE + _WITHIN_NOISE * found.noise[0]
-        if not on_ridge:
-            break
-        if drop < _NEGLIGIBLE_DROP:
-            last_level = u
-    return last_level
 
 
 @dataclass
@@ -241,7 +173,7 @@ def find_limits(
     direction
         Unit vectors (B, k) in the space of positions.
     steps
-        Steps in the coordinates of about a standard error, as from ``spread``.
+        Steps in the coordinates of about a standard error, as from ``initial_steps``.
     top, drop
         The greatest log-likelihood, and the fall from it (B,) that defines each limit.
 
@@ -265,7 +197,7 @@ def find_limits(
         height=height,
         position=np.zeros(direction.shape),
         penalty_centre=np.zeros(direction.shape),
-        penalty_width=np.full(count, SLACK),
+        penalty_width=np.full(count, PENALTY_WIDTH),
         height_change=np.full(count, np.inf),
         outer_distance=np.full(count, np.inf),
         outer_position=np.zeros(direction.shape),
@@ -302,7 +234,7 @@ def _advance(
 
     is_stuck = search.setbacks > _MOST_SETBACKS
     # Far along a level profile the density may turn to rounding noise before the search is over.
-    was_level = search.height_change < _NEGLIGIBLE_DROP
+    was_level = search.height_change < NEGLIGIBLE_DROP
     is_endless |= is_stuck & was_level & (_length(search.position) > _FAR_IF_STUCK)
     has_stalled = point.is_inside & (point.travel < _STALLED * point.step)
     at_bound = has_jumped | (is_endless & has_stalled)
@@ -351,7 +283,7 @@ def _try_step(
         travel=_length(position - search.position),
         is_inside=has_height & (miss < -_ON_LIMIT),
         is_outside=on_profile & (miss >= 0),
-        is_on_limit=on_profile & (np.abs(miss) < _ON_LIMIT + _WITHIN_NOISE * found.noise),
+        is_on_limit=on_profile & (np.abs(miss) < _ON_LIMIT + WITHIN_NOISE * found.noise),
         is_higher=has_height & (found.value > search.top + HIGHER + _BEYOND_NOISE * found.noise),
     )
 
@@ -398,7 +330,7 @@ def _update(search: _LimitSearch, point: _ProfilePoint, is_level: Array) -> None
 
     # While all goes well the penalty widens with the distance, so as to be no harder to maximise.
     goes_well = inside & np.isinf(search.outer_distance) & (search.setbacks == 0)
-    wider = np.maximum(search.penalty_width, SLACK / 2 * _length(search.position))
+    wider = np.maximum(search.penalty_width, PENALTY_WIDTH / 2 * _length(search.position))
     _set_penalty_width(search, goes_well, wider)
 
 
@@ -430,7 +362,7 @@ def _reopen_closed_brackets(search: _LimitSearch, reach: Array) -> Array:
     has_jumped = is_closed & has_no_gap & (search.setbacks >= _JUMP_SETBACKS)
 
     width = search.penalty_width
-    narrower = np.clip(SLACK * gap, width / _MOST_NARROWING, width / _LEAST_NARROWING)
+    narrower = np.clip(PENALTY_WIDTH * gap, width / _MOST_NARROWING, width / _LEAST_NARROWING)
     _set_penalty_width(search, is_closed, narrower)
     restart = np.maximum(gap / _BACKTRACK, _SHORTEST_RESTART)
     search.step = np.where(is_closed, restart, search.step)
