@@ -169,6 +169,16 @@ class Problem:
         """Marks the coordinates (B, p) that cannot move."""
         return self.lower == self.upper
 
+    def nearest_bound(self, u: Array) -> tuple[Array, Array]:
+        """Return the side (-1 or 1) of each coordinate's nearer bound, and the gap to it."""
+        below = u - self.lower
+        above = self.upper - u
+        return np.where(above < below, 1, -1), np.minimum(below, above)
+
+    def bound(self, side: Array) -> Array:
+        """Return each coordinate's upper bound where ``side`` is positive, else its lower."""
+        return np.where(side > 0, self.upper, self.lower)
+
     def fix(self, which: Array, u: Array) -> "Problem":
         """Fix the coordinates marked by ``which`` at their values in ``u``."""
         return replace(

@@ -22,6 +22,7 @@ from ppmle.core.layout import Layout
 from ppmle.core.likelihood import Array, Likelihood, Point, Problem, Quantities
 from ppmle.core.observations import Observations
 from ppmle.core.options import LikelihoodOptions
+from ppmle.core.starts import StartScales
 from ppmle.errors import InferenceError, InputError
 
 DataField = Literal["values", "weights"]  # the part of the observations that a replicate replaces
@@ -243,9 +244,9 @@ class Model(ABC):
     # Help for the search.
 
     @property
-    def start_scales(self) -> Array:
-        """Numbers that a parameter may well be near, from which further starts are made."""
-        return np.zeros(0)
+    def start_scales(self) -> StartScales:
+        """What further starts are made from."""
+        return StartScales()
 
     def head_start(self, problem: Problem, start: Array) -> Array:
         """Return a point (p,) no lower than ``start``, from which Newton's method begins."""

@@ -11,13 +11,13 @@ import numpy as np
 from ppmle.core.likelihood import Array, Problem
 from ppmle.core.model import Model
 from ppmle.errors import ModelError
+from ppmle.numerics.search.choice import SearchResult
 from ppmle.numerics.search.enumeration import (
     combinations,
     enumerate_maximum,
     placed,
     whole_numbers,
 )
-from ppmle.numerics.search.multistart import SearchResult
 
 LocalSearch = Callable[[Problem, Array], SearchResult]  # from a problem and a start (p,)
 

@@ -10,7 +10,8 @@ from ppmle.core.model import Model
 from ppmle.errors import InputError
 from ppmle.fitting.enumeration import Enumeration, enumerated_coordinates
 from ppmle.fitting.warm_start import search_with_warm_start
-from ppmle.numerics.search.multistart import SearchResult, search
+from ppmle.numerics.search.choice import SearchResult
+from ppmle.numerics.search.multistart import search
 from ppmle.numerics.search.refitting import MultistartPlan, Streams, refit
 from ppmle.numerics.search.starts import feasible, inside
 from ppmle.numerics.verdict.judge import Solution, solve

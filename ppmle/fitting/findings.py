@@ -9,7 +9,7 @@ from ppmle.core.status import BOUNDARY, FAILED, NO_MAXIMUM, UNIDENTIFIED, Status
 from ppmle.core.wording import listed
 from ppmle.fitting.edges import support_bounds
 from ppmle.fitting.maximum import Maximum
-from ppmle.numerics.search.multistart import SearchResult
+from ppmle.numerics.search.choice import SearchResult
 from ppmle.records.fit import Finding
 
 _ONE_SIDED = "Use confint() for a one-sided profile interval."
@@ -224,7 +224,7 @@ def _search_notes(search: SearchResult) -> list[str]:
         heights = search.problem.value(np.array([search.others]))[0]
         drops = [f"{search.best.value[0] - height:.3g}" for height in heights]
         said.append(f"Other maxima are lower by {listed(drops)} in log-likelihood: see maxima().")
-    if search.higher is not None:
+    if search.beside_spike:
         said.append(
             "The likelihood is higher elsewhere, but has no maximum there: as when a mixture's "
             "component shrinks onto one value. This is the best regular maximum found."

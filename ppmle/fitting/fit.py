@@ -16,7 +16,7 @@ from ppmle.fitting.findings import findings, notes
 from ppmle.fitting.maximum import Maximum
 from ppmle.fitting.outcome import FitOutcome
 from ppmle.fitting.progress import showing_progress
-from ppmle.numerics.search.multistart import SearchResult
+from ppmle.numerics.search.choice import SearchResult
 from ppmle.records.fit import CrossCheck, FitRecord
 
 

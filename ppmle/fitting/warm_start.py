@@ -16,7 +16,7 @@ from ppmle.core.status import NO_MAXIMUM, UNIDENTIFIED
 from ppmle.errors import ModelError
 from ppmle.fitting.enumeration import LocalSearch
 from ppmle.numerics.optimise.maximise import maximise
-from ppmle.numerics.search.multistart import SearchResult
+from ppmle.numerics.search.choice import SearchResult
 from ppmle.numerics.verdict.judge import solve
 
 _DEAR = 8e6  # operations in one value: a thorough search then takes several seconds

@@ -1,7 +1,10 @@
 """Records whose fields are arrays with one row for each member of a batch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
+
+import numpy as np
 
 
 @dataclass
@@ -14,3 +17,9 @@ class Batched:
     def __setitem__(self, members: Any, other: Self) -> None:
         for field in fields(self):
             getattr(self, field.name)[members] = getattr(other, field.name)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Return one batch with the members of several."""
+        names = [field.name for field in fields(cls)]
+        return cls(**{name: np.concatenate([getattr(x, name) for x in parts]) for name in names})

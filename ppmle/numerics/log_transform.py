@@ -22,6 +22,7 @@ class LogTransform(Batched):
 
     @classmethod
     def at(cls, u: Array, lower: Array, upper: Array) -> "LogTransform":
+        """Curve each coordinate that has a bound, and is not on it."""
         bounded = np.isfinite(lower) | np.isfinite(upper)
         return cls(u, lower, upper, bounded & (lower < u) & (u < upper))
 
@@ -47,15 +48,14 @@ class LogTransform(Batched):
         upper = self.upper[:, None]
         if not self.curved.any():
             return np.clip(u + step, lower, upper)
-        stretch = self.slope[:, None]
+        slope = self.slope[:, None]
         rising = step > 0
-        ahead, behind = (
-            np.where(rising, a, b) for a, b in ((upper - u, u - lower), (u - lower, upper - u))
-        )
-        shrink = np.exp(-np.abs(step) / stretch)
-        distance = -np.expm1(-np.abs(step) / stretch) / (1 / ahead + shrink / behind)
+        ahead = np.where(rising, upper - u, u - lower)
+        behind = np.where(rising, u - lower, upper - u)
+        shrink = np.exp(-np.abs(step) / slope)
+        distance = -np.expm1(-np.abs(step) / slope) / (1 / ahead + shrink / behind)
         # Close to a bound, work from it: the difference from u would have lost its digits.
-        gap = ahead * shrink / (stretch / ahead + shrink * stretch / behind)
-        near = np.where(rising, upper - gap, lower + gap)
-        bent = np.where(distance > ahead / 2, near, u + np.sign(step) * distance)
-        return np.clip(np.where(self.curved[:, None], bent, u + step), lower, upper)
+        gap = ahead * shrink / (slope / ahead + shrink * slope / behind)
+        from_bound = np.where(rising, upper - gap, lower + gap)
+        on_curve = np.where(distance > ahead / 2, from_bound, u + np.sign(step) * distance)
+        return np.clip(np.where(self.curved[:, None], on_curve, u + step), lower, upper)

@@ -1,17 +1,24 @@
-"""Eigenvalues of an information matrix, free of the coordinates' units."""
+"""Eigenvalues of an information matrix, free of the coordinates' units.
+
+The matrix is scaled to a unit diagonal. An eigenvalue that is then small has lost its digits, so it
+is computed again from the likelihood's curvature along the eigenvectors themselves. That tells a
+cubic in calendar year, whose least eigenvalue is near 1e-20, from an exact ridge.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ppmle.core.likelihood import Array, Problem
+from ppmle.core.likelihood import EPS, Array, Problem
+from ppmle.numerics import tolerances
 from ppmle.numerics.batches import Batched
 
-# Below this an eigenvalue has lost half its digits, and is recomputed in the whitened basis.
-ILL_CONDITIONED = 1e-8
-# A recomputed eigenvalue this small is rounding error.
-SINGULAR = 1e-25
+_HALF_THE_DIGITS = 1e-8  # an eigenvalue below this is recomputed
+# The limits on a diagonal element and on a scaled one, so that no product overflows.
+_LEAST_DIAGONAL = 1e-290
+_LARGEST_ELEMENT = 1e150
+_LARGE_BATCH = 16
 
 
 @dataclass
@@ -26,22 +33,35 @@ class Spectrum(Batched):
     values: Array
 
     @property
+    def lowest(self) -> Array:
+        """The least eigenvalue (B,)."""
+        return self.values.min(-1, initial=1.0)
+
+    @property
     def definite(self) -> Array:
-        return self.values.min(-1, initial=1.0) > SINGULAR
+        """Marks the matrices (B,) that are positive definite."""
+        return self.lowest > tolerances.SINGULAR
 
     def root(self) -> Array:
         """Return R with RR' the inverse of A, less any direction without positive curvature."""
-        positive = self.values > SINGULAR
+        positive = self.values > tolerances.SINGULAR
         return self.vectors * (positive / np.sqrt(np.where(positive, self.values, 1.0)))[:, None]
+
+    def covariance_by_size(self) -> Array:
+        """Return the inverse with each eigenvalue taken by its size: vast where A is flat."""
+        sizes = np.maximum(np.abs(self.values), tolerances.SINGULAR)
+        root = self.vectors / np.sqrt(sizes)[:, None]
+        return root @ root.mT
 
 
 def diagonal(matrices: Array) -> Array:
+    """Return the diagonals, as a view that can be written to."""
     return np.einsum("...ii->...i", matrices)
 
 
 def _eigh(matrices: Array) -> tuple[Array, Array]:
     """Diagonalise; a 2 × 2 by one rotation, which for a large batch is far quicker than LAPACK."""
-    if matrices.shape[-1] != 2 or len(matrices) < 16:
+    if matrices.shape[-1] != 2 or len(matrices) < _LARGE_BATCH:
         return np.linalg.eigh(matrices)
     a = matrices[:, 0, 0]
     b = matrices[:, 0, 1]
@@ -75,13 +95,14 @@ def decompose(
     usable = free[:, :, None] & free[:, None, :] & np.isfinite(matrices)
     matrices = np.where(usable, matrices, 0.0)
     size = np.maximum(np.abs(diagonal(matrices)), least)
-    scale = free / np.sqrt(np.where((size > 1e-290) & np.isfinite(size), size, 1.0))
-    scaled = np.clip(matrices * scale[:, :, None] * scale[:, None, :], -1e150, 1e150)
+    scale = free / np.sqrt(np.where((size > _LEAST_DIAGONAL) & np.isfinite(size), size, 1.0))
+    scaled = matrices * scale[:, :, None] * scale[:, None, :]
+    scaled = np.clip(scaled, -_LARGEST_ELEMENT, _LARGEST_ELEMENT)
     diagonal(scaled)[...] += ~free
     values, unit = _eigh((scaled + scaled.mT) / 2)
-    members = np.flatnonzero((np.abs(values) < ILL_CONDITIONED).any(-1))
+    members = np.flatnonzero((np.abs(values) < _HALF_THE_DIGITS).any(-1))
     if recompute is not None and members.size:
-        white = unit[members] / np.sqrt(np.maximum(np.abs(values[members]), 1e-16))[:, None]
+        white = unit[members] / np.sqrt(np.maximum(np.abs(values[members]), EPS / 2))[:, None]
         again = recompute(members, scale[members, :, None] * white)
         again += white.mT @ (white * ~free[members, :, None])
         good = np.isfinite(again).all((1, 2))

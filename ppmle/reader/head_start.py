@@ -19,7 +19,7 @@ from pytensor.graph.op import Op
 
 from ppmle.core.likelihood import Array, Problem
 from ppmle.numerics.log_transform import LogTransform
-from ppmle.numerics.optimise.newton import pinned
+from ppmle.numerics.optimise.ascent import pinned
 from ppmle.numerics.spectrum import decompose, diagonal
 from ppmle.reader import compat
 

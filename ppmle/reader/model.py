@@ -25,8 +25,9 @@ from ppmle.core.likelihood import Array, Likelihood, Point, Problem, Quantities
 from ppmle.core.model import DataField, Model, ProfileTarget, Variables
 from ppmle.core.observations import Observations
 from ppmle.core.options import LikelihoodOptions
+from ppmle.core.starts import StartScales
 from ppmle.errors import ModelError
-from ppmle.reader import edges, guesses, screening, terms
+from ppmle.reader import edges, guesses, scales, screening, terms
 from ppmle.reader.coordinates import TracedCoordinates
 from ppmle.reader.densities import trace
 from ppmle.reader.describing.describer import SpecDescriber
@@ -39,6 +40,7 @@ from ppmle.reader.reading import read
 from ppmle.reader.roles import scaled_vectors
 from ppmle.reader.scalars import scalar_quantity
 from ppmle.reader.spec import Spec, Variable
+from ppmle.reader.supports import is_argument
 from ppmle.reader.tracing import VaryingShape
 
 if TYPE_CHECKING:
@@ -231,7 +233,9 @@ class PyMCModel(Model):
 
     def is_prior_bound(self, j: int, side: int) -> bool:
         variable = self._by_name[self.coordinates.block_at(j).name]
-        if variable.support.kind != "interval":
+        support = variable.support
+        limit = support.upper if side > 0 else support.lower
+        if support.kind != "interval" or not is_argument(limit, variable.rv):
             return False
         outside = TermLikelihood(self._traced.formula, self._data)
         return not edges.set_by_terms(outside)[int(side > 0), 0, j]
@@ -306,8 +310,8 @@ class PyMCModel(Model):
         return guesses.first_guess(self.spec, self.coordinates, start)
 
     @cached_property
-    def start_scales(self) -> Array:
-        return guesses.start_scales(self.spec, self._inspectable.compiled.total)
+    def start_scales(self) -> StartScales:
+        return scales.start_scales(self.spec.observed, self._inspectable)
 
     def head_start(self, problem: Problem, start: Array) -> Array:
         return find_map(problem, start)

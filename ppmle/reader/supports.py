@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.logprob.transforms import Transform
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from ppmle.reader.spec import Support
@@ -37,6 +38,11 @@ def limits(transform: Transform | None, rv: TensorVariable) -> tuple[Limit, Limi
     if transform is not None and hasattr(transform, "args_fn"):
         return transform.args_fn(*rv.owner.inputs)
     return _FIXED_LIMITS.get(type(transform).__name__)
+
+
+def is_argument(limit: TensorVariable | None, rv: TensorVariable) -> bool:
+    """Whether a limit comes from the prior's arguments, as a Uniform's do and a HalfNormal's not."""
+    return limit is not None and not set(ancestors([limit])).isdisjoint(rv.owner.inputs)
 
 
 def read_support(rv: TensorVariable, declared: Transform | None) -> Support:

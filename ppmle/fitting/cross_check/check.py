@@ -20,7 +20,7 @@ from ppmle.fitting.cross_check.noise import (
     rounding_noise,
 )
 from ppmle.fitting.cross_check.translation import Transcribed, Translation, translate
-from ppmle.numerics.search.multistart import SearchResult
+from ppmle.numerics.search.choice import SearchResult
 from ppmle.records.fit import CrossCheck
 
 _Argument = TypeVar("_Argument")

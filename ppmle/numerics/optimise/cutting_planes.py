@@ -13,7 +13,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
 
 from ppmle.core.likelihood import Array, Problem
 from ppmle.numerics.spectrum import decompose

@@ -20,9 +20,9 @@ import numpy as np
 
 from ppmle.core.likelihood import EPS, Array, Likelihood, Problem, Quantities, own_data
 from ppmle.numerics.batches import Batched
+from ppmle.numerics.optimise.ascent import Ascent
 from ppmle.numerics.optimise.cutting_planes import maximise_across_corners
 from ppmle.numerics.optimise.maximise import maximise
-from ppmle.numerics.optimise.newton import Ascent
 from ppmle.numerics.spectrum import diagonal
 
 # In standard errors: narrow enough to follow a profile that is convex, and wide enough for Newton's

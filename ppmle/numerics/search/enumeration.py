@@ -7,16 +7,22 @@ from math import prod
 import numpy as np
 
 from ppmle.core.likelihood import Array, Problem
-from ppmle.core.status import BOUNDARY, NO_MAXIMUM, UNIDENTIFIED
+from ppmle.core.reasons import Reason
 from ppmle.errors import ModelError
+from ppmle.numerics import tolerances
 from ppmle.numerics.optimise.maximise import maximise
-from ppmle.numerics.search.multistart import SearchResult
+from ppmle.numerics.optimise.precision import has_height
+from ppmle.numerics.search.choice import SearchResult
+from ppmle.numerics.verdict.evidence import SIDES
 from ppmle.numerics.verdict.judge import Solution
 
 MOST_COMBINATIONS = 100_000
-_MOST_WORK = 2e10
+_MOST_WORK = 2e10  # elementary operations
+_VALUES_PER_CLIMB = 20
 _ENDLESS = 10**7  # how far an integer with no upper bound is followed
 _NEAR = 300
+_ITERATIONS = 60
+_ROUNDS = 3  # each from the best point so far, in case that lifts another combination
 
 
 def whole_numbers(lower: float, upper: float) -> Array:
@@ -34,7 +40,8 @@ def whole_numbers(lower: float, upper: float) -> Array:
 def combinations(problem: Problem, grids: Mapping[int, Array], names: str) -> Array:
     """Return every combination of the grids' values (C, k), or refuse if there are too many."""
     count = prod(len(grid) for grid in grids.values())
-    work = count * problem.likelihood.cost * (1 if len(grids) == problem.lower.shape[1] else 20)
+    has_others = len(grids) < problem.lower.shape[1]
+    work = count * problem.likelihood.cost * (_VALUES_PER_CLIMB if has_others else 1)
     if count > MOST_COMBINATIONS or work > _MOST_WORK:
         raise ModelError(
             f"There are too many combinations of {names} to try them all. "
@@ -51,42 +58,52 @@ def placed(problem: Problem, columns: list[int], values: Array, u: Array) -> tup
     return batch, points
 
 
+def climb_each(
+    problem: Problem, columns: list[int], values: Array, u: Array
+) -> tuple[Array, Array]:
+    """Maximise the other coordinates from ``u`` at each row of ``values``.
+
+    Return the points and their heights. A value that is lost in noise is marked down, not out: it
+    may be the side of a spike, which is the answer if there is no other.
+    """
+    batch, starts = placed(problem, columns, values, u)
+    found = maximise(batch, starts, _ITERATIONS)
+    noise = np.where(has_height(batch, found.value, found.noise), found.noise, 1.0)
+    return found.u, found.value - tolerances.WITHIN_NOISE * noise
+
+
 def enumerate_maximum(
     problem: Problem,
     columns: list[int],
     values: Array,
-    whole: Array,
+    integer: Array,
     start: Array,
     local: Callable[[Problem, Array], SearchResult],
 ) -> SearchResult:
     """Find the best row of ``values``; ``local`` searches the other coordinates thoroughly.
 
-    ``whole`` marks the columns that are integers. The others stand for intervals of equal height.
+    ``integer`` marks the columns that are integers. The others stand for intervals of equal height.
     """
-
-    def heights(rows: Array, u: Array) -> tuple[Array, Array]:
-        ascent = maximise(*placed(problem, columns, rows, u), 60)
-        return ascent.value - 10 * np.minimum(ascent.noise, 1.0), ascent.u
-
     found = None
-    best = -np.inf
-    for _ in range(3):  # again from the best point, in case it lifts another combination
-        height, points = heights(values, start)
-        while len(columns) == 1 and whole[0] and (gap := _gap(values[:, 0], height)).size:
-            more = heights(gap[:, None], points[height.argmax()])
+    for _ in range(_ROUNDS):
+        points, heights = climb_each(problem, columns, values, start)
+        while len(columns) == 1 and integer[0] and (gap := _gap(values[:, 0], heights)).size:
+            best = points[heights.argmax()]
+            more_points, more_heights = climb_each(problem, columns, gap[:, None], best)
             values = np.vstack([values, gap[:, None]])
-            height = np.r_[height, more[0]]
-            points = np.vstack([points, more[1]])
-        if found is not None and height.max() < best + 1e-6:
+            points = np.vstack([points, more_points])
+            heights = np.r_[heights, more_heights]
+        if found is not None and heights.max() < found.best.value[0] + tolerances.NEGLIGIBLE:
             break
-        top = int(np.flatnonzero(height >= height.max() - 1e-10)[0])
+        top = int(np.argmax(heights >= heights.max() - tolerances.LEVEL))
         found = local(placed(problem, columns, values[[top]], points[top])[0], points[top])
         start = found.best.u[0]
-        best = found.best.value[0]
         if problem.fixed[0].sum() + len(columns) == len(start):
             break
     assert found is not None
-    return replace(found, best=_verdict(problem, found, columns, values, whole, height))
+    return replace(
+        found, best=_verdict(problem, found.best[[0]], columns, values, integer, heights)
+    )
 
 
 def _gap(values: Array, height: Array) -> Array:
@@ -101,30 +118,33 @@ def _gap(values: Array, height: Array) -> Array:
 
 def _verdict(
     problem: Problem,
-    found: SearchResult,
+    solution: Solution,
     columns: list[int],
     values: Array,
-    whole: Array,
-    height: Array,
+    integer: Array,
+    heights: Array,
 ) -> Solution:
-    solution = found.best[[0]]
-    tied = values[height > height.max() - 1e-9]
-    for k, j in enumerate(columns):
-        at = solution.u[0, j]
-        tried = values[:, k]
-        for side, end, bound in (
-            (-1, tried.min(), problem.lower[0, j]),
-            (1, tried.max(), problem.upper[0, j]),
-        ):
-            level = height[tried == end].max() > height.max() - 1e-5
-            if np.isinf(bound) and whole[k] and level:
-                solution.causes[0, j] = NO_MAXIMUM
-                solution.direction[0, j] = side
-            elif whole[k] and at == end and np.ptp(tried) > 1:
-                solution.causes[0, j] = BOUNDARY
-                solution.direction[0, j] = side * (at == bound)
-        if not whole[k] or (len(np.unique(tied[:, k])) > 2 and solution.causes[0, j] != NO_MAXIMUM):
-            solution.causes[0, j] = UNIDENTIFIED
-            solution.direction[0, j] = 0
-    solution.status = np.maximum(solution.status, solution.causes.max(-1))
+    """Add to ``solution`` the reason of each enumerated coordinate."""
+    for j, tried, is_integer in zip(columns, values.T, integer):
+        if is_integer:
+            bounds = np.array([problem.lower[0, j], problem.upper[0, j]])
+            verdict = _integer_verdict(solution.u[0, j], bounds, tried, heights)
+        else:
+            verdict = (Reason.step, 0)
+        solution.reasons[0, j], solution.direction[0, j] = verdict
+    solution.reason = np.maximum(solution.reason, solution.reasons.max(-1))
     return solution
+
+
+def _integer_verdict(at: float, bounds: Array, tried: Array, heights: Array) -> tuple[Reason, int]:
+    """Return the reason and the direction of an integer whose best value is ``at``."""
+    ends = np.array([tried.min(), tried.max()])
+    for side, end, bound in zip(SIDES, ends, bounds):
+        if np.isinf(bound) and heights[tried == end].max() > heights.max() - tolerances.SHALLOW:
+            return Reason.finite_limit, side
+    # Two neighbours may tie, as they do for the mode of a binomial.
+    if len(np.unique(tried[heights > heights.max() - tolerances.LEVEL])) > 2:
+        return Reason.ridge, 0
+    if at in ends and np.ptp(tried) > 1:
+        return Reason.on_bound, int((at == bounds) @ SIDES)
+    return Reason.regular, 0

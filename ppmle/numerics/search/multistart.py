@@ -1,199 +1,219 @@
-"""The search for the best maximum of one data set, from many starts where there may be several."""
+"""The search for the best maximum of one data set, from many starts where there may be several.
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+A likelihood that is concave wherever it is tried gets one climb. Any other gets rounds of dispersed
+starts, until they agree or stop finding anything higher, and the scans of ``scans``.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from ppmle.core.likelihood import Array, Problem
-from ppmle.core.status import BOUNDARY, FAILED, NO_MAXIMUM
+from ppmle.core.starts import StartScales
+from ppmle.core.status import BOUNDARY
+from ppmle.numerics.optimise.ascent import Ascent
 from ppmle.numerics.optimise.maximise import maximise
-from ppmle.numerics.optimise.newton import Ascent, pinned
-from ppmle.numerics.search.starts import dispersed, even
+from ppmle.numerics.optimise.newton import is_saddle
+from ppmle.numerics.search.choice import (
+    SearchResult,
+    choose,
+    judge_patiently,
+    looks_regular,
+    tie_margin,
+)
+from ppmle.numerics.search.scans import grid_starts, limit_starts
+from ppmle.numerics.search.starts import Dispersal, dispersed, natural_point
 from ppmle.numerics.spectrum import decompose, diagonal
-from ppmle.numerics.verdict.edges import collapsed
-from ppmle.numerics.verdict.judge import Solution, judge
+from ppmle.numerics.verdict.judge import solve
+from ppmle.numerics.verdict.runaways import is_exhausted
 
-# What a round of starts may cost, in elementary operations; and the fewest and most in a round.
+HeadStart = Callable[[Problem, Array], Array]
+
+# The starts in a round: what this many elementary operations buy, within limits.
 _BUDGET = 1e9
 _FEWEST = 3
 _MOST = 24
-_ROUNDS = 5
+# The work in one climb: so many values, so many more for each coordinate, and decompositions.
+_VALUES_PER_CLIMB = 700
+_VALUES_PER_COORDINATE = 30
+_DECOMPOSITIONS = 100
+
 _ITERATIONS = 100
-_PATIENCE = 2000
-_LISTED = 5
+_ITERATIONS_FROM_START = 300  # the user's own start decides among tied maxima, so it gets longer
+_ROUNDS = 5
+_ROUNDS_IF_COSTLY = 2
+_AGREED = 0.7  # the share of all the climbs which, on reaching the top, ends the search
+_CONFIRMED = 3  # the number which does so after a round that found nothing higher
+_LIMIT_ROUNDS = 3
 
-
-@dataclass(frozen=True)
-class SearchResult:
-    """The best maximum, as a batch of one, and what else was found.
-
-    ``problem`` is the one that it solves, with any enumerated coordinates held. ``others`` are
-    the lower maxima, and ``higher`` is the value at a higher point that was passed over because it
-    is no maximum: a spike, say.
-    """
-
-    problem: Problem
-    best: Solution
-    starts: int = 1
-    reached: int = 1
-    others: tuple[Array, ...] = ()
-    higher: float | None = None
-
-
-def _tolerance(top: Ascent | Solution) -> float:
-    return 1e-6 + float(np.fmin(30 * top.noise[0], 0.5))
-
-
-def _join(a: Ascent, b: Ascent) -> Ascent:
-    return Ascent(**{name: np.concatenate([x, getattr(b, name)]) for name, x in vars(a).items()})
-
-
-def _highest(found: Ascent, among: Array) -> Ascent:
-    return found[[int(np.where(among, found.height, -np.inf).argmax())]]
-
-
-def _looks_concave(problem: Problem, top: Ascent, points: Array) -> bool:
-    """Whether the slope steepens all the way from the top to each point."""
-    shares = np.array([0.03, 0.1, 0.3, 0.6, 1.0])
-    lines = top.u + shares[:, None, None] * (points - top.u)
-    values = problem.value(lines.reshape(1, -1, points.shape[1])).reshape(len(shares), -1)
-    slopes = np.diff(values, axis=0, prepend=top.value[0]) / np.diff(shares, prepend=0)[:, None]
-    return not (np.diff(slopes, axis=0) > 1e-7 * (1 + np.abs(slopes[1:]) + np.abs(top.value))).any()
+_SHARES_OF_LINE = np.array([0.03, 0.1, 0.3, 0.6, 1.0])
+_CONCAVE_WITHIN = 1e-7  # relative: slopes are differences of values, and so have few digits
+# From a plateau, nearby starts only lead back to it.
+_AWAY_FROM_PLATEAU = (Dispersal.drawn, Dispersal.rescaled, Dispersal.drawn)
 
 
 @np.errstate(all="ignore")
 def search(
     problem: Problem,
     start: Array,
-    start_scales: Array,
+    scales: StartScales,
     rng: np.random.Generator,
-    head_start: Callable[[Problem, Array], Array] | None = None,
+    head_start: HeadStart | None = None,
 ) -> SearchResult:
     """Search from a feasible ``start`` (p,), which ``head_start`` may first improve."""
     if problem.fixed.all():
-        return SearchResult(problem, judge(problem, maximise(problem, start[None])))
+        return SearchResult(problem, solve(problem, start[None]))
     first = start if head_start is None else head_start(problem, start)
-    found = maximise(problem, first[None], _ITERATIONS)
-    size = len(start)
-    each = problem.likelihood.cost * (700 + 30 * size) + 100 * size**3
-    count = int(np.clip(_BUDGET / each, _FEWEST, _MOST))
-    top = found[[0]]
-    share = max(count // 3, 2)
-    points = dispersed(problem, start, top.u[0], diagonal(top.hessian)[0], start_scales, count, rng)
-    if top.converged[0] and top.concave[0] and _looks_concave(problem, top, points):
-        only = _judged(problem, top)
-        if only.status[0] != FAILED and not only.unbounded[0]:
-            return SearchResult(problem, only)
-    centre = even(problem, start, start_scales)
-    curvature = diagonal(problem.likelihood.derivatives(centre[None], problem.data_index)[1])[0]
-    for attempt in range(_ROUNDS if count > _FEWEST else 2):
-        if attempt:
-            own = diagonal(top.hessian)[0]
-            # From a plateau, nearby starts only lead back to it.
-            kinds = (0, 1, 2) if _regular(problem, top) else (2, 1, 2)
-            points = dispersed(problem, start, top.u[0], own, start_scales, count, rng, kinds)
-        around = dispersed(problem, centre, centre, curvature, start_scales, share, rng, kinds=(0,))
-        plain = [start] if attempt == 0 and count > _FEWEST and first is not start else []
-        points = np.vstack([*plain, around, points[: count - share]])
-        found = _join(found, maximise(problem[np.zeros(len(points), int)], points, _ITERATIONS))
-        if plain and not (found.converged | collapsed(problem, found))[1]:
-            # The user's own start decides among tied maxima, so it is given more time.
-            found[[1]] = maximise(problem, found.u[[1]], 3 * _ITERATIONS)
-        level = found.converged & ~collapsed(problem, found)
-        before = top
-        top = _highest(found, level | ~level.any())
-        hits = (level & (np.abs(found.value - top.value) < _tolerance(top))).sum()
-        settled = (
-            attempt > 0 and abs(top.value[0] - before.value[0]) < _tolerance(top) and hits >= 3
+    climbs = _Climbs(problem, start, first, scales, rng)
+    points = climbs.dispersed()
+    only = climbs.only_maximum(points)
+    if only is not None:
+        return only
+    climbs.explore(points)
+    climbs.try_limits()
+    return choose(problem, climbs.found, start, scales)
+
+
+class _Climbs:
+    """The climbs so far. The first is from the start, by way of its head start."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        start: Array,
+        first: Array,
+        scales: StartScales,
+        rng: np.random.Generator,
+    ) -> None:
+        self.problem = problem
+        self.start = start
+        self.had_head_start = first is not start
+        self.scales = scales
+        self.rng = rng
+        self.natural = natural_point(problem, start, scales)
+        self.found = maximise(problem, first[None], _ITERATIONS)
+        size = len(start)
+        values = _VALUES_PER_CLIMB + _VALUES_PER_COORDINATE * size
+        work = problem.likelihood.cost * values + _DECOMPOSITIONS * size**3
+        self.count = int(np.clip(_BUDGET / work, _FEWEST, _MOST))
+
+    def _for(self, points: Array) -> Problem:
+        return self.problem[np.zeros(len(points), int)]
+
+    def _climb(self, points: Array) -> None:
+        if len(points):
+            further = maximise(self._for(points), points, _ITERATIONS)
+            self.found = Ascent.joined([self.found, further])
+
+    def _has_converged(self) -> Array:
+        return self.found.converged & ~is_exhausted(self._for(self.found.u), self.found)
+
+    def _top(self) -> Ascent:
+        """Return the highest climb that has converged, or else the highest."""
+        converged = self._has_converged()
+        heights = np.where(converged | ~converged.any(), self.found.height, -np.inf)
+        return self.found[[int(heights.argmax())]]
+
+    def dispersed(self, ways: tuple[Dispersal, ...] = tuple(Dispersal)) -> Array:
+        """Return a round of starts, around the best point so far and elsewhere."""
+        top = self._top()
+        known = np.stack([self.start, self.natural, self.natural])
+        curvature = diagonal(top.hessian)[0]
+        return dispersed(
+            self.problem, known, top.u[0], curvature, self.scales, self.count, self.rng, ways
         )
-        agreed = hits > 0.7 * len(level)
-        if (agreed or settled) and _regular(problem, top):
-            break
-        if (attempt > 0 and not level.any()) or (attempt > 1 and agreed):
-            break
-    return _choose(problem, found, start)
 
+    def only_maximum(self, points: Array) -> SearchResult | None:
+        """Return the first climb's answer, if the likelihood is concave as far as ``points``."""
+        top = self.found[[0]]
+        if not (top.converged[0] and top.concave[0] and self._steepens_towards(points)):
+            return None
+        solution = judge_patiently(self.problem, top)
+        if not solution.is_answer[0]:
+            return None
+        # On a plateau, where a term has vanished, every line from the top may look concave.
+        if solution.status[0] > BOUNDARY or self.scales.grids:
+            points = np.vstack([self.natural, points])
+            every = self._for(points)
+            _, hessians = every.likelihood.derivatives(points, every.data_index)
+            if is_saddle(decompose(-hessians, ~every.fixed)).any():
+                return None
+        return SearchResult(self.problem, solution)
 
-def _judged(problem: Problem, top: Ascent) -> Solution:
-    """Judge a point, after giving it the time that a batch of starts could not."""
-    cost = problem.likelihood.cost
-    if not top.converged[0] and not collapsed(problem, top)[0]:
-        top = maximise(problem, top.u, int(np.clip(2e7 / cost, _ITERATIONS, _PATIENCE)))
-    if top.converged[0] and cost < 1e7:  # the last step, though tiny, moves the eighth digit
-        top.hessian = problem.likelihood.derivatives(top.u, problem.data_index)[1]
-    return judge(problem, top)
+    def _steepens_towards(self, points: Array) -> bool:
+        """Whether the slope steepens all the way from the first maximum to each point."""
+        top = self.found[[0]]
+        lines = top.u + _SHARES_OF_LINE[:, None, None] * (points - top.u)
+        values = self.problem.value(lines.reshape(1, -1, points.shape[1]))
+        rises = np.diff(values.reshape(len(_SHARES_OF_LINE), -1), axis=0, prepend=top.value[0])
+        slopes = rises / np.diff(_SHARES_OF_LINE, prepend=0)[:, None]
+        allowed = _CONCAVE_WITHIN * (1 + np.abs(slopes[1:]) + np.abs(top.value))
+        return not (np.diff(slopes, axis=0) > allowed).any()
 
+    def explore(self, points: Array) -> None:
+        """Climb from rounds of starts, of which ``points`` are the first."""
+        is_cheap = self.count > _FEWEST
+        for number in range(_ROUNDS if is_cheap else _ROUNDS_IF_COSTLY):
+            before = self._top()
+            if number:
+                is_regular = looks_regular(self.problem, before)[0]
+                points = self.dispersed(tuple(Dispersal) if is_regular else _AWAY_FROM_PLATEAU)
+            around = self._around_natural_point()
+            points = np.vstack([around, points[: self.count - len(around)], self._scanned(number)])
+            if number == 0 and is_cheap:
+                self._climb_first_round(points)
+            else:
+                self._climb(points)
+            if self._is_enough(number, before):
+                break
 
-def _distinct(found: Ascent, among: Array, start: Array) -> Iterator[Ascent]:
-    """Yield one point for each height, from the highest down."""
-    among = among & np.isfinite(found.value)
-    # Tied maxima differ by a sign or a relabelling, and the user's start says which is meant.
-    # Squared distances favour the labelling that keeps the start's order.
-    distance = (np.nan_to_num((found.u - start) / (np.abs(found.u) + np.abs(start))) ** 2).sum(-1)
-    margin = np.minimum(100 * found.noise, 1e-4)  # a search stops this far short of a limit
-    while among.any():
-        highest = _highest(found, among)
-        tied = among & ~(np.abs(found.value - highest.value) > _tolerance(highest) + margin)
-        among = among & ~tied
-        tied &= found.converged | ~found.converged[tied].any()
-        tied &= found.noise <= 1e-6 + 10 * found.noise[tied].min()
-        sharp = tied & _sharp(found)
-        drifting = tied & ~sharp & (found.noise > 1e-9) & (found.decrement > 1e-9)
-        if drifting[tied.argmax()] or (drifting.any() and _spent(found, tied)):
-            # Near a limit, stay where the value is sound, not where a formula has switched to it.
-            tied = drifting & (found.height == found.height[drifting].max())
-        elif sharp[tied.argmax()]:
-            tied = sharp & (distance < distance[sharp].min() + 1e-3)
-        yield found[[int(tied.argmax())]]
+    def _around_natural_point(self) -> Array:
+        problem = self.problem
+        centre = self.natural
+        curvature = diagonal(problem.likelihood.derivatives(centre[None], problem.data_index)[1])[0]
+        count = max(self.count // len(Dispersal), 2)
+        ways = (Dispersal.nearby,)
+        return dispersed(
+            problem, centre[None], centre, curvature, self.scales, count, self.rng, ways
+        )
 
+    def _scanned(self, number: int) -> Array:
+        """Scan the grids; and where there are several, again with the others at their best."""
+        if number >= len(self.scales.grids):
+            return self.found.u[:0]
+        base = self._top().u if number else self.natural[None]
+        return grid_starts(self.problem, base, self.scales)[0]
 
-def _spent(found: Ascent, tied: Array) -> bool:
-    """Whether the first of the tied points has lost a curvature that another still has."""
-    curvature = np.abs(diagonal(found.hessian[tied]))
-    return bool((curvature[0] < 1e-8 * curvature.max(0)).any())
+    def _climb_first_round(self, points: Array) -> None:
+        if not self.had_head_start:
+            self._climb(np.vstack([self.natural, points]))
+            return
+        self._climb(np.vstack([self.start, self.natural, points]))
+        plain = self.found[[1]]
+        if not plain.converged[0] and not is_exhausted(self.problem, plain)[0]:
+            self.found[[1]] = maximise(self.problem, plain.u, _ITERATIONS_FROM_START)
 
+    def _is_enough(self, number: int, before: Ascent) -> bool:
+        """Whether to stop after the round with this number, before which the top was ``before``."""
+        if number + 1 < len(self.scales.grids):
+            return False
+        converged = self._has_converged()
+        top = self._top()
+        margin = tie_margin(top.noise[0])
+        reached = (converged & (np.abs(self.found.value - top.value) < margin)).sum()
+        is_agreed = reached > _AGREED * len(converged)
+        is_unchanged = number > 0 and abs(top.value[0] - before.value[0]) < margin
+        if looks_regular(self.problem, top)[0]:
+            return is_agreed or (is_unchanged and reached >= _CONFIRMED)
+        return (number > 0 and not converged.any()) or (number > 1 and is_agreed)
 
-def _sharp(found: Ascent) -> Array:
-    """Mark the points that are not still drifting, as they would towards a limit."""
-    return found.converged & (
-        (np.abs(found.step) <= 1e-3 * np.abs(found.u)).all(-1) | (found.decrement < 1e-20)
-    )
-
-
-def _regular(problem: Problem, top: Ascent) -> bool:
-    """Whether a point looks like a regular maximum, before any verdict."""
-    curvature = decompose(-top.hessian, ~pinned(problem, top.u, top.gradient))
-    return bool(_sharp(top)[0] and curvature.values.min() > 1e-13)
-
-
-def _choose(problem: Problem, found: Ascent, start: Array) -> SearchResult:
-    """Return the highest point that is not a spike, or else a spike."""
-    spikes = collapsed(problem, found)
-    judged = [_judged(problem, top) for top in islice(_distinct(found, spikes, start), 1)]
-    others: list[Array] = []
-    best = None
-    patience = 3
-    for top in _distinct(found, ~spikes, start):
-        if best is not None:
-            lower = top.value[0] < best.value[0] - 1e-3 - _tolerance(best)
-            if lower and len(others) < _LISTED and _regular(problem, top):
-                others.append(top.u[0])
-        elif _regular(problem, top) or (patience := patience - 1) >= 0:
-            judged.append(solution := _judged(problem, top))
-            # Beside a spike, a point that is irregular too is only on its way to another.
-            worst = BOUNDARY if any(s.unbounded[0] for s in judged) else NO_MAXIMUM
-            best = solution if solution.status[0] <= worst and not solution.unbounded[0] else None
-    if best is None:
-        unbounded = [solution for solution in judged if solution.unbounded[0]]
-        best = max(unbounded or judged, key=lambda solution: solution.value[0])
-    above = [s.value[0] for s in judged if s.value[0] > best.value[0] + 1e-3 + _tolerance(best)]
-    return SearchResult(
-        problem,
-        best,
-        starts=len(found.value),
-        reached=max(int((np.abs(found.value - best.value[0]) < _tolerance(best)).sum()), 1),
-        others=tuple(others),
-        higher=float(max(above)) if above and not best.unbounded[0] else None,
-    )
+    def try_limits(self) -> None:
+        """Climb from far out in the coordinates that the top leaves loose, while that gains."""
+        for _ in range(_LIMIT_ROUNDS):
+            top = self._top()
+            if not top.converged[0]:
+                return
+            points, _ = limit_starts(self.problem, top.u, top.value, self.scales, self.count // 4)
+            self._climb(points)
+            if not self._top().value[0] > top.value[0] + tie_margin(top.noise[0]):
+                return

@@ -1,1 +1,1 @@
-"""Judges where a local maximisation ended."""
+"""Judges where a search ended: ``judge`` gathers ``Evidence``, and ``rules`` decide from it."""

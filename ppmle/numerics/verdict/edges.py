@@ -1,38 +1,33 @@
-"""Searches that ended against something: a bound, or the limits of the arithmetic."""
+"""Finds the coordinates that are on a bound, or that the likelihood cannot tell from one.
+
+The slope at a scale of zero is rounding error, so whether a climb ends on the bound or at 1e-18 is
+luck. And a formula may have no value on its bound, as 0 / 0 has none. So only heights are trusted.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
-from ppmle.core.likelihood import EPS, Array, Problem
-from ppmle.numerics.log_transform import LogTransform
-from ppmle.numerics.optimise.newton import Ascent, is_vast
+from ppmle.core.likelihood import Array, Problem
+from ppmle.numerics import tolerances
+from ppmle.numerics.optimise.ascent import Ascent
 from ppmle.numerics.spectrum import diagonal
 
-# A scale has collapsed when the residuals are within about ten units in the last place of the
-# data. The rounding noise in each row's log-density is then about this much.
-_COLLAPSED = 0.03
-# In standard errors. Over such a distance a parabola falls by less than 1e-12.
-_ON_BOUND = 1e-6
-# Falls in the log-likelihood: one that is nothing at all, and one that is too small to matter.
-_NOTHING = 1e-11
-_NEGLIGIBLE = 1e-6
+_HEADING = 0.2  # a step that covers this share of the way to a bound is heading for it
+_SHARES_OF_GAP = 1e-4 ** np.arange(1, 6)  # where the way to a bound is examined
 
 
 def snap_to_bounds(problem: Problem, ascent: Ascent) -> Ascent:
-    """Put on its bound each coordinate that the likelihood cannot tell from it.
-
-    A member stays where it is unless its log-likelihood is the same there.
-    """
-    side = np.where(problem.upper - ascent.u < ascent.u - problem.lower, 1, -1)
-    gap = np.minimum(ascent.u - problem.lower, problem.upper - ascent.u)
-    touching = _indistinguishable(problem, ascent, side, gap)
+    """Put on its bound each coordinate that cannot be told from it, if the value is the same."""
+    touching = _indistinguishable(problem, ascent)
     members = np.flatnonzero(touching.any(-1))
     if not members.size:
         return ascent
-    points = np.where(touching, np.where(side > 0, problem.upper, problem.lower), ascent.u)[members]
+    side, _ = problem.nearest_bound(ascent.u)
+    points = np.where(touching, problem.bound(side), ascent.u)[members]
     values = problem[members].value(points)
-    same = np.abs(values - ascent.value[members]) < _NOTHING + 10 * ascent.noise[members]
+    allowed = tolerances.NOTHING + tolerances.WITHIN_NOISE * ascent.noise[members]
+    same = np.abs(values - ascent.value[members]) < allowed
     ascent = replace(ascent, u=ascent.u.copy(), value=ascent.value.copy())
     ascent.u[members[same]] = points[same]
     ascent.value[members[same]] = values[same]
@@ -40,84 +35,67 @@ def snap_to_bounds(problem: Problem, ascent: Ascent) -> Ascent:
 
 
 def find_edges(problem: Problem, ascent: Ascent) -> tuple[Array, Array]:
-    """Find the coordinates on a bound, or that the likelihood cannot tell from one.
+    """Return the side (B, p) of the bound that each coordinate is on, or 0; and which are pressed.
 
-    Also say which are firm: pressed against the bound, not merely lying on it.
+    One that merely lies on its bound may be at the end of a ridge, and has yet to be probed.
     """
-    u = ascent.u
-    slope = ascent.gradient
+    side, gap = problem.nearest_bound(ascent.u)
+    touching = _indistinguishable(problem, ascent)
+    on_bound = ((gap <= 0) | touching | _closing(problem, ascent)) & ~problem.fixed
+
+    push = side * ascent.gradient
     curvature = np.abs(diagonal(ascent.hessian))
-    side = np.where(problem.upper - u < u - problem.lower, 1, -1)
-    gap = np.minimum(u - problem.lower, problem.upper - u)
-    level = np.maximum(1e-7, 100 * ascent.noise)[:, None]
-    closing = (
-        (side * ascent.step > 0.2 * gap)
-        & (gap * np.abs(slope) < level)
-        & (gap**2 * curvature < level)
-    )
-    closing &= ~(_fall_towards(problem, ascent, closing & (gap > 0), side) > 0.1)
-    touching = _indistinguishable(problem, ascent, side, gap)
-    # A parameter that fades away while another runs off is no edge; its curvature shows it.
-    edge = ((gap <= 0) | ((closing | touching) & ascent.converged[:, None])) & ~problem.fixed
-    at = np.where(touching, np.where(side > 0, problem.upper, problem.lower), u)
-    scale = np.minimum(1 / np.sqrt(curvature), np.where(at == 0, np.inf, np.abs(at)))
-    pressed = side * slope > np.where(curvature > 0, 1e-4 * scale * curvature, 0.0)
-    return side * edge, edge & (pressed | (side * slope == np.inf))
+    size = np.abs(np.where(touching, problem.bound(side), ascent.u))
+    error = np.minimum(1 / np.sqrt(curvature), np.where(size == 0, np.inf, size))
+    needed = np.where(curvature > 0, tolerances.PRESSED * error * curvature, 0.0)
+    is_pressed = (push > needed) | (push == np.inf)
+    return side * on_bound, on_bound & is_pressed
 
 
-def _indistinguishable(problem: Problem, ascent: Ascent, side: Array, gap: Array) -> Array:
-    """Mark the coordinates that matter, but are too near a bound to be told from it.
+def _closing(problem: Problem, ascent: Ascent) -> Array:
+    """Mark the coordinates that head for a bound, with nothing to gain on the rest of the way."""
+    side, gap = problem.nearest_bound(ascent.u)
+    # A coordinate that fades away while another runs off is no edge, and its curvature shows it.
+    change = np.maximum(gap * np.abs(ascent.gradient), gap**2 * np.abs(diagonal(ascent.hessian)))
+    negligible = tolerances.NEGLIGIBLE + tolerances.BEYOND_NOISE * ascent.noise[:, None]
+    closing = (side * ascent.step > _HEADING * gap) & (change < negligible)
+    closing &= (gap > 0) & ascent.converged[:, None]
+    # Far out towards infinity the step is noise, and may point at a bound that is nowhere near.
+    return closing & (_fall_on_the_way(problem, ascent, closing) < tolerances.MOST_NOISE)
 
-    The slope at a scale of zero is rounding error, so its sign, and hence whether the search ends
-    on the bound or at 1e-18, is luck. Only the heights are trusted here.
-    """
+
+def _indistinguishable(problem: Problem, ascent: Ascent) -> Array:
+    """Mark the coordinates that matter, but are too near a bound to be told from it."""
+    side, gap = problem.nearest_bound(ascent.u)
     error = 1 / np.sqrt(np.abs(diagonal(ascent.hessian)))
-    near = (gap > 0) & (gap < _ON_BOUND * error) & np.isfinite(error) & ascent.converged[:, None]
+    near = (gap > 0) & (gap < tolerances.ON_BOUND * error) & np.isfinite(error)
+    near &= ascent.converged[:, None]
     if not near.any():
         return near
-    margin = 10 * ascent.noise[:, None]
-    near &= _fall_towards(problem, ascent, near, side) < _NOTHING + margin
+    margin = tolerances.WITHIN_NOISE * ascent.noise[:, None]
+    near &= _fall_on_the_way(problem, ascent, near) < tolerances.NOTHING + margin
     # A coordinate with no effect, or far out towards a limit, has a vast standard error as well.
     inward = ascent.u - side * np.minimum(error, (problem.upper - problem.lower) / 2)
-    members, columns = np.nonzero(near)
-    points = ascent.u[members]
-    points[np.arange(len(members)), columns] = inward[near]
     fall = np.zeros(near.shape)
-    fall[near] = ascent.value[members] - problem[members].value(points)
-    return near & (fall > _NEGLIGIBLE + margin)
+    fall[near] = _falls(problem, ascent, near, inward[near][:, None])[:, 0]
+    return near & (fall > tolerances.NEGLIGIBLE + margin)
 
 
-def _fall_towards(problem: Problem, ascent: Ascent, marked: Array, side: Array) -> Array:
-    """Return the largest finite fall on the way to the bound, for each coordinate marked.
+def _fall_on_the_way(problem: Problem, ascent: Ascent, marked: Array) -> Array:
+    """Return the largest finite fall (B, p) on the way to the bound, for each coordinate marked."""
+    largest = np.zeros(marked.shape)
+    if marked.any():
+        side, _ = problem.nearest_bound(ascent.u)
+        bound = problem.bound(side)[marked]
+        nearer = bound[:, None] + np.outer(ascent.u[marked] - bound, _SHARES_OF_GAP)
+        falls = _falls(problem, ascent, marked, nearer)
+        largest[marked] = np.where(np.isfinite(falls), falls, 0.0).max(1)
+    return largest
 
-    Far out towards infinity the step is noise, and may point at a bound that is nowhere near.
-    """
+
+def _falls(problem: Problem, ascent: Ascent, marked: Array, values: Array) -> Array:
+    """Return the falls (M, K) when each of the M marked coordinates alone takes K other values."""
     members, columns = np.nonzero(marked)
-    bound = np.where(side > 0, problem.upper, problem.lower)[marked]
-    points = np.repeat(ascent.u[members, None], 5, 1)
-    shares = 1e-4 ** np.arange(1, 6)
-    nearer = bound[:, None] + np.outer(ascent.u[marked] - bound, shares)
-    points[np.arange(len(members)), :, columns] = nearer
-    values = problem[members].value(points)
-    falls = np.zeros(marked.shape)
-    falls[marked] = np.where(np.isfinite(values), ascent.value[members, None] - values, 0.0).max(1)
-    return falls
-
-
-def collapsed(problem: Problem, ascent: Ascent) -> Array:
-    """Mark the searches that climbed until the arithmetic gave out."""
-    stretch = LogTransform.at(ascent.u, problem.lower, problem.upper).slope
-    # A bound was closed in on until nothing was left, and the likelihood still rose towards it.
-    spent = stretch < np.maximum(1e-100, 30 * EPS * np.abs(ascent.u))
-    towards = np.where(ascent.u - problem.lower < problem.upper - ascent.u, -1, 1) * ascent.gradient
-    spent &= ~(towards * stretch < 1e-3)
-    noisy = ascent.noise > min(_COLLAPSED * np.sqrt(problem.likelihood.rows), 0.3)
-    # Noise matters only at the top: a search that stalled on a cliff has not collapsed.
-    noisy &= ascent.converged & (ascent.noise > 1e3 * EPS * np.abs(ascent.value))
-    stopped = (
-        noisy
-        | spent.any(-1)
-        | (is_vast(ascent.u, ascent.value) & ~ascent.converged)
-        | (ascent.constrained.any(-1) & ~ascent.converged)
-    )
-    return np.isfinite(ascent.value) & stopped
+    points = np.repeat(ascent.u[members, None], values.shape[1], 1)
+    points[np.arange(len(members)), :, columns] = values
+    return ascent.value[members, None] - problem[members].value(points)

@@ -4,8 +4,16 @@ import numpy as np
 
 from ppmle.core.likelihood import Array, Problem, Quantities
 from ppmle.core.status import BOUNDARY, FAILED, NO_MAXIMUM, OK
+from ppmle.numerics import tolerances
 from ppmle.numerics.spectrum import information
 from ppmle.numerics.verdict.judge import Solution
+
+# Relative to a quantity's size.
+_NO_ERROR = 1e-14  # a standard error this small is rounding
+_SAME_VALUE = 1e-10
+_SAME_ERROR = 0.1  # of the standard error, for a quantity that has settled
+_VANISHING_ERROR = 0.5  # a standard error that falls to this share on the way to a limit ends at 0
+_OFF_THE_EDGE = 1e-3  # any step would do that is within the range
 
 
 def free_coordinates(problem: Problem, solution: Solution) -> Array:
@@ -15,8 +23,8 @@ def free_coordinates(problem: Problem, solution: Solution) -> Array:
 
 def reported_point(problem: Problem, solution: Solution) -> Array:
     """Return the point with each edge coordinate exactly on its bound."""
-    bound = np.where(solution.direction > 0, problem.upper, problem.lower)
-    return np.where((solution.causes == BOUNDARY) & (solution.direction != 0), bound, solution.u)
+    on_bound = (solution.causes == BOUNDARY) & (solution.direction != 0)
+    return np.where(on_bound, problem.bound(solution.direction), solution.u)
 
 
 def standard_errors(roots: Array) -> Array:
@@ -29,55 +37,78 @@ def standard_errors(roots: Array) -> Array:
 def element_status(problem: Problem, solution: Solution, quantities: Quantities) -> Array:
     """Return the status code of each quantity (B, m).
 
-    A quantity is determined if it, and its standard error, are the same at every point that fits
-    as well. It is on the boundary if only edge coordinates move it.
+    A quantity is determined if it is the same at every point that fits as well. It is on the
+    boundary if only edge coordinates move it, or if it becomes an edge in the limit.
     """
-    u = solution.u
-    data_index = problem.data_index
-    values = quantities.value(u, data_index)
+    values = quantities.value(solution.u, problem.data_index)
     codes = np.full(values.shape, OK)
     codes[solution.unbounded] = NO_MAXIMUM
     codes[solution.status == FAILED] = FAILED
-    members = np.flatnonzero(
-        (solution.status != OK) & (solution.status != FAILED) & ~solution.unbounded
-    )
-    if not members.size:
-        return codes
-    problem = problem[members]
-    solution = solution[members]
-    values = values[members]
-    u = solution.u
-    data_index = problem.data_index
-    free = free_coordinates(problem, solution)
-    errors = standard_errors(quantities.slopes(u, data_index, solution.root * free[..., None]))
-    edges = np.eye(u.shape[1]) * (solution.causes == BOUNDARY)[:, None]
-    pushed = (quantities.slopes(u, data_index, edges) != 0).any(-1)
-    # The slope of a square is zero at an edge of zero, so compare values as well.
-    inward = u - solution.direction * (solution.causes == BOUNDARY) * 1e-3 * np.minimum(
-        1.0, problem.upper - problem.lower
-    )
-    pushed |= quantities.value(inward, data_index) != values
-    found = np.where(pushed & ~(errors > 1e-14 * np.abs(values)), BOUNDARY, OK)
-
-    others = [
-        (i, *witness)
-        for i, listed in enumerate(solution.equivalent_points)
-        for witness in listed or ()
-    ]
-    if others:
-        owner, code, points = (np.array(column) for column in zip(*others))
-        shift = np.abs(quantities.value(points, data_index[owner]) - values[owner])
-        moved = ~(
-            shift
-            <= np.where(code == NO_MAXIMUM, 1e-2, 2e-4)[:, None] * errors[owner]
-            + 1e-10 * np.abs(values[owner])
+    members = np.flatnonzero(solution.is_answer & (solution.status != OK))
+    if members.size:
+        codes[members] = _irregular(
+            problem[members], solution[members], quantities, values[members]
         )
-        if (far := np.flatnonzero(code == NO_MAXIMUM)).size:
-            some = problem[owner[far]]
-            hessian = some.likelihood.derivatives(points[far], some.data_index)[1]
-            root = information(some, points[far], hessian, free[owner[far]]).root()
-            there = standard_errors(quantities.slopes(points[far], some.data_index, root))
-            moved[far] |= ~(np.abs(there - errors[owner[far]]) <= 0.1 * errors[owner[far]])
-        np.maximum.at(found, owner, code[:, None] * moved)
-    codes[members] = found
     return codes
+
+
+def _irregular(
+    problem: Problem, solution: Solution, quantities: Quantities, values: Array
+) -> Array:
+    free = free_coordinates(problem, solution)
+    root = solution.root * free[..., None]
+    errors = standard_errors(quantities.slopes(solution.u, problem.data_index, root))
+    has_error = errors > _NO_ERROR * np.abs(values)
+    codes = np.where(
+        _moved_by_edges(problem, solution, quantities, values) & ~has_error, BOUNDARY, OK
+    )
+
+    equivalents = [
+        (member, code, point)
+        for member, listed in enumerate(solution.equivalent_points)
+        for code, point in listed or ()
+    ]
+    if not equivalents:
+        return codes
+    owner, code, points = map(np.array, zip(*equivalents))
+    values = values[owner]
+    errors = errors[owner]
+    shift = np.abs(quantities.value(points, problem.data_index[owner]) - values)
+    at_limit = code == NO_MAXIMUM
+    allowed = (
+        np.where(at_limit, tolerances.SAME_AT_LIMIT, tolerances.SAME_ON_RIDGE)[:, None] * errors
+    )
+    is_same = shift <= allowed + _SAME_VALUE * np.abs(values)
+    found = np.where(is_same, OK, code[:, None])
+
+    far = np.flatnonzero(at_limit)
+    if far.size:
+        ratio = (
+            _errors_at(problem[owner[far]], points[far], free[owner[far]], quantities) / errors[far]
+        )
+        is_steady = (np.abs(ratio - 1) <= _SAME_ERROR) | np.isnan(ratio) & (errors[far] == 0)
+        # A skew-normal's location becomes the edge of a half-normal: it settles, with no error.
+        has_settled = shift[far] < tolerances.DRIFT * np.abs(values[far])
+        becomes_edge = has_settled & (ratio < _VANISHING_ERROR)
+        found[far] = np.select([becomes_edge, is_steady], [BOUNDARY, found[far]], NO_MAXIMUM)
+    np.maximum.at(codes, owner, found)
+    return codes
+
+
+def _moved_by_edges(
+    problem: Problem, solution: Solution, quantities: Quantities, values: Array
+) -> Array:
+    """Mark the quantities (B, m) that depend on a coordinate that is on an edge."""
+    on_edge = solution.causes == BOUNDARY
+    edges = np.eye(on_edge.shape[1]) * on_edge[:, None]
+    has_slope = (quantities.slopes(solution.u, problem.data_index, edges) != 0).any(-1)
+    # The slope of a square is zero at an edge of zero, so compare values as well.
+    step = _OFF_THE_EDGE * np.minimum(1.0, problem.upper - problem.lower)
+    inward = solution.u - solution.direction * on_edge * step
+    return has_slope | (quantities.value(inward, problem.data_index) != values)
+
+
+def _errors_at(problem: Problem, u: Array, free: Array, quantities: Quantities) -> Array:
+    _, hessian = problem.likelihood.derivatives(u, problem.data_index)
+    root = information(problem, u, hessian, free).root()
+    return standard_errors(quantities.slopes(u, problem.data_index, root))

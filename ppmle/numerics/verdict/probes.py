@@ -1,178 +1,213 @@
-"""Walks along a suspect coordinate, re-maximising the others, to see what the likelihood does."""
+"""Follows the profile of a suspect coordinate each way, to see what the likelihood does.
+
+The steps grow geometrically, and the other coordinates are maximised again after each. A probe ends
+once the likelihood has clearly fallen, or has gone far beyond where it should have.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from ppmle.core.likelihood import Array, Problem
-from ppmle.core.status import BOUNDARY, NO_MAXIMUM, OK, UNIDENTIFIED
+from ppmle.numerics import tolerances
 from ppmle.numerics.batches import Batched
 from ppmle.numerics.log_transform import LogTransform
+from ppmle.numerics.optimise.ascent import Ascent
 from ppmle.numerics.optimise.maximise import maximise
-from ppmle.numerics.optimise.newton import Ascent
+from ppmle.numerics.verdict.evidence import SIDES, ProbeEvidence
+from ppmle.numerics.verdict.screening import QUADRATIC_WITHIN
 
-_RUNGS = 9
-_GROWTH = 4.0
-# Drops in the log-likelihood: one that is nothing at all, one that is too small to matter, and one
-# that ends the walk.
-_NOTHING = 1e-11
-_NEGLIGIBLE = 1e-6
-_FALL = 1e-2
+_STEPS = 9
+_LEAST_GROWTH = 4.0
+_ITERATIONS = 100
+_MOST_EFOLDS = 20  # towards a bound
+
+# The first step and the last. At a limit the standard errors are vast, so the coordinate's own size
+# counts as well.
+_FIRST_IN_SIZES = 1 / 3
+_FIRST_IN_SIZES_IF_UNCONVERGED = 1 / 2
+_LONGEST_FIRST_IN_SIZES = 1e3
+_SHORTEST_FIRST_IN_ERRORS = 1e-4
+_LAST_IN_SIZES = 30
+_LAST_IN_SIZES_IF_NO_CURVATURE = 1e13
+_LAST_IN_ERRORS = (10, 1e3)  # the least and the most
+
+# When a step says nothing.
+_NOISY = 1e-3  # in log-likelihood
+_NOISIER = 100  # times the noise at the start
+_LAGGING = 100  # a fall of less than so many decrements might yet be climbed
+_FAR = 2  # steps, after which no climb that fails to converge is believed
+
+_CLEAR_FALL = 1e-3  # in log-likelihood: enough to compare with a parabola
 
 
 @dataclass
 class Probe(Batched):
-    """What a walk each way found.
+    """What a probe found, on the way down and on the way up (B, 2).
 
-    ``ends`` (B, 2, p) are the furthest points as high as the start, and ``direction`` is the side
-    on which the likelihood never fell. ``best`` is the highest point met, ``gain`` above the start.
+    Attributes
+    ----------
+    furthest
+        The furthest points (B, 2, p) that were as high as the start.
+    highest
+        The highest points (B, 2, p).
     """
 
-    status: Array
-    direction: Array
-    ends: Array
-    best: Array
-    gain: Array
+    evidence: ProbeEvidence
+    furthest: Array
+    highest: Array
 
 
 @dataclass
 class _Plan(Batched):
-    """Steps that grow from ``first`` to ``last``, for the coordinate that ``pivot`` marks."""
+    """Steps that grow from ``first`` to ``last``, in the coordinate that ``probed`` marks.
 
-    pivot: Array
-    line: Array  # how the other coordinates are expected to follow
+    Attributes
+    ----------
+    following
+        How far the other coordinates (B, p) are expected to move for each unit of it.
+    error, conditional_error
+        Its standard error, and the one that it would have were the others known.
+    """
+
+    probed: Array
+    following: Array
     first: Array
     growth: Array
     last: Array
-    own: Array  # the pivot's standard error, were the others known
-    se: Array
-
-
-@dataclass
-class _Side(Batched):
-    end: Array
-    best: Array
-    gain: Array
-    fell_at: Array  # the distance of the first drop that mattered
-    deep: Array
-    plateau: Array  # exactly level, over a distance that the pivot alone could not move
-    quadratic: Array  # fell as its standard error says that it should
-
-
-def _plan(top: Ascent, pivot: Array, room: Array, covariance: Array, curvature: Array) -> _Plan:
-    """Size the steps by the pivot's value, since at a limit its standard errors are vast."""
-    magnitude = np.abs(top.u[pivot])
-    gap = room.min(1)
-    size = np.where(gap > 0, np.where(magnitude > 0, np.minimum(magnitude, gap), 0.0), magnitude)
-    own = 1 / np.sqrt(np.abs(curvature))
-    blind = ~((own > 0) & (own < np.inf))  # no curvature gives a scale, so the steps grow fast
-    own = np.where(blind, np.where(size > 0, size, 1.0), own)
-    se = np.where(covariance[pivot] > 0, np.sqrt(covariance[pivot]), np.inf)
-    least = np.where(gap < 1e-4 * own, 1e-4 * own, np.minimum(1e-4 * own, 1e3 * size))
-    first = np.minimum(np.where(size > 0, np.maximum(size / 3, least), own), se)
-    first = np.where(top.converged, first, np.maximum(first, size / 2))
-    last = np.where(blind, 1e13 * own, np.maximum(30 * size, np.clip(se, 10 * own, 1e3 * own)))
-    growth = np.maximum((last / first) ** (1 / (_RUNGS - 1)), _GROWTH)
-    line = np.nan_to_num(covariance / covariance[pivot][:, None], posinf=0, neginf=0)
-    return _Plan(pivot, line, first, growth, last, own, se)
-
-
-def _rung(problem: Problem, here: Array, pivot: Array, target: Array, line: Array) -> Ascent:
-    """Move the pivot to ``target``, and re-maximise the rest from the best of three guesses."""
-    plain = np.where(pivot, target[:, None], here)
-    ahead = (target - here[pivot])[:, None] * line
-    held = problem.fix(pivot, plain)
-    curved = LogTransform.at(plain, held.lower, held.upper).move(ahead[:, None])[:, 0]
-    guesses = np.stack([plain, curved, np.clip(here + ahead, held.lower, held.upper)], 1)
-    return maximise(held, guesses[np.arange(len(here)), held.value(guesses).argmax(1)], 100)
-
-
-def _one_side(problem: Problem, top: Ascent, plan: _Plan) -> _Side:
-    count = len(plan.first)
-    pivot = plan.pivot
-    fresh = np.zeros(count), np.full(count, np.inf), *np.zeros((3, count), bool)
-    side = _Side(top.u.copy(), top.u.copy(), *fresh)
-    here = top.u.copy()
-    line = plan.line.copy()
-    # Away from a bound a step is taken as it is; towards one, it closes in on it.
-    origin = LogTransform.at(top.u, problem.lower, problem.upper)
-    origin.curved &= np.isfinite(np.where(plan.first[:, None] > 0, problem.upper, problem.lower))
-    active = np.arange(count)
-    nearest = 20 * origin.slope[pivot]
-    for rung in range(_RUNGS):
-        step = np.clip(plan.first * plan.growth**rung, -nearest, nearest)
-        target = origin.move((pivot * step[:, None])[:, None])[:, 0][pivot]
-        if not (active := active[(target != here[pivot])[active]]).size:
-            break
-        before = here[active]
-        start = top[active]
-        part = side[active]
-        found = _rung(problem[active], before, pivot[active], target[active], line[active])
-        line[active] = np.nan_to_num((found.u - before) / (target - here[pivot])[active, None])
-        here[active] = found.u
-
-        drop = start.value - found.value
-        noise = found.noise + start.noise
-        distance = np.abs(target - top.u[pivot])[active]
-        # A rung says nothing where the density is all noise, or far out where the rest lag behind.
-        noisy = (found.noise > 1e-3 + 100 * start.noise) & ~(np.abs(drop) > 30 * noise)
-        outward = (np.abs(target) > np.abs(top.u[pivot]))[active]
-        lagging = ~found.converged & (drop > 0) & outward
-        lagging &= (rung > 1) | (np.isfinite(drop) & (drop < 100 * found.decrement))
-        trusted = ~noisy & ~lagging
-        fell = trusted & ~(drop < _NEGLIGIBLE + 10 * noise)
-        part.fell_at[fell] = np.minimum(part.fell_at, distance)[fell]
-        part.deep |= fell & ~(drop < 1e-4 + 30 * noise)
-        kept = trusted & np.isinf(part.fell_at) & (found.noise < _NEGLIGIBLE + 10 * start.noise)
-        part.end[kept] = found.u[kept]
-        higher = trusted & (-drop - 10 * noise > part.gain)
-        part.best[higher], part.gain[higher] = found.u[higher], (-drop - 10 * noise)[higher]
-        exact = (np.abs(drop) < _NOTHING + 10 * noise) & (noise < 1e-9)
-        part.plateau |= exact & (distance > 0.3 * plan.own[active])
-        expected = (distance / plan.se[active]) ** 2 / 2
-        part.quadratic |= (drop > 1e-3 + 10 * noise) & (np.abs(np.log(drop / expected)) < 1)
-        side[active] = part
-        active = active[~lagging & (drop < _FALL + 30 * noise) & (np.abs(step) < plan.last)[active]]
-    return side
+    error: Array
+    conditional_error: Array
 
 
 def probe_profile(
-    problem: Problem, top: Ascent, pivot: Array, covariance: Array, curvature: Array
+    problem: Problem, top: Ascent, probed: Array, covariance: Array, curvature: Array
 ) -> Probe:
-    """Walk each way along the one coordinate of each member that ``pivot`` (B, p) marks.
+    """Probe the one coordinate of each member that ``probed`` (B, p) marks.
 
-    ``covariance`` is the pivot's row of the covariance, however vast, and ``curvature`` its own
-    second derivative.
+    ``covariance`` (B, p) is that coordinate's row of the covariance, however vast, and ``curvature``
+    (B,) its own second derivative.
     """
-    count = len(pivot)
-    at = top.u[pivot]
-    room = np.stack([at - problem.lower[pivot], problem.upper[pivot] - at], 1)
-    plan = _plan(top, pivot, room, covariance, curvature)
-    twice = np.repeat(np.arange(count), 2)
-    signs = np.tile([-1.0, 1.0], count)
-    both = plan[twice]
-    both.first *= signs
-    sides = _one_side(problem[twice], top[twice], both)
-    fell_at, plateau, quadratic, gain = (
-        x.reshape(count, 2) for x in (sides.fell_at, sides.plateau, sides.quadratic, sides.gain)
+    count = len(probed)
+    at = top.u[probed]
+    room = np.stack([at - problem.lower[probed], problem.upper[probed] - at], 1)
+    plan = _plan(top, probed, room.min(1), covariance, curvature)
+
+    pairs = np.arange(2 * count).reshape(count, 2)
+    twice = pairs.ravel() // 2
+    both_ways = plan[twice]
+    both_ways.first *= np.tile(SIDES, count)
+    probe = _one_way(problem[twice], top[twice], both_ways)[pairs]
+    probe.evidence.room = room / plan.conditional_error[:, None]
+    return probe
+
+
+def _plan(top: Ascent, probed: Array, gap: Array, covariance: Array, curvature: Array) -> _Plan:
+    size = np.minimum(np.abs(top.u[probed]), np.where(gap > 0, gap, np.inf))
+    conditional = 1 / np.sqrt(np.abs(curvature))
+    has_curvature = (conditional > 0) & (conditional < np.inf)
+    conditional = np.where(has_curvature, conditional, np.where(size > 0, size, 1.0))
+    error = np.where(covariance[probed] > 0, np.sqrt(covariance[probed]), np.inf)
+
+    shortest = _SHORTEST_FIRST_IN_ERRORS * conditional
+    shortest = np.where(
+        gap < shortest, shortest, np.minimum(shortest, _LONGEST_FIRST_IN_SIZES * size)
     )
-    # On the way to infinity, a drop that never grows is the inner search's error.
-    fell = np.isfinite(fell_at) & (sides.deep.reshape(count, 2) | np.isfinite(room))
-    rising = gain.max(1) > _NOTHING
-    # A bound that is next door to a parabola says nothing about the likelihood beyond it.
-    regular = quadratic.any(1) & top.converged & ~rising
-    open_ = ~fell & (room > 0) & ((room > 0.05 * plan.own[:, None]) | ~regular[:, None])
-    open_ &= (room > 1e-6 * plan.own[:, None]) | rising[:, None] | ~top.converged[:, None]
-    # So far towards a limit that the pivot has no effect left, all is level but the way back.
-    spent = open_.any(1) & fell.any(1) & ~(np.abs(curvature) * at**2 > 1e-2)
-    left = np.where(open_, room, np.inf).min(1)
-    reached = spent & np.isfinite(left) & (rising | (left < 1e-3 * fell_at.min(1)))
-    spent &= (open_ & np.isinf(room)).any(1)
-    flat = (plateau.any(1) & ~spent & ~quadratic.any(1) | open_.all(1)) & ~rising
-    status = np.select([reached, flat, open_.any(1)], [BOUNDARY, UNIDENTIFIED, NO_MAXIMUM], OK)
-    highest = 2 * np.arange(count) + gain.argmax(1)
-    direction = np.where(open_.all(1), signs[highest], open_ @ [-1, 1]) * (status != UNIDENTIFIED)
-    ends = sides.end.reshape(count, 2, -1)
-    # The way back from a limit is level too at first, but only the way on shows what converges.
-    ends = np.where((direction[:, None] * [-1, 1] < 0)[..., None], top.u[:, None], ends)
-    return Probe(status, direction, ends, sides.best[highest], sides.gain[highest])
+    first = np.where(size > 0, np.maximum(_FIRST_IN_SIZES * size, shortest), conditional)
+    first = np.minimum(first, error)
+    first = np.where(top.converged, first, np.maximum(first, _FIRST_IN_SIZES_IF_UNCONVERGED * size))
+
+    least, most = np.outer(_LAST_IN_ERRORS, conditional)
+    last = np.maximum(_LAST_IN_SIZES * size, np.clip(error, least, most))
+    last = np.where(has_curvature, last, _LAST_IN_SIZES_IF_NO_CURVATURE * conditional)
+    growth = np.maximum((last / first) ** (1 / (_STEPS - 1)), _LEAST_GROWTH)
+    following = np.nan_to_num(covariance / covariance[probed][:, None], posinf=0, neginf=0)
+    return _Plan(probed, following, first, growth, last, error, conditional)
+
+
+def _one_way(problem: Problem, top: Ascent, plan: _Plan) -> Probe:
+    count = len(plan.first)
+    probed = plan.probed
+    probe = Probe(ProbeEvidence.blank((count,)), top.u.copy(), top.u.copy())
+    here = top.u.copy()
+    following = plan.following.copy()
+    # Away from a bound a step is taken as it is; towards one, it closes in on it.
+    transform = LogTransform.at(top.u, problem.lower, problem.upper)
+    transform.curved &= np.isfinite(problem.bound(plan.first[:, None]))
+    longest = _MOST_EFOLDS * transform.slope[probed]
+
+    active = np.arange(count)
+    for number in range(_STEPS):
+        step = np.clip(plan.first * plan.growth**number, -longest, longest)
+        target = transform.move((probed * step[:, None])[:, None])[:, 0][probed]
+        change = target - here[probed]
+        active = active[change[active] != 0]
+        if not active.size:
+            break
+        start = top[active]
+        found = _step(
+            problem[active], here[active], probed[active], target[active], following[active]
+        )
+        following[active] = np.nan_to_num((found.u - here[active]) / change[active, None])
+        here[active] = found.u
+
+        fall = start.value - found.value
+        # Far out the other coordinates may lag behind, and that is no fall of the profile.
+        is_outward = (np.abs(target) > np.abs(top.u[probed]))[active]
+        could_catch_up = np.isfinite(fall) & (fall < _LAGGING * found.decrement)
+        is_lagging = (
+            ~found.converged & (fall > 0) & is_outward & (could_catch_up | (number >= _FAR))
+        )
+
+        part = probe[active]
+        _record(part, plan[active], start, found, ~is_lagging)
+        probe[active] = part
+        has_fallen = ~(
+            fall < tolerances.FALL + tolerances.BEYOND_NOISE * (found.noise + start.noise)
+        )
+        active = active[~is_lagging & ~has_fallen & (np.abs(step) < plan.last)[active]]
+    return probe
+
+
+def _step(problem: Problem, here: Array, probed: Array, target: Array, following: Array) -> Ascent:
+    """Move to ``target``, and maximise the other coordinates from the best of three guesses."""
+    plain = np.where(probed, target[:, None], here)
+    held = problem.fix(probed, plain)
+    ahead = (target - here[probed])[:, None] * following
+    curved = LogTransform.at(plain, held.lower, held.upper).move(ahead[:, None])[:, 0]
+    straight = np.clip(here + ahead, held.lower, held.upper)
+    guesses = np.stack([plain, curved, straight], 1)
+    best = guesses[np.arange(len(here)), held.value(guesses).argmax(1)]
+    return maximise(held, best, _ITERATIONS)
+
+
+def _record(probe: Probe, plan: _Plan, start: Ascent, found: Ascent, on_profile: Array) -> None:
+    """Add one step to ``probe``."""
+    evidence = probe.evidence
+    distance = np.abs(found.u - start.u)[plan.probed]
+    in_errors = distance / plan.conditional_error
+    fall = start.value - found.value
+    noise = found.noise + start.noise
+    margin = tolerances.WITHIN_NOISE * noise
+    wide_margin = tolerances.BEYOND_NOISE * noise
+    is_noisy = (found.noise > _NOISY + _NOISIER * start.noise) & ~(np.abs(fall) > wide_margin)
+    trusted = on_profile & ~is_noisy
+
+    fell = trusted & ~(fall < tolerances.NEGLIGIBLE + margin)
+    evidence.fell_at[fell] = np.minimum(evidence.fell_at, in_errors)[fell]
+    depth = np.nan_to_num(fall - wide_margin, nan=np.inf)
+    evidence.deepest[fell] = np.maximum(evidence.deepest, depth)[fell]
+
+    is_quiet = found.noise < tolerances.NEGLIGIBLE + tolerances.WITHIN_NOISE * start.noise
+    is_as_high = trusted & is_quiet & np.isinf(evidence.fell_at)
+    probe.furthest[is_as_high] = found.u[is_as_high]
+
+    gain = -fall - margin
+    is_higher = trusted & (gain > evidence.gain)
+    probe.highest[is_higher] = found.u[is_higher]
+    evidence.gain[is_higher] = gain[is_higher]
+
+    is_level = (np.abs(fall) < tolerances.NOTHING + margin) & (noise < tolerances.LEVEL)
+    evidence.level_for[is_level] = in_errors[is_level]
+    expected = (distance / plan.error) ** 2 / 2
+    is_as_expected = np.abs(np.log(fall / expected)) < np.log(QUADRATIC_WITHIN)
+    evidence.is_quadratic |= is_as_expected & (fall > _CLEAR_FALL + margin)

@@ -1,100 +1,140 @@
-"""Looks around a point for a coordinate in which it may not be a regular maximum."""
+"""Looks around a point for a coordinate in which it may not be a regular maximum.
+
+The screen is cheap, and only names a *suspect*. A probe of that coordinate's profile decides.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ppmle.core.likelihood import EPS, Array, Problem
-from ppmle.numerics.log_transform import LogTransform
-from ppmle.numerics.optimise.newton import Ascent
-from ppmle.numerics.spectrum import SINGULAR, Spectrum, decompose, diagonal, information
+from ppmle.core.likelihood import Array, Problem
+from ppmle.numerics import tolerances
+from ppmle.numerics.optimise.ascent import Ascent
+from ppmle.numerics.optimise.newton import EXACT
+from ppmle.numerics.optimise.precision import lost_digits
+from ppmle.numerics.spectrum import Spectrum, decompose, diagonal, information
+
+# Eigenvalues on a unit diagonal.
+_NO_SCORE = 1e-12  # the outer product of the scores is not recomputed, so it has fewer digits
+_ILL_CONDITIONED = 1e-6
+_ILL_CONDITIONED_IF_NOISY = 0.1  # where the value has lost digits, the Hessian has lost more
+
+# Falls, as multiples of a parabola's. Only too small a one is suspect in itself: a regular
+# nonlinear regression can fall by millions.
+_TOO_LITTLE = 0.2
+QUADRATIC_WITHIN = np.e
+
+_SHARE_OF_ROOM = 0.9  # a trial step stays this far within the bounds
+_LEAST_FALL = 1e-8  # in log-likelihood: a trial step that should lose less shows nothing
+_LEAST_FALL_IN_NOISE = 3
+_TIED_SHARE = 0.999
+_ROUNDING_STEP = 1e-12  # in standard errors
 
 
 @dataclass(frozen=True)
 class Screening:
-    """``pivot`` (B, p) marks each member's chief suspect, if it has one.
+    """What the screen saw at B points.
 
-    ``covariance`` takes every eigenvalue by its size, so it is vast along a flat direction, and
-    ``weakest`` is each coordinate's share in the flattest.
+    Attributes
+    ----------
+    spectrum
+        The information in the free coordinates.
+    covariance
+        Its inverse (B, p, p) with every eigenvalue taken by its size: vast along a flat direction.
+    flattest
+        The coordinate (B,) with the largest share in the flattest direction.
+    suspect
+        Marks the chief suspect (B, p) of each point that has one.
     """
 
     spectrum: Spectrum
     covariance: Array
-    weakest: Array
-    pivot: Array
-
-
-def _spectrum(problem: Problem, ascent: Ascent, free: Array) -> Spectrum:
-    spectrum = information(problem, ascent.u, ascent.hessian, free)
-    if (members := np.flatnonzero(ascent.nonsmooth)).size:
-        spectrum[members] = decompose(
-            problem[members].outer_product(ascent.u[members]), free[members]
-        )
-        spectrum.values[members] *= spectrum.values[members] > 1e-12
-    return spectrum
-
-
-def _probe(problem: Problem, ascent: Ascent, covariance: Array) -> Array:
-    """Step a standard error each way in each coordinate, the others following.
-
-    Return the falls as multiples of those expected (B, 2, p); NaN where there was no room to tell.
-    """
-    u = ascent.u[:, None]
-    size = ascent.u.shape[1]
-    steps = np.nan_to_num(covariance / np.sqrt(diagonal(covariance))[..., None])
-    steps = np.concatenate([-steps, steps], 1)
-    room = np.where(steps > 0, problem.upper[:, None] - u, u - problem.lower[:, None])
-    share = np.minimum(np.where(steps == 0, np.inf, 0.9 * room / np.abs(steps)).min(-1), 1.0)
-    points = u + share[..., None] * steps
-    noise = ascent.noise[:, None]
-    expected = np.where(steps.any(-1), share**2 / 2, 0.0)
-    useful = expected > 1e-8 + 3 * noise
-    fall = np.full(share.shape, np.nan)
-    members = np.nonzero(useful)[0]
-    fall[useful] = ascent.value[members] - problem[members].value(points[useful])
-    fall[fall == -np.inf] = np.inf
-    return ((fall + noise) / expected).reshape(-1, 2, size)
+    flattest: Array
+    suspect: Array
 
 
 def screen(
-    problem: Problem, ascent: Ascent, free: Array, on_edge: Array, cleared: Array
+    problem: Problem, ascent: Ascent, free: Array, eligible: Array, ran_away: Array
 ) -> Screening:
-    """Choose a suspect among the coordinates ``free`` or ``on_edge``, but not ``cleared``."""
-    spectrum = _spectrum(problem, ascent, free)
-    wide = spectrum.vectors / np.sqrt(np.maximum(np.abs(spectrum.values), SINGULAR))[:, None]
-    covariance = wide @ wide.mT
-    root = spectrum.root()
-    ratio = _probe(problem, ascent, root @ root.mT)
-    # Where the value has lost digits, the Hessian has lost more, and a zero may look like 1e-3.
-    noisy = ascent.noise > 1e3 * EPS * (np.abs(ascent.value) + problem.likelihood.rows)
-    ill_conditioned = spectrum.values.min(-1) < np.where(noisy, 0.1, 1e-6)
-    untested = (np.isnan(ratio).all(1) & free).any(-1) & ill_conditioned
-    ratio[np.isnan(ratio)] = 1.0
-    quadratic = (np.abs(np.log(ratio)) < 1).all((1, 2)) & ~untested
+    """Choose a suspect among the ``eligible`` coordinates (B, p), which are free or on a bound."""
+    spectrum = _information(problem, ascent, free)
+    covariance = spectrum.covariance_by_size()
+    variance = diagonal(covariance)
+    curvature = np.abs(diagonal(ascent.hessian))
 
-    own = np.abs(diagonal(ascent.hessian))
-    weakest = np.abs(spectrum.vectors[:, :, 0]) * np.sqrt(np.where(own > 0, own, 1.0))
-    flat = (~spectrum.definite | (ill_conditioned & ~quadratic))[:, None]
-    flat = flat & (weakest >= 0.999 * weakest.max(-1, keepdims=True))
-    inflation = diagonal(covariance) * np.where(ascent.nonsmooth[:, None] | (own == 0), 1.0, own)
+    falls = _falls_one_error_away(problem, ascent, spectrum)
+    is_noisy = lost_digits(problem, ascent.value, ascent.noise)
+    least = np.where(is_noisy, _ILL_CONDITIONED_IF_NOISY, _ILL_CONDITIONED)
+    is_ill_conditioned = spectrum.lowest < least
+    is_untested = (np.isnan(falls).all(1) & free).any(-1) & is_ill_conditioned
+    falls[np.isnan(falls)] = 1.0
+    is_quadratic = (np.abs(np.log(falls)) < np.log(QUADRATIC_WITHIN)).all((1, 2)) & ~is_untested
 
-    size = np.minimum(
-        np.abs(ascent.u), LogTransform.at(ascent.u, problem.lower, problem.upper).slope
-    )
-    drifting = np.abs(ascent.step) > np.maximum(1e-3 * size, 1e-12 * np.sqrt(diagonal(covariance)))
-    drifting &= ~(quadratic & (ascent.decrement < 1e-14))[:, None]
+    shares = np.abs(spectrum.vectors[:, :, 0]) * np.sqrt(np.where(curvature > 0, curvature, 1.0))
+    may_be_flat = ~spectrum.definite | (is_ill_conditioned & ~is_quadratic)
+    is_flattest = may_be_flat[:, None] & (shares >= _TIED_SHARE * shares.max(-1, keepdims=True))
+    no_scale = ascent.nonsmooth[:, None] | (curvature == 0)
+    inflation = variance * np.where(no_scale, 1.0, curvature)
 
-    # Each reason for suspicion with its strength, from the weightiest reason down.
-    reasons = [
-        (flat, np.log1p(inflation)),
-        (drifting | ~ascent.converged[:, None], np.abs(ascent.gradient * ascent.step)),
-        (~(ratio > 0.2).all(1), -ratio.min(1)),
-        (on_edge, np.zeros(free.shape)),
+    is_exact = is_quadratic & (ascent.decrement < EXACT)
+    is_rounding = np.abs(ascent.step) <= _ROUNDING_STEP * np.sqrt(variance)
+    is_moving = is_drifting(problem, ascent) & ~is_rounding & ~is_exact[:, None]
+
+    # Each ground for suspicion with its strength, from the weightiest down.
+    grounds = [
+        (ran_away, 0.0),
+        (is_flattest, np.log1p(inflation)),
+        (is_moving | ~ascent.converged[:, None], np.abs(ascent.gradient * ascent.step)),
+        (~(falls > _TOO_LITTLE).all(1), -falls.min(1)),
+        (~free, 0.0),
     ]
-    pivot = np.zeros_like(free)
+    suspect = np.zeros_like(free)
     members = np.arange(len(free))
-    for marked, strength in reasons:
-        marked = marked & ~cleared & (free | on_edge) & ~pivot.any(-1, keepdims=True)
+    for marked, strength in grounds:
+        marked = marked & eligible & ~suspect.any(-1, keepdims=True)
         choice = np.where(marked, np.nan_to_num(strength), -np.inf).argmax(-1)
-        pivot[members, choice] |= marked[members, choice]
-    return Screening(spectrum, covariance, weakest, pivot)
+        suspect[members, choice] |= marked[members, choice]
+    return Screening(spectrum, covariance, shares.argmax(-1), suspect)
+
+
+def is_drifting(problem: Problem, ascent: Ascent) -> Array:
+    """Mark the coordinates (B, p) that the next step would still change, as it does near a limit."""
+    _, gap = problem.nearest_bound(ascent.u)
+    size = np.minimum(np.abs(ascent.u), np.where(gap > 0, gap, np.inf))
+    return np.abs(ascent.step) > tolerances.DRIFT * size
+
+
+def _information(problem: Problem, ascent: Ascent, free: Array) -> Spectrum:
+    """Decompose the observed information; at a kink, the scores' outer product."""
+    spectrum = information(problem, ascent.u, ascent.hessian, free)
+    members = np.flatnonzero(ascent.nonsmooth)
+    if members.size:
+        scores = decompose(problem[members].outer_product(ascent.u[members]), free[members])
+        scores.values[scores.values <= _NO_SCORE] = 0.0
+        spectrum[members] = scores
+    return spectrum
+
+
+def _falls_one_error_away(problem: Problem, ascent: Ascent, spectrum: Spectrum) -> Array:
+    """Step a standard error each way in each coordinate, with the others following.
+
+    Return the falls as multiples of a parabola's (B, 2, p); NaN where there was no room to tell.
+    """
+    u = ascent.u[:, None]
+    root = spectrum.root()
+    covariance = root @ root.mT
+    steps = np.nan_to_num(covariance / np.sqrt(diagonal(covariance))[..., None])
+    steps = np.concatenate([-steps, steps], 1)
+    room = np.where(steps > 0, problem.upper[:, None] - u, u - problem.lower[:, None])
+    allowed = np.where(steps == 0, np.inf, _SHARE_OF_ROOM * room / np.abs(steps))
+    length = np.minimum(allowed.min(-1), 1.0)
+    points = u + length[..., None] * steps
+
+    noise = ascent.noise[:, None]
+    expected = np.where(steps.any(-1), length**2 / 2, 0.0)
+    useful = expected > _LEAST_FALL + _LEAST_FALL_IN_NOISE * noise
+    members = np.nonzero(useful)[0]
+    falls = np.full(length.shape, np.nan)
+    falls[useful] = ascent.value[members] - problem[members].value(points[useful])
+    falls[falls == -np.inf] = np.inf  # an infinite density is an error, not a rise
+    return ((falls + noise) / expected).reshape(-1, 2, ascent.u.shape[1])

@@ -1,11 +1,12 @@
 """What the catalogue holds for each problem, and the log-densities that the problems share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import gammaln, log_expit
 
+from ppmle.core.starts import StartScales
 from tests.numerics.catalogue.duals import where
 from tests.numerics.catalogue.formula import Formula
 
@@ -47,8 +48,6 @@ class Case:
         The answer for a climb from ``start`` alone, where that leads to a lower maximum.
     integers
         The positions of the coordinates that are enumerated.
-    known_faults
-        For each search path that gets this problem wrong, what it does.
     """
 
     name: str
@@ -61,7 +60,6 @@ class Case:
     nonsmooth: tuple[int, ...] = ()
     slack: Callable | None = None
     integers: tuple[int, ...] = ()
-    known_faults: dict[str, str] = field(default_factory=dict)
 
     def likelihood(self, copies=1):
         """Return the likelihood for copies of the data, each with its rows in another order.
@@ -80,7 +78,7 @@ class Case:
             sizes = np.array([np.abs(column).mean(), np.std(column)])
             sizes = sizes[sizes > 0]
             numbers += [np.quantile(column, [0, 0.1, 0.3, 0.5, 0.7, 0.9, 1]), sizes, 1 / sizes]
-        return np.unique(np.concatenate(numbers))
+        return StartScales(np.unique(np.concatenate(numbers)))
 
 
 def xlogy(count, x):

@@ -4,8 +4,9 @@ import numpy as np
 
 from ppmle.core.likelihood import Problem
 from ppmle.numerics.optimise.maximise import maximise
+from ppmle.numerics.search.choice import SearchResult
 from ppmle.numerics.search.enumeration import combinations, enumerate_maximum, whole_numbers
-from ppmle.numerics.search.multistart import SearchResult, search
+from ppmle.numerics.search.multistart import search
 from ppmle.numerics.search.refitting import first_points, plan_starts, refit
 from ppmle.numerics.verdict.judge import solve
 

@@ -651,8 +651,7 @@ def skew_normal_with_a_maximum_below_its_limit():
     y = np.array([-0.51, -0.39, -0.19, 0.17, 0.19, 0.2, 0.31, 0.37, 0.44, 0.59,
                   0.85, 0.87, 0.91, 0.92, 1.2, 1.39, 1.5, 1.81, 1.89, 2.49])  # fmt: skip
     local = Answer("ok", -22.7064, shortfall=1e-4)  # where scipy.stats.skewnorm.fit stops
-    fault = "The plan finds no rival, so the lower maximum nearest the start is called ok."
-    return dict(skew_normal_sample(y), local=local, known_faults={"refit": fault})
+    return dict(skew_normal_sample(y), local=local)
 
 
 # Spikes, whose height has no limit
@@ -874,14 +873,12 @@ def data_outside_the_support():
 @problem
 def rise_to_an_undeclared_jump():
     """The supremum, just short of 1, is neither attained nor on a bound or a constraint."""
-    fault = "The maximum beyond the jump is called ok, though it is 46 lower and no spike is near."
     return dict(
         terms=lambda d, mean: normal(d.y, mean, 1) - where(mean < 1, 0.0, 50.0),
         data={"y": [2.5, 3.5]},
         bounds=[REAL],
         start=[0],
         answer=Answer("failed"),
-        known_faults={"search": fault, "refit": fault},
     )
 
 

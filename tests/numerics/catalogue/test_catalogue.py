@@ -14,11 +14,7 @@ from tests.numerics.catalogue.problems import CASES
 def runs():
     for case in CASES:
         for path in paths_for(case):
-            marks = []
-            if path in case.known_faults:
-                reason = case.known_faults[path]
-                marks.append(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
-            yield pytest.param(case, path, id=f"{case.name}-{path}", marks=marks)
+            yield pytest.param(case, path, id=f"{case.name}-{path}")
 
 
 def check(case, path, solution):

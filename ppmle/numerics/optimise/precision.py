@@ -1,0 +1,58 @@
+"""How much of a log-likelihood is rounding error, and where the arithmetic gives out.
+
+A density can be all rounding error far from the data, as a negative binomial's is at a shape of
+1e16, and a search would climb that error. So points are compared by *height*: the value less a
+margin for its noise. A point with very much noise has no height at all.
+"""
+
+import numpy as np
+
+from ppmle.core.likelihood import EPS, Array, Problem
+from ppmle.numerics import tolerances
+
+_NUDGES = np.array([-3, 2, 5])  # in units in the last place
+# A value may be so far below the top that its own last digits are noise. That is no loss of
+# precision until the noise is this many times as great.
+_LOST_DIGITS = 1e3
+
+
+def jitter(problem: Problem, u: Array, value: Array) -> Array:
+    """Return how far the values (B,) move when the last bits of the points change."""
+    alternating = (-1.0) ** np.arange(u.shape[1])
+    nudged = u[:, None] * (1 + EPS * _NUDGES[:, None] * alternating)
+    nudged = np.clip(nudged, problem.lower[:, None], problem.upper[:, None])
+    changes = np.abs(problem.value(nudged) - value[:, None])
+    return np.where(np.isfinite(changes), changes, 0.0).max(1)
+
+
+def rounding_noise(problem: Problem, u: Array, value: Array) -> Array:
+    """Return the noise (B,) by the likelihood's own analysis, or by trial where that overflows."""
+    noise = np.array(problem.likelihood.noise(u, problem.data_index))
+    unknown = np.flatnonzero(~np.isfinite(noise))
+    if unknown.size:
+        noise[unknown] = jitter(problem[unknown], u[unknown], value[unknown])
+    return noise
+
+
+def total_noise(problem: Problem, u: Array, value: Array, curvature: Array) -> Array:
+    """Return the noise (B,), with what is lost in rounding the point and the value themselves."""
+    spacing = (EPS * u) ** 2 * np.abs(curvature)
+    spacing[problem.fixed | ~np.isfinite(spacing)] = 0.0
+    return rounding_noise(problem, u, value) + spacing.sum(-1) + EPS * np.abs(value)
+
+
+def lost_digits(problem: Problem, value: Array, noise: Array) -> Array:
+    """Mark the values (B,) with far more noise than a plain sum of their size would have."""
+    return noise > _LOST_DIGITS * EPS * (np.abs(value) + problem.likelihood.rows)
+
+
+def has_height(problem: Problem, value: Array, noise: Array) -> Array:
+    """Mark the values (B,) that are finite, and not lost in their noise."""
+    most = min(tolerances.NOISE_PER_ROW * np.sqrt(problem.likelihood.rows), tolerances.MOST_NOISE)
+    is_lost = (noise > most) & lost_digits(problem, value, noise)
+    return np.isfinite(value) & ~is_lost
+
+
+def out_of_range(u: Array, gap: Array) -> Array:
+    """Mark the coordinates (B, p) that are too large, or too small a ``gap`` from their bound."""
+    return (np.abs(u) > tolerances.VAST) | (gap < 1 / tolerances.VAST)

@@ -1,0 +1,225 @@
+"""Chooses the answer among the ends of many climbs on one data set.
+
+Heights decide. A finite limit that is higher than every maximum is the answer. Only a spike, whose
+height grows without limit, is passed over for something lower.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppmle.core.likelihood import Array, Problem
+from ppmle.core.starts import StartScales
+from ppmle.core.status import FAILED, UNIDENTIFIED
+from ppmle.numerics import tolerances
+from ppmle.numerics.optimise.ascent import Ascent, pinned
+from ppmle.numerics.optimise.maximise import maximise
+from ppmle.numerics.spectrum import decompose, diagonal
+from ppmle.numerics.verdict.judge import Solution, judge
+from ppmle.numerics.verdict.runaways import is_exhausted
+from ppmle.numerics.verdict.screening import is_drifting
+
+# The further iterations for a climb that is to be judged: what this many operations buy, within
+# limits.
+_PATIENCE = 2e7
+_FEWEST_ITERATIONS = 100
+_MOST_ITERATIONS = 2000
+_CHEAP = 1e7  # operations in one value, below which the Hessian is taken again at the very top
+
+_MOST_IRREGULAR = 3  # heights that are judged though they look like no regular maximum
+_MOST_EXHAUSTED = 24
+_MOST_LISTED = 5
+
+_NO_CURVATURE = 1e-13  # an eigenvalue on a unit diagonal, not recomputed
+_FADED = 1e-8  # of the curvature that a coordinate has at another point that is as high
+_STILL = 1e-20  # a decrement: the climb has stopped, even in a coordinate whose estimate is 0
+_SAME_DISTANCE = 1e-3  # from the start, in the squared relative measure of ``_distances``
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """The best maximum, as a batch of one, and what else was found.
+
+    Attributes
+    ----------
+    problem
+        The one that ``best`` solves, with any enumerated coordinates held.
+    starts, reached
+        How many climbs there were, and how many ended as high as the best.
+    ties, others
+        The maxima (p,) at other points that are as high, and those that are lower.
+    beside_spike
+        Whether a spike was passed over.
+    """
+
+    problem: Problem
+    best: Solution
+    starts: int = 1
+    reached: int = 1
+    ties: tuple[Array, ...] = ()
+    others: tuple[Array, ...] = ()
+    beside_spike: bool = False
+
+
+def tie_margin(noise: Array) -> Array:
+    """Return the difference in value within which points with this much noise are tied."""
+    return tolerances.NEGLIGIBLE + np.fmin(tolerances.BEYOND_NOISE * noise, tolerances.MOST_NOISE)
+
+
+def is_still(problem: Problem, found: Ascent) -> Array:
+    """Mark the climbs (B,) that have come to rest, as one towards a limit never does."""
+    is_moving = is_drifting(problem, found).any(-1) & ~(found.decrement < _STILL)
+    return found.converged & ~is_moving
+
+
+def looks_regular(problem: Problem, found: Ascent) -> Array:
+    """Mark the points (B,) that look like maxima, in their range or on its edge, before a verdict."""
+    free = ~pinned(problem, found.u, found.gradient) & ~found.constrained
+    is_curved = decompose(-found.hessian, free).lowest > _NO_CURVATURE
+    return is_still(problem, found) & (is_curved | found.nonsmooth)
+
+
+def judge_patiently(problem: Problem, top: Ascent) -> Solution:
+    """Judge one point, after giving it the time that a batch of starts could not."""
+    cost = problem.likelihood.cost
+    if not top.converged[0] and not is_exhausted(problem, top)[0]:
+        iterations = int(np.clip(_PATIENCE / cost, _FEWEST_ITERATIONS, _MOST_ITERATIONS))
+        top = maximise(problem, top.u, iterations)
+    if top.converged[0] and cost < _CHEAP:  # the last step, though tiny, moves the eighth digit
+        top.hessian = problem.likelihood.derivatives(top.u, problem.data_index)[1]
+    return judge(problem, top)
+
+
+def choose(problem: Problem, found: Ascent, start: Array, scales: StartScales) -> SearchResult:
+    """Return the answer. The first of the climbs is the one from ``start`` (p,)."""
+    every = problem[np.zeros(len(found.u), int)]
+    exhausted = is_exhausted(every, found)
+    sound = np.isfinite(found.value) & ~exhausted
+    regular = sound & looks_regular(every, found)
+    is_alias = _beyond_grids(found.u, scales)
+    is_alias[0] = False
+    distance = np.where(is_alias, np.inf, _distances(found.u, start))
+    levels = list(_levels(found, sound, regular, distance))
+
+    runaways = _judge_exhausted(every, found, exhausted)
+    judged = _judge_in_turn(problem, found, levels, regular, runaways) + runaways
+    best = _best(judged)
+
+    gain = found.value - best.value[0]
+    is_tied = np.abs(gain) < tie_margin(best.noise)
+    ties = found[np.flatnonzero(regular & is_tied & ~is_alias)] if best.is_answer[0] else found[:0]
+    lower = [k for k in levels if regular[k] and gain[k] < 0 and not is_tied[k]]
+    return SearchResult(
+        problem,
+        best,
+        starts=len(found.u),
+        reached=max(int(is_tied.sum()), 1),
+        ties=_apart(ties, best.u[0]),
+        others=tuple(found.u[lower[:_MOST_LISTED]]),
+        beside_spike=best.is_answer[0] and any(_is_higher_spike(x, best) for x in judged),
+    )
+
+
+def _beyond_grids(u: Array, scales: StartScales) -> Array:
+    """Mark the points (B,) with a frequency that may be a mere alias of one in its grid."""
+    beyond = np.zeros(len(u), bool)
+    for grid in scales.grids:
+        if grid.has_aliases:
+            value = u[:, grid.coordinate]
+            gaps = np.diff(grid.values, prepend=grid.values[0], append=grid.values[-1])
+            beyond |= (value < grid.values[0] - gaps[1]) | (value > grid.values[-1] + gaps[-2])
+    return beyond
+
+
+def _distances(u: Array, start: Array) -> Array:
+    """Say how far the points are from the start. Squares favour keeping the start's order."""
+    return (np.nan_to_num((u - start) / (np.abs(u) + np.abs(start))) ** 2).sum(-1)
+
+
+def _levels(found: Ascent, among: Array, regular: Array, distance: Array) -> Iterator[int]:
+    """Yield one climb for each height, from the highest down."""
+    while among.any():
+        highest = np.where(among, found.height, -np.inf).argmax()
+        margin = tie_margin(found.noise[highest] + found.noise)
+        tied = among & ~(np.abs(found.value - found.value[highest]) > margin)
+        among = among & ~tied
+        if (tied & regular).any():
+            # Tied maxima differ by a sign or a relabelling, and the start says which is meant.
+            tied &= regular
+            tied &= distance <= distance[tied].min() + _SAME_DISTANCE
+        else:
+            tied = _preferred(tied, found.converged)
+            # Near a limit, stay where the value is sound, not where a formula has switched to it.
+            curvature = np.abs(diagonal(found.hessian))
+            tied = _preferred(tied, (curvature >= _FADED * curvature[tied].max(0)).all(-1))
+            tied = _preferred(tied, found.noise < tolerances.NEGLIGIBLE)
+        yield int(tied.argmax())
+
+
+def _preferred(marks: Array, preference: Array) -> Array:
+    return marks & preference if (marks & preference).any() else marks
+
+
+def _judge_exhausted(every: Problem, found: Ascent, exhausted: Array) -> list[Solution]:
+    """Judge the climbs that the arithmetic stopped. Their values do not say which are worth it."""
+    members = np.flatnonzero(exhausted)[:_MOST_EXHAUSTED]
+    if not members.size:
+        return []
+    solution = judge(every[members], found[members])
+    return [solution[[k]] for k in range(len(members))]
+
+
+def _judge_in_turn(
+    problem: Problem, found: Ascent, levels: list[int], regular: Array, runaways: list[Solution]
+) -> list[Solution]:
+    """Judge the heights from the top down, until one is an answer."""
+    judged: list[Solution] = []
+    patience = _MOST_IRREGULAR
+    for k in levels:
+        if not regular[k]:
+            patience -= 1
+        if regular[k] or patience >= 0:
+            judged.append(judge_patiently(problem, found[[k]]))
+            if _stands(judged[-1], judged + runaways):
+                break
+    return judged
+
+
+def _is_higher_spike(solution: Solution, other: Solution) -> bool:
+    return bool(solution.unbounded[0] and solution.value[0] > other.value[0])
+
+
+def _stands(solution: Solution, judged: list[Solution]) -> bool:
+    """Whether a point can be the answer. Below a spike a ridge cannot: it is a component unused."""
+    if solution.status[0] == UNIDENTIFIED:
+        return not any(_is_higher_spike(other, solution) for other in judged)
+    return bool(solution.is_answer[0])
+
+
+def _best(judged: list[Solution]) -> Solution:
+    """Return the highest answer; the first, among ties. With none, the highest point of any kind."""
+    answers = [solution for solution in judged if _stands(solution, judged)]
+    spikes = [solution for solution in judged if solution.unbounded[0]]
+    if not answers:
+        highest = max(judged, key=lambda solution: solution.height[0])
+        return highest if highest.status[0] != FAILED or not spikes else spikes[0]
+    top = max(answer.height[0] for answer in answers)
+    best = next(x for x in answers if x.value[0] > top - tie_margin(x.noise[0]))
+    # A higher point that is no maximum may be on its way to a spike. With none in sight, it shows
+    # that the answer is not the maximum.
+    higher = [x for x in judged if x.height[0] > best.value[0] + tolerances.FALL]
+    if higher and not spikes:
+        return max(higher, key=lambda solution: solution.height[0])
+    return best
+
+
+def _apart(maxima: Ascent, best: Array) -> tuple[Array, ...]:
+    """Return one of each group of maxima that are the same point, other than ``best``."""
+    kept = [best]
+    for u, hessian in zip(maxima.u, np.nan_to_num(maxima.hessian)):
+        offsets = np.array(kept) - u
+        falls = np.abs(np.vecdot(offsets, offsets @ hessian)) / 2
+        if (falls > tolerances.FALL).all():
+            kept.append(u)
+    return tuple(kept[1:])

@@ -1,0 +1,158 @@
+"""Climbs that went on until the arithmetic gave out.
+
+Such a climb is on a spike, or on the way to a finite limit, or has merely strayed. Its last point
+cannot say which, being lost in rounding. So the coordinate that ran away is pulled back until the
+likelihood can be trusted again, and the *steepness* of its profile is measured there: the rise for
+each e-fold of the coordinate's size, or of its gap from a bound.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppmle.core.likelihood import EPS, Array, Problem
+from ppmle.numerics import tolerances
+from ppmle.numerics.batches import Batched
+from ppmle.numerics.optimise.ascent import Ascent
+from ppmle.numerics.optimise.maximise import maximise
+from ppmle.numerics.optimise.precision import has_height, jitter, out_of_range, rounding_noise
+
+# A coordinate is pulled back by this factor at a time. One that acts through an exponential, and so
+# quiets the noise a hundredfold when it is halved, is only halved.
+_FACTOR = 16.0
+_TRIAL_FACTOR = 2.0
+_EXPONENTIAL = 1e-2
+_QUIETER = 0.9  # the share of the noise that is left, at most, if a trial has found its source
+_OVER_JITTER = 3  # the analysis of the noise counts this much more than a trial, which is erratic
+_MOST_STEPS = 8
+_ITERATIONS = 50
+
+
+@dataclass
+class Runaways(Batched):
+    """For each climb, the one coordinate that ``column`` gives, and the way back along it.
+
+    It is pulled back by multiplying its distance from ``origin`` by ``factor``.
+    """
+
+    column: Array
+    origin: Array
+    factor: Array
+
+    @classmethod
+    def towards(cls, problem: Problem, column: Array, side: Array) -> "Runaways":
+        """Describe coordinates that run towards the bound, or the infinity, on their ``side``."""
+        chosen = (np.arange(len(column)), column)
+        ahead = problem.bound(side[:, None])[chosen]
+        behind = problem.bound(-side[:, None])[chosen]
+        origin = np.select([np.isfinite(ahead), np.isfinite(behind)], [ahead, behind], 0.0)
+        return cls(column, origin, np.where(np.isfinite(ahead), _FACTOR, 1 / _FACTOR))
+
+    def marks(self, size: int) -> Array:
+        """Mark the coordinates (B, p)."""
+        return np.arange(size) == self.column[:, None]
+
+    def outward(self, u: Array) -> Array:
+        """Return the change in each coordinate (B,) for one more e-fold."""
+        distance = u[np.arange(len(u)), self.column] - self.origin
+        return np.where(self.factor < 1, distance, -distance)
+
+    def steepness(self, ascent: Ascent) -> Array:
+        """Return the rise (B,) for one more e-fold, where the other coordinates are at their best."""
+        slope = ascent.gradient[np.arange(len(ascent.u)), self.column]
+        return np.where(ascent.converged, slope * self.outward(ascent.u), np.nan)
+
+    def held(self, problem: Problem, u: Array, *, back: bool) -> Ascent:
+        """Maximise the other coordinates, with these held where they are or one step back."""
+        marks = self.marks(u.shape[1])
+        if back:
+            origin = self.origin[:, None]
+            u = np.where(marks, origin + (u - origin) * self.factor[:, None], u)
+            u = np.clip(u, problem.lower, problem.upper)
+        return maximise(problem.fix(marks, u), u, _ITERATIONS)
+
+
+@np.errstate(all="ignore")
+def is_exhausted(problem: Problem, ascent: Ascent) -> Array:
+    """Mark the climbs (B,) that the arithmetic stopped."""
+    is_noisy = ~has_height(problem, ascent.value, ascent.noise)
+    is_out_of_range = _out_of_range(problem, ascent).any(-1) | (ascent.value > tolerances.VAST)
+    stopped = is_noisy | is_out_of_range | broke_barrier(ascent).any(-1)
+    return np.isfinite(ascent.value) & stopped
+
+
+def broke_barrier(ascent: Ascent) -> Array:
+    """Mark the coordinates (B, p) on a constraint at which the likelihood is infinite."""
+    return ascent.constrained & ~ascent.converged[:, None]
+
+
+def _out_of_range(problem: Problem, ascent: Ascent) -> Array:
+    """Mark the coordinates (B, p) that would go on, but have no digits left to do so."""
+    side, gap = problem.nearest_bound(ascent.u)
+    gap = np.where(gap > 0, gap, np.inf)
+    is_touching = gap < tolerances.BEYOND_NOISE * EPS * np.abs(ascent.u)
+    is_steep = ~(side * ascent.gradient * gap < tolerances.STEEP)
+    is_vast = out_of_range(ascent.u, gap)
+    is_unfinished = is_steep | ~ascent.converged[:, None]
+    return ~problem.fixed & ((is_touching & is_steep) | (is_vast & is_unfinished))
+
+
+def pull_back(problem: Problem, exhausted: Ascent) -> tuple[Ascent, Runaways]:
+    """Return the furthest sound point of each climb, with its runaway coordinate held there."""
+    runaways = _find_runaways(problem, exhausted)
+    ascent = runaways.held(problem, exhausted.u, back=True)
+    for _ in range(_MOST_STEPS - 1):
+        is_sound = (ascent.noise < tolerances.SHALLOW) & ~_out_of_range(problem, ascent).any(-1)
+        members = np.flatnonzero(~is_sound & np.isfinite(ascent.value))
+        if not members.size:
+            break
+        ascent[members] = runaways[members].held(problem[members], ascent.u[members], back=True)
+    is_lost = ~np.isfinite(ascent.value)
+    ascent[is_lost] = exhausted[is_lost]
+    return ascent, runaways
+
+
+def _find_runaways(problem: Problem, ascent: Ascent) -> Runaways:
+    """Blame a coordinate that is out of range, or else the one that the noise comes from."""
+    u = ascent.u
+    members = np.arange(len(u))
+    near_side, gap = problem.nearest_bound(u)
+    slope = np.nan_to_num(np.abs(ascent.gradient) * np.minimum(np.abs(u), gap)) * ~problem.fixed
+    at_end = _out_of_range(problem, ascent)
+    column = np.where(at_end.any(-1), at_end.argmax(-1), slope.argmax(-1))
+    side = np.where(gap < np.abs(u) / 2, near_side, np.sign(u))
+    side = np.where(gap < 1 / tolerances.VAST, near_side, side)
+    runaways = Runaways.towards(problem, column, side[members, column])
+
+    noisy = np.flatnonzero(~at_end.any(-1) & ~has_height(problem, ascent.value, ascent.noise))
+    if noisy.size:
+        sources, is_found = _sources_of_noise(problem[noisy], ascent[noisy])
+        runaways[noisy[is_found]] = sources[is_found]
+    return runaways
+
+
+def _sources_of_noise(problem: Problem, ascent: Ascent) -> tuple[Runaways, Array]:
+    """Halve and double each coordinate, and choose what quiets the noise at the least cost."""
+    u = ascent.u
+    count, size = u.shape
+    side, gap = problem.nearest_bound(u)
+    origins = np.tile(np.where(np.isfinite(gap), problem.bound(side), 0.0), 2)
+    factors = np.repeat([1 / _TRIAL_FACTOR, _TRIAL_FACTOR], size)
+    moved = origins + (np.tile(u, 2) - origins) * factors
+    trials = np.where(np.tile(np.eye(size, dtype=bool), (2, 1)), moved[..., None], u[:, None])
+    trials = np.concatenate([u[:, None], trials], 1)
+
+    every = problem[np.repeat(np.arange(count), trials.shape[1])]
+    points = np.clip(trials.reshape(-1, size), every.lower, every.upper)
+    values = every.value(points)
+    analysed = _OVER_JITTER * rounding_noise(every, points, values)
+    noise = np.maximum(analysed, jitter(every, points, values)).reshape(count, -1)
+    left = noise[:, 1:] / noise[:, :1]
+    values = np.where(left < _QUIETER, values.reshape(count, -1)[:, 1:], -np.inf)
+
+    best = values.argmax(1)
+    chosen = (np.arange(count), best)
+    is_exponential = (left[chosen] < _EXPONENTIAL) & np.isinf(np.tile(gap, 2)[chosen])
+    size_of_step = np.where(is_exponential, _TRIAL_FACTOR, _FACTOR)
+    factor = np.where(factors[best] > 1, size_of_step, 1 / size_of_step)
+    return Runaways(best % size, origins[chosen], factor), np.isfinite(values[chosen])
