@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from ppmle.core.likelihood import Array
-from ppmle.core.status import BOUNDARY, FAILED, NO_MAXIMUM, UNIDENTIFIED, Status
+from ppmle.core.reasons import Reason
+from ppmle.core.status import BOUNDARY, FAILED, NO_MAXIMUM, UNIDENTIFIED
 from ppmle.core.wording import listed
 from ppmle.fitting.edges import support_bounds
 from ppmle.fitting.maximum import Maximum
-from ppmle.numerics.search.choice import SearchResult
 from ppmle.records.fit import Finding
 
 _ONE_SIDED = "Use confint() for a one-sided profile interval."
@@ -26,6 +26,23 @@ _EDGES = {
         f"If values beyond the bound make sense, widen the prior. If not, {_ONE_SIDED.lower()}",
     ),
     "constraint": ("on an edge set by the data's support or by a constraint", _ONE_SIDED),
+}
+
+# By the reason for a failure: where the search ended, and the remedy.
+_FAILURES = {
+    Reason.higher_nearby: (
+        "at a point that is not a maximum, and each restart found a higher one",
+        "Give start= values nearer the answer, or simplify the model.",
+    ),
+    Reason.not_converged: (
+        "at a point that is not a maximum",
+        "Give start= values nearer the answer. If that does not help, look for a logp that jumps "
+        "or returns NaN there, and state that limit as a bound of the prior.",
+    ),
+    Reason.no_height: (
+        "where the likelihood is zero, or is lost in rounding error",
+        "Give start= values nearer the answer, or write the logp so that no large terms cancel.",
+    ),
 }
 
 
@@ -80,14 +97,15 @@ def _caused(maximum: Maximum, code: int) -> Array:
     return maximum.solution.causes[0] == code
 
 
+def _finding(reason: Reason, names: tuple[str, ...], text: str, remedy: str) -> Finding:
+    return Finding(reason.status, names, text, remedy, reason.name)
+
+
 def _failure(maximum: Maximum) -> Finding:
     names = _with_status(maximum, FAILED)
-    return Finding(
-        Status.failed,
-        names,
-        f"The search for {listed(names)} ended at a point that is not a maximum.",
-        "Give start= values nearer the answer, simplify the model, or check its logp.",
-    )
+    reason = Reason(maximum.solution.reason[0])
+    where, remedy = _FAILURES[reason]
+    return _finding(reason, names, f"The search for {listed(names)} ended {where}.", remedy)
 
 
 def _destinations(maximum: Maximum) -> list[str]:
@@ -109,8 +127,8 @@ def _destinations(maximum: Maximum) -> list[str]:
 
 
 def _unbounded(maximum: Maximum) -> Finding:
-    return Finding(
-        Status.no_maximum,
+    return _finding(
+        Reason.spike,
         _blamed(maximum, np.flatnonzero(_caused(maximum, NO_MAXIMUM)), NO_MAXIMUM),
         f"The likelihood rises without levelling off as {listed(_destinations(maximum))}: the "
         "model can fit some of the data exactly. No estimate or standard error has a meaning.",
@@ -124,18 +142,21 @@ def _limits(maximum: Maximum) -> list[Finding]:
         return []
     names = _with_status(maximum, NO_MAXIMUM)
     text = (
-        f"The likelihood is still rising as {listed(destinations)}, so the value shown for "
+        f"The likelihood rises to a finite limit as {listed(destinations)}, so the value shown for "
         f"{listed(names)} is only where the search stopped. The data are separated, or a "
         "simpler model is the limit of this one."
     )
+    on_bound = _blamed(maximum, np.flatnonzero(_caused(maximum, BOUNDARY)), BOUNDARY)
+    settled = [name for name in _with_status(maximum, BOUNDARY) if name not in on_bound]
+    if settled and not on_bound:
+        text += f" There {listed(settled)} settles on an edge, and has no standard error."
     remedy = f"Fit the limiting model, or add a prior with priors=True. {_ONE_SIDED}"
-    return [Finding(Status.no_maximum, names, text, remedy)]
+    return [_finding(Reason.finite_limit, names, text, remedy)]
 
 
 def _on_a_step(maximum: Maximum) -> Array:
     """Mark the continuous coordinates in which the likelihood is flat between two jumps."""
-    continuous = ~maximum.model.coordinates.integer
-    return _caused(maximum, UNIDENTIFIED) & maximum.enumerated & continuous
+    return maximum.solution.reasons[0] == Reason.step
 
 
 def _steps(maximum: Maximum) -> list[Finding]:
@@ -146,7 +167,7 @@ def _steps(maximum: Maximum) -> list[Finding]:
         f"The likelihood changes only in steps as {listed(names)} passes a data value. The "
         "estimate is the middle of the best step, and all of that step fits as well."
     )
-    return [Finding(Status.unidentified, names, text, "Make it an integer, or smooth the switch.")]
+    return [_finding(Reason.step, names, text, "Make it an integer, or smooth the switch.")]
 
 
 def _ridges(maximum: Maximum) -> list[Finding]:
@@ -163,7 +184,8 @@ def _ridges(maximum: Maximum) -> list[Finding]:
         "Remove a redundant term or column, hold a parameter with fixed=, or declare the "
         "combination that matters as a pm.Deterministic, which gets a standard error."
     )
-    return [Finding(Status.unidentified, names, text, remedy)]
+    reason = Reason(maximum.solution.reasons[0, flat & ~on_a_step].max())
+    return [_finding(reason, names, text, remedy)]
 
 
 def _edge_kind(maximum: Maximum, j: int) -> str:
@@ -185,48 +207,6 @@ def _edges(maximum: Maximum) -> list[Finding]:
         if names:
             subject = listed(names) if len(names) == 1 else f"Each of {listed(names)}"
             text = f"{subject} is {where}. Curvature gives no standard error there."
-            found.append(Finding(Status.boundary, names, text, remedy))
+            reason = Reason.constrained if kind == "constraint" else Reason.on_bound
+            found.append(_finding(reason, names, text, remedy))
     return found
-
-
-def notes(maximum: Maximum, search: SearchResult) -> tuple[str, ...]:
-    """Return what a reader should know even of a regular fit."""
-    return (*maximum.model.notes(maximum.u), *_model_notes(maximum), *_search_notes(search))
-
-
-def _model_notes(maximum: Maximum) -> list[str]:
-    model = maximum.model
-    said = []
-    missing = sum(observed.missing for observed in model.observations)
-    if missing:
-        said.append(f"{missing:,} missing value{' was' if missing == 1 else 's were'} left out.")
-    if model.variables.dropped:
-        dropped = listed(model.variables.dropped)
-        said.append(f"Not estimated, as the likelihood does not depend on it: {dropped}.")
-    integers = [name for name, block in model.coordinates.blocks.items() if block.integer]
-    if integers:
-        said.append(
-            f"{listed(integers)}: found by enumeration, and taken as known in the standard errors."
-        )
-    if maximum.solution.nonsmooth[0]:
-        said.append(
-            "The likelihood has a kink at its maximum, so standard errors come from the scores."
-        )
-    return said
-
-
-def _search_notes(search: SearchResult) -> list[str]:
-    said = []
-    if search.starts > 1:
-        goal = "maximum" if search.best.status[0] <= BOUNDARY else "height"
-        said.append(f"{search.reached} of {search.starts} starts reached this {goal}.")
-    if search.others:
-        heights = search.problem.value(np.array([search.others]))[0]
-        drops = [f"{search.best.value[0] - height:.3g}" for height in heights]
-        said.append(f"Other maxima are lower by {listed(drops)} in log-likelihood: see maxima().")
-    if search.beside_spike:
-        said.append(
-            "The likelihood is higher elsewhere, but has no maximum there: as when a mixture's "
-            "component shrinks onto one value. This is the best regular maximum found."
-        )
-    return said

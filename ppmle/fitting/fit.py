@@ -12,8 +12,10 @@ from ppmle.core.status import BOUNDARY, UNIDENTIFIED, Status
 from ppmle.errors import FitWarning, warn
 from ppmle.fitting.cross_check.check import Claim, cross_check
 from ppmle.fitting.estimators import Estimator
-from ppmle.fitting.findings import findings, notes
+from ppmle.fitting.findings import findings
+from ppmle.fitting.labels import distinct_ties
 from ppmle.fitting.maximum import Maximum
+from ppmle.fitting.notes import notes
 from ppmle.fitting.outcome import FitOutcome
 from ppmle.fitting.progress import showing_progress
 from ppmle.numerics.search.choice import SearchResult
@@ -35,7 +37,9 @@ def fit_model(estimator: Estimator, start: Point, *, check: bool, seed: int) -> 
     checked = None
     if check:
         search, checked = _cross_checked(estimator, search, seed)
-    others = np.reshape(search.others, (len(search.others), search.best.u.shape[1]))
+    best = search.best.u[0]
+    listed = [*distinct_ties(estimator.model, best, search.ties), *search.others]
+    others = np.reshape(listed, (len(listed), len(best)))
     maximum = Maximum(estimator.model, search.problem, search.best, others, seed)
     return FitOutcome(_record(maximum, search), checked, maximum)
 

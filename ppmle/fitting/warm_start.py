@@ -74,7 +74,8 @@ def _from_approximation(
     found = thorough(approximate, start)
     if found.others or found.best.status[0] > UNIDENTIFIED:
         return None
-    return replace(found, problem=problem, best=solve(problem, found.best.u))
+    ties = tuple(maximise(problem, tie[None]).u[0] for tie in found.ties)
+    return replace(found, problem=problem, best=solve(problem, found.best.u), ties=ties)
 
 
 def _from_no_effects(

@@ -9,14 +9,12 @@ from scipy.special import ndtri
 
 from ppmle.core.arguments import check_choice
 from ppmle.core.likelihood import Array
-from ppmle.core.wording import listed
-from ppmle.errors import InputError, warn
+from ppmle.errors import InputError
 from ppmle.fitting.outcome import FitOutcome
 from ppmle.fitting.selection import Selection
 from ppmle.inference.covariances.tables import element_root
 from ppmle.numerics.profiles import End
 from ppmle.numerics.verdict.elements import standard_errors
-from ppmle.records.fit import FitRecord
 
 
 def check_method(method: Any, methods: Sequence[str], kind: Any, groups: Any) -> None:
@@ -32,7 +30,9 @@ def plain_intervals(lower: Array, upper: Array) -> pd.DataFrame:
     """Return limits that took no search, with the columns of profile intervals."""
     ends = np.where(np.isnan(lower), "", End.found.name)
     columns = {"lower": lower, "upper": upper, "lower_end": ends, "upper_end": ends}
-    return pd.DataFrame(columns).assign(cutoff=np.nan)
+    pairs = zip(lower.tolist(), upper.tolist())
+    pieces = [[] if np.isnan(low) else [(low, high)] for low, high in pairs]
+    return pd.DataFrame(columns).assign(cutoff=np.nan, pieces=pieces)
 
 
 def wald_intervals(
@@ -57,23 +57,6 @@ def likelihood_ratio_intervals(fit: FitOutcome, chosen: Selection, level: float)
     positions = chosen.positions[usable]
     targets = [maximum.model.profile_target(*chosen.layout.element_at(k)) for k in positions]
     table = profile_intervals(Profiler(maximum), targets, labels, level)
-    _mention_other_maxima(fit.record, positions, table)
     table = table.set_axis(usable).reindex(range(len(chosen.positions)))
+    table["pieces"] = [pieces if isinstance(pieces, list) else [] for pieces in table["pieces"]]
     return table.fillna({"lower_end": "", "upper_end": ""})
-
-
-def _mention_other_maxima(record: FitRecord, positions: Array, table: pd.DataFrame) -> None:
-    """Warn where the values that the data allow are not all in the one interval."""
-    if record.logpost is not None or not len(record.other_logliks):
-        return
-    reported = positions < record.layout.size
-    lower, upper, cutoff = table[["lower", "upper", "cutoff"]].to_numpy()[reported].T
-    others = record.other_values[:, positions[reported]]
-    accepted = 2 * (record.loglik - record.other_logliks)[:, None] < cutoff
-    left_out = (accepted & ((others < lower) | (others > upper))).any(0)
-    if left_out.any():
-        names = listed([record.layout.labels[k] for k in positions[reported][left_out]])
-        warn(
-            f"Another maximum fits nearly as well, yet lies outside the interval for {names}, "
-            "which covers only the values around the best one. See maxima()."
-        )

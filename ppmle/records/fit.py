@@ -14,12 +14,16 @@ from ppmle.core.status import Status
 
 @dataclass(frozen=True)
 class Finding:
-    """Something that keeps a fit from being regular: what it is, and what to do about it."""
+    """Something that keeps a fit from being regular: what it is, and what to do about it.
+
+    ``reason`` names the rule that gave the status. It is empty in a fit that 0.1.0 saved.
+    """
 
     status: Status
     names: tuple[str, ...]
     text: str
     remedy: str
+    reason: str = ""
 
     def __str__(self) -> str:
         return f"{self.text} {self.remedy}"
@@ -42,7 +46,7 @@ class FitRecord:
     logpost
         The log-likelihood plus the log priors, for a MAP estimate; otherwise None.
     other_values, other_logliks
-        The lower maxima that other starts reached.
+        The other maxima that were found, from the highest down.
     fingerprint
         A digest of the observed data, which tells whether two fits can be compared.
     measure

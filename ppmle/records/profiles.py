@@ -16,9 +16,11 @@ class ProfileRecord:
     maximum
         Its height at the estimate.
     lower, upper
-        Where twice the drop from the maximum is ``cutoff``.
+        The least and the greatest value at which twice the drop is within ``cutoff``.
     lower_end, upper_end
         "found"; "bound", where the quantity can go no further; "infinite"; or "failed".
+    pieces
+        The intervals that such values form, in ascending order.
     """
 
     name: str
@@ -33,6 +35,7 @@ class ProfileRecord:
     upper: float
     lower_end: str
     upper_end: str
+    pieces: list[tuple[float, float]]
 
     @property
     def deviance(self) -> np.ndarray:

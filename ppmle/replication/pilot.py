@@ -12,9 +12,10 @@ from ppmle.errors import InputError
 from ppmle.fitting.edges import support_bounds
 from ppmle.fitting.enumeration import enumerated_coordinates
 from ppmle.fitting.estimands import NO_COORDINATE, Estimands
+from ppmle.fitting.labels import find_relabellings
 from ppmle.numerics.optimise.maximise import maximise
 from ppmle.numerics.pooling import Pooled
-from ppmle.numerics.relabelling import Relabelling, suggest_exchanges, suggest_from_ties, symmetries
+from ppmle.numerics.relabelling import Relabelling
 from ppmle.numerics.search.refitting import MultistartPlan, first_points, plan_starts
 from ppmle.numerics.verdict.elements import standard_errors
 from ppmle.numerics.verdict.judge import Solution, judge, solve
@@ -180,7 +181,7 @@ def run_pilot(
         scale=_typical_errors(estimands, problem, found, truth),
         varies=is_coordinate | ~np.isclose(before, after, _CONSTANT, 0),
         multistart=multistart,
-        relabellings=_relabellings(model, problem[[0]], multistart),
+        relabellings=find_relabellings(model, problem[[0]], multistart),
         cost=likelihood.cost,
         height=float(heights[0]),
         fingerprint=np.concatenate([x.ravel() for x in marks]),
@@ -215,24 +216,3 @@ def _typical_errors(estimands: Estimands, problem: Problem, found: Solution, tru
     misses = np.abs(estimands.values(found.u) - estimands.values(truth[None]))
     typical = np.median(np.where(errors > 0, errors, np.nan_to_num(misses)), axis=0)
     return np.where(typical > 0, typical, 1.0)
-
-
-def _relabellings(model: Model, problem: Problem, plan: MultistartPlan) -> tuple[Relabelling, ...]:
-    """Return the exchanges of the parameters' elements that leave one likelihood unchanged."""
-    if plan.concave:
-        return ()
-    parameters = Estimands(model, model.variables.parameters)
-    layout = parameters.layout
-
-    def height(x: Array) -> Array:
-        u = model.coordinates.locate(layout.split(x))
-        within_bounds = ((problem.lower <= u) & (u <= problem.upper)).all(-1)
-        same_point = np.isclose(parameters.values(u), x).all(-1)
-        return np.where(within_bounds & same_point, problem.value(u[None])[0], np.nan)
-
-    ties = parameters.values(plan.ties.reshape(-1, model.coordinates.size))
-    suggested = [
-        *suggest_exchanges(list(layout.shapes.values())),
-        *suggest_from_ties(ties.reshape(-1, 2, layout.size)),
-    ]
-    return symmetries(suggested, parameters.values(plan.points), height)

@@ -26,11 +26,15 @@ def profile_text(profile: ProfileRecord) -> str:
     """Return a profile's estimate and its interval."""
     lower = plain(profile.lower) or "NaN"
     upper = plain(profile.upper) or "NaN"
-    return (
+    text = (
         f"Profile of {profile.name}: estimate {plain(profile.estimate)}\n"
         f"{100 * profile.level:g}% interval from {lower} ({profile.lower_end}) to {upper} "
         f"({profile.upper_end}); cut-off {profile.cutoff:.4g}"
     )
+    if len(profile.pieces) == 1:
+        return text
+    pieces = [f"{plain(low) or 'NaN'} to {plain(high) or 'NaN'}" for low, high in profile.pieces]
+    return f"{text}\nIt is in {len(pieces)} pieces: {', '.join(pieces)}"
 
 
 def contour_text(contour: ContourRecord) -> str:

@@ -1,6 +1,7 @@
 """Plots of profile likelihoods and of their contours."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -47,6 +48,8 @@ def _draw_profile(axes: Axes, profile: ProfileRecord) -> None:
     axes.axhline(profile.cutoff, color=ALARM, linewidth=0.9, label=name)
     _mark_limit(axes, profile.lower, profile.lower_end, profile.cutoff, "left")
     _mark_limit(axes, profile.upper, profile.upper_end, profile.cutoff, "right")
+    for (_, before), (after, _) in pairwise(profile.pieces):
+        axes.axvspan(before, after, color=ALARM, alpha=0.08, linewidth=0)
     top = _TALLEST * profile.cutoff
     axes.set_ylim(-0.02 * top, top)
     is_wide = len(values) > 0 and 0 < _LOG_SCALE_FROM * values.min() < values.max()

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_DETAILS = ["estimate", "lower", "upper", "lower_end", "upper_end", "cutoff"]
+_DETAILS = ["estimate", "lower", "upper", "lower_end", "upper_end", "cutoff", "pieces"]
 _FEWEST_FOR_A_TEST = 19  # replicates: with fewer, no p-value can reach 0.05
 _MOST_PROFILE_PANELS = 40
 _PANEL_POINTS = 25
@@ -245,13 +245,15 @@ class Fit(Printable):
             Parameters, Deterministics or single elements such as ``"beta[age]"``. By default, all
             those of the printed fit that were not fixed.
         method
-            "profile" inverts the likelihood-ratio test. "wald" is the estimate ± z standard errors.
+            "profile" gives the least and the greatest value that the likelihood-ratio test does not
+            reject. "wald" is the estimate ± z standard errors.
             "bootstrap" is ``fit.bootstrap(kind, groups=groups, **options).confint()``.
         kind, groups
             The covariance for Wald intervals, as for ``cov``; or the kind of bootstrap.
         details
             Add the ``estimate``; ``lower_end`` and ``upper_end``, each "found", "bound", "infinite"
-            or "failed"; and the ``cutoff`` for twice the drop in the log-likelihood.
+            or "failed"; the ``cutoff`` for twice the drop in the log-likelihood; and ``pieces``,
+            a list of (lower, upper) that has several if some values in between are rejected.
         """
         check_level(level)
         intervals.check_method(method, ("profile", "wald", "bootstrap"), kind, groups)

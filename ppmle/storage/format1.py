@@ -5,7 +5,7 @@ is renamed in the code, only the right-hand side follows. Whatever has no entry 
 save something new, raise the format: see ``files.py``.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -72,8 +72,13 @@ def _words(meanings: Mapping[str, Any]) -> _Codec:
     return _Codec(write, meanings.__getitem__)
 
 
-def _record(tag: str, kind: type, table: Mapping[str, tuple[str, _Codec]]) -> _Codec:
-    """Return the codec of a dataclass, given each stored field's attribute and codec."""
+def _record(
+    tag: str, kind: type, table: Mapping[str, tuple[str, _Codec]], optional: Container[str] = ()
+) -> _Codec:
+    """Return the codec of a dataclass, given each stored field's attribute and codec.
+
+    A file may lack the ``optional`` keys, whose attributes then have their defaults.
+    """
     unlisted = {field.name for field in fields(kind)} - {name for name, _ in table.values()}
     if unlisted:
         raise TypeError(f"The file format has no place for {sorted(unlisted)} of {kind.__name__}.")
@@ -85,9 +90,12 @@ def _record(tag: str, kind: type, table: Mapping[str, tuple[str, _Codec]]) -> _C
     def read(stored: Tagged) -> Any:
         if stored.tag != tag:
             raise ValueError(f"it has a {stored.tag} in place of a {tag}")
-        return kind(
-            **{name: codec.read(stored.fields[key]) for key, (name, codec) in table.items()}
-        )
+        values = {
+            name: codec.read(stored.fields[key])
+            for key, (name, codec) in table.items()
+            if key in stored.fields or key not in optional
+        }
+        return kind(**values)
 
     return _Codec(write, read)
 
@@ -138,7 +146,9 @@ _FINDING = _record(
         "names": ("names", _PLAIN),
         "text": ("text", _PLAIN),
         "remedy": ("remedy", _PLAIN),
+        "reason": ("reason", _PLAIN),
     },
+    optional={"reason"},
 )
 _FIT_RECORD = _record(
     "FitRecord",

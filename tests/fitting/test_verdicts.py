@@ -174,7 +174,7 @@ def test_the_poisson_limit():
     fit = irregular(model, "no_maximum")
     assert named(fit) == {"alpha"}
     assert_allclose([fit.estimates["mu"], fit.se()["mu"]], [3, np.sqrt(3 / 8)], 1e-5)
-    assert -1e-4 < fit.loglik - stats.poisson(3).logpmf(y).sum() <= 0
+    assert -1e-4 < fit.loglik - stats.poisson(3).logpmf(y).sum() < 1e-12  # rounding
 
 
 def test_the_normal_limit():

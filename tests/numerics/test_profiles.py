@@ -43,7 +43,7 @@ def test_coverage(family, data, truth, j, df, coverage):
             targets,
             equalities,
             np.full((COUNT, 1), side),
-            np.eye(2),
+            np.tile(np.eye(2), (COUNT, 1, 1)),
             top.value,
             drop,
         )

@@ -1,10 +1,10 @@
 """Dimensional analysis: the size that each coordinate must have, in whatever units the data are.
 
-In ``a * exp(-b * x)``, b must be about 1 / x, and if that is subtracted from y then a is about y. In
-general the terms of a sum have the same size, and the argument of a transcendental function is
-about 1. The logarithm of a node's size is linear in those of the coordinates, so each such remark is
-one linear equation. They are solved by least squares. The result only suggests starts, so it may be
-rough.
+In ``a * exp(-b * x)``, b must be about 1 / x, and if that is subtracted from y then a is about y.
+In general the terms of a sum have the same size, and the argument of a transcendental function is
+about 1. The logarithm of a node's size is linear in those of the coordinates, so each such remark
+is one linear equation. They are solved by least squares. The result only suggests starts, so it may
+be rough.
 """
 
 from collections.abc import Sequence

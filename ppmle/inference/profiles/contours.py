@@ -72,12 +72,12 @@ def _outlines(
     for _ in range(3):
         copies = np.zeros(new.size, int)
         limits = profiler.follow(
-            profiler.problem[copies],
             profiler.u[copies],
             targets,
             equalities[copies],
             direction=np.c_[np.cos(new.ravel()), np.sin(new.ravel())],
             drops=np.repeat(cutoffs / 2, new.shape[1]),
+            steps=profiler.steps[None][copies],
         )
         limits.values[limits.end > End.bound] = np.nan
         has_failed |= bool((limits.end >= End.failed).any())

@@ -135,6 +135,8 @@ def _solve_model(
     It maximises score·z - |z|² / 2 - t² / 2, subject to t ≥ intercepts + slopes z and to
     normals z ≤ room. The dual is a least-squares problem in multipliers that cannot be negative.
     """
+    from scipy.optimize import nnls  # slow to load
+
     rows = np.vstack([slopes, normals])
     offsets = np.r_[intercepts, -room]
     is_cut = np.arange(len(rows)) < len(slopes)

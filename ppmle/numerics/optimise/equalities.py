@@ -32,6 +32,10 @@ PENALTY_WIDTH = 0.1
 # The inner problem.
 _FIRST_ITERATIONS = 20  # of Newton's method; one that needs more may be zigzagging over a corner
 _FURTHER_ITERATIONS = 80
+# Where other coordinates diverge, as amplitudes do when two rates meet, a search only creeps
+# towards the height. It is as good as there once the decrement is this small.
+_CREEPING = 1e-4
+_CREEPING_NOISE = 3  # times the decrement; ten of these cover the gain that is left
 _STEEPEST = 1e100  # stands for an infinite slope, and can still be squared
 _DIFFERENCE = 1e-6  # in standard errors: the step for the quantities' second derivatives
 _LEAST_DIFFERENCE = 1e3 * EPS  # relative to the coordinate, so that the step is not lost in it
@@ -272,6 +276,9 @@ def maximise_penalised(
     slow = np.flatnonzero(_is_unfinished(ascent))
     if slow.size:
         ascent[slow] = maximise(penalised[slow], ascent.u[slow], _FURTHER_ITERATIONS)
+        creeping = _is_unfinished(ascent) & (ascent.decrement < _CREEPING)
+        ascent.noise[creeping] += _CREEPING_NOISE * np.abs(ascent.decrement[creeping])
+        ascent.converged |= creeping
     return replace(ascent, value=problem.value(ascent.u))
 
 
@@ -312,7 +319,7 @@ def maximise_constrained(
 
         rounding = _ROUNDING * np.matvec(np.abs(some.metric), np.abs(some.centre)).max(-1)
         steepness = np.maximum(np.linalg.norm(multipliers, axis=-1), 1.0)
-        done = found.converged & ((violation - rounding) * steepness < _SATISFIED)
+        done = found.converged & ((violation - rounding) * steepness < _SATISFIED + found.noise)
         # The multipliers are minus the profile's slope, and so correct for what violation is left.
         corrected = found.value + (multipliers * position).sum(-1)
         heights[active[done]] = corrected[done]

@@ -21,21 +21,20 @@ from enum import IntEnum
 import numpy as np
 
 from ppmle.core.likelihood import Array, Problem, Quantities
+from ppmle.numerics import tolerances
 from ppmle.numerics.batches import Batched
 from ppmle.numerics.log_transform import LogTransform
 from ppmle.numerics.optimise.equalities import PENALTY_WIDTH, Equalities, maximise_penalised
+from ppmle.numerics.verdict.runaways import is_exhausted
 
 # In log-likelihood.
 HIGHER = 1e-4  # a gain that counts as a better maximum
 NEGLIGIBLE_DROP = 1e-3  # a change that is lost within any interval
-_MOST_NOISE = 1e-2  # a height with more rounding noise than this says nothing about a limit
-
-# In multiples of the rounding noise.
-WITHIN_NOISE = 10  # a difference that rounding could explain
-_BEYOND_NOISE = 30  # a difference that it could not
+MOST_NOISE = 1e-2  # a height with more rounding noise than this says nothing about a limit
 
 # Finding a limit.
 _ON_LIMIT = 1e-5  # in the likelihood root; a linear correction then gives the last digits
+_SHORTEST_FIRST_STEP = 0.1  # in standard errors, from a start that is near the limit
 _MOST_STEPS = 150  # for one limit, which is otherwise reported as failed
 _MOST_ELEMENTS = 4_000_000  # in the Hessians of one batch, to bound the memory
 _SLOW_PROGRESS = 0.7  # a miss that shrinks by less than this factor discredits the secant
@@ -101,6 +100,7 @@ class _LimitSearch(Batched):
     direction: Array
     top: Array
     goal: Array  # the likelihood root at the limit
+    ceiling: Array  # the height above which the search stops
     # The inner point: the furthest that is known to be inside, and the penalty that gives it.
     u: Array
     height: Array
@@ -108,6 +108,7 @@ class _LimitSearch(Batched):
     penalty_centre: Array
     penalty_width: Array
     height_change: Array  # absolute, over the step that led to it
+    has_stalled: Array  # whether that step hardly moved the quantities
     # The nearest point known to be outside. Its distance is infinite while there is none.
     outer_distance: Array
     outer_position: Array
@@ -159,6 +160,8 @@ def find_limits(
     steps: Array,
     top: float | Array,
     drop: Array,
+    *,
+    past_higher: bool = False,
 ) -> ProfileLimits:
     """Follow a batch of profiles, each in one direction, until it is ``drop`` below ``top``.
 
@@ -167,15 +170,17 @@ def find_limits(
     problem
         The likelihood, with a data set and bounds for each of the B searches.
     start
-        The maxima (B, p), at which the position h is zero.
+        Points (B, p) that are inside, as maxima are, and at which the position h is zero.
     targets, equalities
         Scalar quantities, and the k of them that make up each search's position.
     direction
         Unit vectors (B, k) in the space of positions.
     steps
-        Steps in the coordinates of about a standard error, as from ``initial_steps``.
+        Steps (B, p, k) in the coordinates of about a standard error, as from ``initial_steps``.
     top, drop
         The greatest log-likelihood, and the fall from it (B,) that defines each limit.
+    past_higher
+        Whether to go on from a point above ``top``, as from any other that is inside.
 
     Returns
     -------
@@ -186,24 +191,27 @@ def find_limits(
     count, size = start.shape
     height = problem.value(start)
     goal = np.sqrt(2 * drop)
+    first_miss = _likelihood_root(top, height) - goal
     # If the likelihood is quadratic, u moves along the covariance times the position's gradient.
     slopes = np.vecmat(direction, equalities.slopes(targets, start) @ steps)
-    velocity = np.nan_to_num(slopes @ steps.T / (slopes**2).sum(-1, keepdims=True))
+    velocity = np.nan_to_num(np.matvec(steps, slopes) / (slopes**2).sum(-1, keepdims=True))
     search = _LimitSearch(
         direction=direction,
         top=np.zeros(count) + top,
         goal=goal,
+        ceiling=np.zeros(count) + top + (np.inf if past_higher else HIGHER),
         u=start.copy(),
         height=height,
         position=np.zeros(direction.shape),
         penalty_centre=np.zeros(direction.shape),
         penalty_width=np.full(count, PENALTY_WIDTH),
         height_change=np.full(count, np.inf),
+        has_stalled=np.zeros(count, bool),
         outer_distance=np.full(count, np.inf),
         outer_position=np.zeros(direction.shape),
         last_distance=np.zeros(count),
-        last_miss=_likelihood_root(top, height) - goal,
-        step=goal / 2,
+        last_miss=first_miss,
+        step=np.maximum(-first_miss / 2, _SHORTEST_FIRST_STEP),
         velocity=velocity,
         setbacks=np.zeros(count, int),
     )
@@ -236,8 +244,9 @@ def _advance(
     # Far along a level profile the density may turn to rounding noise before the search is over.
     was_level = search.height_change < NEGLIGIBLE_DROP
     is_endless |= is_stuck & was_level & (_length(search.position) > _FAR_IF_STUCK)
-    has_stalled = point.is_inside & (point.travel < _STALLED * point.step)
-    at_bound = has_jumped | (is_endless & has_stalled)
+    # A density that is singular on a bound turns to noise as the search is pressed against it.
+    is_blocked = point.is_uninformative & was_level & np.isinf(search.outer_distance)
+    at_bound = has_jumped | ((is_endless | is_blocked) & search.has_stalled)
     end = np.select(
         [point.is_higher, point.is_on_limit, at_bound, is_endless],
         [End.higher, End.found, End.bound, End.infinite],
@@ -267,9 +276,11 @@ def _try_step(
 
     position = equalities.position(targets, found.u)
     miss = _likelihood_root(search.top, found.value) - search.goal
-    has_height = np.isfinite(found.value) & (found.noise < _MOST_NOISE)
+    has_height = np.isfinite(found.value) & (found.noise < MOST_NOISE)
     # A search that stops short has shown a point to be inside, but never to be outside.
-    on_profile = has_height & found.converged
+    on_profile = has_height & found.converged & ~is_exhausted(problem, found)
+    # Above the top it may instead be on its way up a spike.
+    has_height &= on_profile | (found.value < search.top + HIGHER) | np.isfinite(search.ceiling)
     return _ProfilePoint(
         step=search.step,
         penalty_centre=centre,
@@ -283,14 +294,15 @@ def _try_step(
         travel=_length(position - search.position),
         is_inside=has_height & (miss < -_ON_LIMIT),
         is_outside=on_profile & (miss >= 0),
-        is_on_limit=on_profile & (np.abs(miss) < _ON_LIMIT + WITHIN_NOISE * found.noise),
-        is_higher=has_height & (found.value > search.top + HIGHER + _BEYOND_NOISE * found.noise),
+        is_on_limit=on_profile & (np.abs(miss) < _ON_LIMIT + tolerances.WITHIN_NOISE * found.noise),
+        is_higher=has_height
+        & (found.value > search.ceiling + tolerances.BEYOND_NOISE * found.noise),
     )
 
 
 def _levels_off(search: _LimitSearch, point: _ProfilePoint) -> tuple[Array, Array]:
     """Mark the profiles that were level over this step, and those taken to stay so for ever."""
-    rounding = _BEYOND_NOISE * point.noise
+    rounding = tolerances.BEYOND_NOISE * point.noise
     hardly_fell = point.height_change < _LEVEL * point.surplus + rounding
     is_level = point.is_inside & np.isinf(search.outer_distance) & hardly_fell
     reach = point.reach
@@ -321,6 +333,7 @@ def _update(search: _LimitSearch, point: _ProfilePoint, is_level: Array) -> None
     search.position[inside] = point.position[inside]
     search.penalty_centre[inside] = point.penalty_centre[inside]
     search.height_change[inside] = point.height_change[inside]
+    search.has_stalled[inside] = (point.travel < _STALLED * step)[inside]
     # Distances are measured from the inner point, which has just moved.
     for distance in (search.last_distance, search.outer_distance, secant):
         distance[inside] -= step[inside]

@@ -4,9 +4,10 @@ import numpy as np
 
 from ppmle.core.likelihood import Array, Problem
 from ppmle.core.status import BOUNDARY, NO_MAXIMUM, OK
+from ppmle.numerics import tolerances
 from ppmle.numerics.optimise.maximise import maximise
-from ppmle.numerics.profiles.limits import NEGLIGIBLE_DROP, WITHIN_NOISE
-from ppmle.numerics.spectrum import diagonal
+from ppmle.numerics.profiles.limits import NEGLIGIBLE_DROP
+from ppmle.numerics.spectrum import decompose, diagonal
 from ppmle.numerics.verdict.judge import Solution
 
 _OFF_RIDGE = 0.1  # in log-likelihood: a drop which shows that a retreat has left the level ridge
@@ -33,6 +34,20 @@ def initial_steps(problem: Problem, solution: Solution) -> Array:
         step = np.where(causes == BOUNDARY, step, np.minimum(step, half_size))
     step = np.where(is_irregular & ~problem.fixed[0], step, 0.0)
     return np.hstack([solution.root[0], np.diag(step)])
+
+
+@np.errstate(all="ignore")
+def local_steps(problem: Problem, u: Array, steps: Array) -> Array:
+    """Return such steps (B, p, 2p) at other points (B, p), given those at the estimate.
+
+    They shrink in each coordinate whose standard error is less there, but never grow: a search soon
+    outgrows steps that are too short, and is lost by one that is too long.
+    """
+    _, hessian = problem.likelihood.derivatives(u, problem.data_index)
+    spectrum = decompose(-hessian, ~problem.fixed)
+    root = spectrum.vectors / np.sqrt(np.abs(spectrum.values))[:, None]
+    shrinkage = np.linalg.norm(root, axis=-1) / np.linalg.norm(steps, axis=-1)
+    return steps * np.where(shrinkage > 0, np.minimum(shrinkage, 1.0), 1.0)[..., None]
 
 
 @np.errstate(all="ignore")
@@ -65,7 +80,7 @@ def retreat_along_ridge(problem: Problem, solution: Solution) -> Array:
         u = found.u
         drop = solution.value[0] - found.value[0]
         # The way back may lead through rounding noise, so a small drop does not end it.
-        on_ridge = drop < _OFF_RIDGE + WITHIN_NOISE * found.noise[0]
+        on_ridge = drop < _OFF_RIDGE + tolerances.WITHIN_NOISE * found.noise[0]
         if not on_ridge:
             break
         if drop < NEGLIGIBLE_DROP:

@@ -22,7 +22,7 @@ from ppmle.numerics.search.choice import (
     tie_margin,
 )
 from ppmle.numerics.search.scans import grid_starts, limit_starts
-from ppmle.numerics.search.starts import Dispersal, dispersed, natural_point
+from ppmle.numerics.search.starts import Dispersal, across_data, dispersed, natural_point
 from ppmle.numerics.spectrum import decompose, diagonal
 from ppmle.numerics.verdict.judge import solve
 from ppmle.numerics.verdict.runaways import is_exhausted
@@ -185,10 +185,11 @@ class _Climbs:
         return grid_starts(self.problem, base, self.scales)[0]
 
     def _climb_first_round(self, points: Array) -> None:
+        points = np.vstack([self.natural, points, across_data(self.natural, self.scales)])
         if not self.had_head_start:
-            self._climb(np.vstack([self.natural, points]))
+            self._climb(points)
             return
-        self._climb(np.vstack([self.start, self.natural, points]))
+        self._climb(np.vstack([self.start, points]))
         plain = self.found[[1]]
         if not plain.converged[0] and not is_exhausted(self.problem, plain)[0]:
             self.found[[1]] = maximise(self.problem, plain.u, _ITERATIONS_FROM_START)

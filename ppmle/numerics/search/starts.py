@@ -138,6 +138,17 @@ def natural_point(problem: Problem, u: Array, scales: StartScales) -> Array:
     return point if np.isfinite(problem.value(point[None])[0]) else u
 
 
+def across_data(u: Array, scales: StartScales) -> Array:
+    """Return copies (K, p) of ``u`` with its first location at each quantile of that one's data.
+
+    A heavy-tailed likelihood has a maximum at each cluster, and a mixture's component may fit one.
+    """
+    if not scales.locations:
+        return np.zeros((0, len(u)))
+    j = min(scales.locations)
+    return np.where(np.arange(len(u)) == j, scales.locations[j][:, None], u)
+
+
 def _draws(problem: Problem, scales: StartScales, count: int, rng: np.random.Generator) -> Array:
     """Draw each coordinate from its candidates."""
     columns = []

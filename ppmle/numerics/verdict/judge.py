@@ -1,8 +1,8 @@
 """Gathers the evidence on where a climb ended. An optimiser's own report of success is none.
 
 A point is regular when Newton's method has converged on it quadratically, and the likelihood falls
-one standard error away in every direction. Anything else only names a suspect, whose profile is then
-probed. Each coordinate that proves irregular is set aside, and the rest are screened again.
+one standard error away in every direction. Anything else only names a suspect, whose profile is
+then probed. Each coordinate that proves irregular is set aside, and the rest are screened again.
 """
 
 from dataclasses import dataclass
@@ -188,7 +188,8 @@ class _Examination:
         cause = verdict.causes[each, column]
         direction = verdict.direction[each, column]
         for k in np.flatnonzero(cause > BOUNDARY):
-            # The way back from a limit is level too at first, but only the way on shows what settles.
+            # The way back from a limit is level too at first, but only the way on shows what
+            # settles.
             self._add_equivalent(members[k], cause[k], probe.furthest[k, SIDES * direction[k] >= 0])
 
         # A runaway has been further already, to no avail.

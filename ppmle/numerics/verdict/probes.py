@@ -14,6 +14,7 @@ from ppmle.numerics.batches import Batched
 from ppmle.numerics.log_transform import LogTransform
 from ppmle.numerics.optimise.ascent import Ascent
 from ppmle.numerics.optimise.maximise import maximise
+from ppmle.numerics.spectrum import diagonal
 from ppmle.numerics.verdict.evidence import SIDES, ProbeEvidence
 from ppmle.numerics.verdict.screening import QUADRATIC_WITHIN
 
@@ -28,6 +29,7 @@ _FIRST_IN_SIZES = 1 / 3
 _FIRST_IN_SIZES_IF_UNCONVERGED = 1 / 2
 _LONGEST_FIRST_IN_SIZES = 1e3
 _SHORTEST_FIRST_IN_ERRORS = 1e-4
+_FIRST_IN_ERRORS_IF_RISING = 3e-3  # a parabola then gains a little more than is negligible
 _LAST_IN_SIZES = 30
 _LAST_IN_SIZES_IF_NO_CURVATURE = 1e13
 _LAST_IN_ERRORS = (10, 1e3)  # the least and the most
@@ -84,8 +86,8 @@ def probe_profile(
 ) -> Probe:
     """Probe the one coordinate of each member that ``probed`` (B, p) marks.
 
-    ``covariance`` (B, p) is that coordinate's row of the covariance, however vast, and ``curvature``
-    (B,) its own second derivative.
+    ``covariance`` (B, p) is that coordinate's row of the covariance, however vast, and
+    ``curvature`` (B,) its own second derivative.
     """
     count = len(probed)
     at = top.u[probed]
@@ -114,6 +116,9 @@ def _plan(top: Ascent, probed: Array, gap: Array, covariance: Array, curvature: 
     )
     first = np.where(size > 0, np.maximum(_FIRST_IN_SIZES * size, shortest), conditional)
     first = np.minimum(first, error)
+    # A scale of zero has no slope, but may curve up to a maximum that a long step would pass.
+    curves_up = (gap <= 0) & (diagonal(top.hessian)[probed] > 0)
+    first = np.where(curves_up, _FIRST_IN_ERRORS_IF_RISING * conditional, first)
     first = np.where(top.converged, first, np.maximum(first, _FIRST_IN_SIZES_IF_UNCONVERGED * size))
 
     least, most = np.outer(_LAST_IN_ERRORS, conditional)

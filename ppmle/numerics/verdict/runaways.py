@@ -93,7 +93,9 @@ def _out_of_range(problem: Problem, ascent: Ascent) -> Array:
     is_touching = gap < tolerances.BEYOND_NOISE * EPS * np.abs(ascent.u)
     is_steep = ~(side * ascent.gradient * gap < tolerances.STEEP)
     is_vast = out_of_range(ascent.u, gap)
-    is_unfinished = is_steep | ~ascent.converged[:, None]
+    # On a bound that is merely being closed in on, the slope for each e-fold is down to nothing.
+    is_moving = np.abs(ascent.gradient) * np.minimum(gap, np.abs(ascent.u)) > tolerances.LEVEL
+    is_unfinished = is_moving | ~ascent.converged[:, None]
     return ~problem.fixed & ((is_touching & is_steep) | (is_vast & is_unfinished))
 
 

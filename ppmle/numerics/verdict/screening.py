@@ -68,7 +68,8 @@ def screen(
     is_ill_conditioned = spectrum.lowest < least
     is_untested = (np.isnan(falls).all(1) & free).any(-1) & is_ill_conditioned
     falls[np.isnan(falls)] = 1.0
-    is_quadratic = (np.abs(np.log(falls)) < np.log(QUADRATIC_WITHIN)).all((1, 2)) & ~is_untested
+    is_parabola = np.abs(np.log(falls)) < np.log(QUADRATIC_WITHIN)
+    is_quadratic = is_parabola.all((1, 2)) & ~is_untested
 
     shares = np.abs(spectrum.vectors[:, :, 0]) * np.sqrt(np.where(curvature > 0, curvature, 1.0))
     may_be_flat = ~spectrum.definite | (is_ill_conditioned & ~is_quadratic)
@@ -80,12 +81,16 @@ def screen(
     is_rounding = np.abs(ascent.step) <= _ROUNDING_STEP * np.sqrt(variance)
     is_moving = is_drifting(problem, ascent) & ~is_rounding & ~is_exact[:, None]
 
+    # Far along the way to a limit the curvature is rounding, and a step of one error is absurd.
+    has_faded = (curvature * ascent.u**2 < tolerances.NEGLIGIBLE) & ~is_parabola.all(1)
+
     # Each ground for suspicion with its strength, from the weightiest down.
     grounds = [
         (ran_away, 0.0),
         (is_flattest, np.log1p(inflation)),
         (is_moving | ~ascent.converged[:, None], np.abs(ascent.gradient * ascent.step)),
         (~(falls > _TOO_LITTLE).all(1), -falls.min(1)),
+        (has_faded, 0.0),
         (~free, 0.0),
     ]
     suspect = np.zeros_like(free)
