@@ -14,10 +14,12 @@ from ppmle.errors import ModelError
 from ppmle.numerics.search.choice import SearchResult
 from ppmle.numerics.search.enumeration import (
     combinations,
+    enumerate_batch,
     enumerate_maximum,
     placed,
     whole_numbers,
 )
+from ppmle.numerics.verdict.judge import Solution
 
 LocalSearch = Callable[[Problem, Array], SearchResult]  # from a problem and a start (p,)
 
@@ -61,6 +63,10 @@ class Enumeration:
         return enumerate_maximum(
             self.problem, self.columns, self.values, self.integer, start, local
         )
+
+    def solve_each(self, problem: Problem, first: Array) -> Solution:
+        """Do the same for a batch with these same combinations, from one start (B, p) for each."""
+        return enumerate_batch(problem, self.columns, self.values, self.integer, first)
 
 
 def _grid(model: Model, problem: Problem, j: int) -> Array:

@@ -1,13 +1,15 @@
 """Estimators: from data to judged estimates, for a model's own data or a batch of replicates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from ppmle.core.likelihood import Array, Point, Problem
 from ppmle.core.model import Model
+from ppmle.core.status import FAILED
 from ppmle.errors import InputError
+from ppmle.fitting.declared import on_declared_scale
 from ppmle.fitting.enumeration import Enumeration, enumerated_coordinates
 from ppmle.fitting.warm_start import search_with_warm_start
 from ppmle.numerics.search.choice import SearchResult
@@ -57,6 +59,10 @@ class MaximumLikelihood:
     model: Model
 
     def search(self, start: Point, seed: int) -> SearchResult:
+        found = self._search(start, seed)
+        return replace(found, best=on_declared_scale(self.model, found.problem, found.best))
+
+    def _search(self, start: Point, seed: int) -> SearchResult:
         model = self.model
         problem = Problem.of(model.likelihood)
         _check_bounds(model, problem)
@@ -87,12 +93,30 @@ class MaximumLikelihood:
     ) -> Refits:
         model = self.model
         enumerated = enumerated_coordinates(model)
-        if not enumerated.any():
-            return Refits(problem, *refit(problem, first, plan, model.start_scales, streams))
+        if enumerated.any():
+            solution = self._refit_enumerating(problem, first, plan, streams)
+            problem = problem.fix(enumerated, solution.u)
+            moved = np.zeros(len(first), bool)
+        else:
+            solution, moved = refit(problem, first, plan, model.start_scales, streams)
+        return Refits(problem, on_declared_scale(model, problem, solution), moved)
+
+    def _refit_enumerating(
+        self, problem: Problem, first: Array, plan: MultistartPlan, streams: Streams
+    ) -> Solution:
+        model = self.model
+        enumerated = enumerated_coordinates(model)
         solution = solve(problem.fix(enumerated, first), first, 0)
-        for k in np.flatnonzero(np.isfinite(solution.value)):
+        members = np.flatnonzero(np.isfinite(solution.value))
+        bounds = np.hstack([problem.lower[:, enumerated], problem.upper[:, enumerated]])
+        share_values = np.isfinite(bounds).all() and (bounds == bounds[0]).all()
+        if members.size and share_values and not plan.starts:
+            enumeration = Enumeration(model, problem[[0]])
+            solution[members] = enumeration.solve_each(problem[members], first[members])
+            members = np.flatnonzero(np.isfinite(solution.value) & (solution.status == FAILED))
+        for k in members:
             solution[[k]] = self._enumerate(problem[[k]], first[k], plan, streams(k)).best
-        return Refits(problem.fix(enumerated, solution.u), solution, np.zeros(len(first), bool))
+        return solution
 
     def _enumerate(
         self, problem: Problem, first: Array, plan: MultistartPlan, rng: np.random.Generator

@@ -6,6 +6,7 @@ from ppmle.core.likelihood import Point, Problem
 from ppmle.core.model import Model
 from ppmle.core.status import BOUNDARY
 from ppmle.errors import InputError
+from ppmle.fitting.declared import on_declared_scale
 from ppmle.fitting.enumeration import enumerated_coordinates
 from ppmle.fitting.maximum import Maximum
 from ppmle.fitting.outcome import recorded_elements
@@ -28,7 +29,7 @@ def restore_maximum(record: FitRecord, point: Point, model: Model) -> Maximum:
 
     u = model.coordinates.from_point(point)[None]
     problem = Problem.of(model.likelihood).fix(enumerated_coordinates(model), u)
-    solution = solve(problem, u)
+    solution = on_declared_scale(model, problem, solve(problem, u))
     saved = record.loglik if record.logpost is None else record.logpost
     height = problem.value(np.clip(u, problem.lower, problem.upper))[0]
     allowed = (

@@ -17,6 +17,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ppmle.core.likelihood import EPS, Array, Likelihood
+from ppmle.numerics import tolerances
 from ppmle.numerics.batches import Batched
 from ppmle.numerics.integration.elimination import Factor
 from ppmle.numerics.integration.expansion import CHUNK_SIZE, Expansion
@@ -25,6 +26,9 @@ from ppmle.numerics.integration.modes import Modes, find_modes
 
 # Two rules agree when they differ by this much for each group. The finer is then closer by far.
 AGREEMENT = 1e-6
+# A gap between the finest rules is an error that changes smoothly, and does not disturb a search.
+# Beyond this it can make a false maximum, and counts as noise.
+_SMOOTH_GAP = 1e-2
 
 # For the estimate of cost.
 _NEWTON_STEPS = 20  # to find a mode, on average over the far points that a search tries
@@ -277,6 +281,7 @@ class MarginalLikelihood(Likelihood):
             share_kept = pivots / modes.matrix[:, : structure.size]
             total[chunk] += self.joint.at(u[chunk], data_index[chunk]).noise(modes.z)
             total[chunk] += EPS * (np.abs(integral.value) + (1 / share_kept).sum(-1))
+            total[chunk] += np.fmax(integral.gap - _SMOOTH_GAP, 0.0) / tolerances.WITHIN_NOISE
         return total
 
 

@@ -130,7 +130,9 @@ def _quadratic_model(problem: Problem, state: Ascent, *, straight: bool) -> step
     """Take the derivatives at the current points, and put Newton's step in ``state``."""
     u = state.u
     state.gradient, state.hessian = problem.likelihood.derivatives(u, problem.data_index)
-    free = ~pinned(problem, u, state.gradient)
+    # A scale of zero has no slope, yet is no maximum if the likelihood curves upwards from it.
+    curves_up = state.gradient**2 < tolerances.NOTHING * diagonal(state.hessian)
+    free = ~pinned(problem, u, state.gradient) | (curves_up & ~problem.fixed)
     is_finite = np.isfinite(state.gradient) & np.isfinite(diagonal(state.hessian))
     gradient = np.where(free & np.isfinite(state.gradient), state.gradient, 0.0)
     curvature = np.where(free, np.nan_to_num(diagonal(state.hessian), posinf=0, neginf=0), 0.0)

@@ -31,6 +31,7 @@ _OFF_SADDLE = np.array([-0.5, -3, 0.5, 3])  # along the upward curve, in its own
 _LEAST_UPWARD_CURVATURE = 1e-6  # so that those steps are not endless
 _BACKTRACKS = 10.0 ** -np.arange(1, 31, 1.5)  # of the most damped step, if nothing else has gained
 _NEWTON_BACKTRACKS = _BACKTRACKS[:6]
+_SADDLE_BACKTRACKS = np.outer([-1, 1], [0.1, 0.02, 4e-3, 8e-4]).ravel()
 _DOUBLINGS = 4
 _COSTLY = 10_000  # operations in one value, above which only every other one of those is tried
 
@@ -172,5 +173,9 @@ def try_damping(move: Move, members: Array, problem: Problem, model: QuadraticMo
     _improve(move, members, problem, transform, np.concatenate(options, 1))
 
     stuck = ~(move.gain[members] > 0)
-    short = [steps[stuck, -1:] * _BACKTRACKS[:, None], newton[stuck] * _NEWTON_BACKTRACKS[:, None]]
+    short = [
+        steps[stuck, -1:] * _BACKTRACKS[:, None],
+        newton[stuck] * _NEWTON_BACKTRACKS[:, None],
+        off_saddle[stuck, None] * _SADDLE_BACKTRACKS[:, None],
+    ]
     _improve(move, members[stuck], problem, transform, np.concatenate(short, 1))

@@ -102,7 +102,9 @@ def choose(problem: Problem, found: Ascent, start: Array, scales: StartScales) -
     distance = np.where(is_alias, np.inf, _distances(found.u, start))
     levels = list(_levels(found, sound, regular, distance))
 
-    runaways = _judge_exhausted(every, found, exhausted)
+    floor = found.height.max(initial=-np.inf, where=regular)
+    could_win = found.value + tolerances.WITHIN_NOISE * found.noise > floor
+    runaways = _judge_exhausted(every, found, exhausted & could_win)
     judged = _judge_in_turn(problem, found, levels, regular, runaways) + runaways
     best = _best(judged)
 
@@ -162,7 +164,7 @@ def _preferred(marks: Array, preference: Array) -> Array:
 
 
 def _judge_exhausted(every: Problem, found: Ascent, exhausted: Array) -> list[Solution]:
-    """Judge the climbs that the arithmetic stopped. Their values do not say which are worth it."""
+    """Judge the climbs that the arithmetic stopped. Their values do not say which is highest."""
     members = np.flatnonzero(exhausted)[:_MOST_EXHAUSTED]
     if not members.size:
         return []

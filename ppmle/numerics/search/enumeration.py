@@ -14,7 +14,7 @@ from ppmle.numerics.optimise.maximise import maximise
 from ppmle.numerics.optimise.precision import has_height
 from ppmle.numerics.search.choice import SearchResult
 from ppmle.numerics.verdict.evidence import SIDES
-from ppmle.numerics.verdict.judge import Solution
+from ppmle.numerics.verdict.judge import Solution, solve
 
 MOST_COMBINATIONS = 100_000
 _MOST_WORK = 2e10  # elementary operations
@@ -22,6 +22,7 @@ _VALUES_PER_CLIMB = 20
 _ENDLESS = 10**7  # how far an integer with no upper bound is followed
 _NEAR = 300
 _ITERATIONS = 60
+_BATCH = 20_000  # climbs at a time, to bound the memory
 _ROUNDS = 3  # each from the best point so far, in case that lifts another combination
 
 
@@ -51,11 +52,14 @@ def combinations(problem: Problem, grids: Mapping[int, Array], names: str) -> Ar
 
 
 def placed(problem: Problem, columns: list[int], values: Array, u: Array) -> tuple[Problem, Array]:
-    """Return a batch that holds ``columns`` at each row of ``values``, and its starts."""
-    points = np.tile(u, (len(values), 1))
-    points[:, columns] = values
-    batch = problem[np.zeros(len(values), int)].fix(np.isin(np.arange(len(u)), columns), points)
-    return batch, points
+    """Return a batch that holds ``columns`` at each row of ``values``, and its starts.
+
+    The rows of ``values`` come in turn for each member of ``problem``, whose start is in ``u``.
+    """
+    owners = np.repeat(np.arange(len(problem)), len(values))
+    points = np.atleast_2d(u)[owners]
+    points[:, columns] = np.tile(values, (len(problem), 1))
+    return problem[owners].fix(np.isin(np.arange(points.shape[1]), columns), points), points
 
 
 def climb_each(
@@ -104,6 +108,25 @@ def enumerate_maximum(
     return replace(
         found, best=_verdict(problem, found.best[[0]], columns, values, integer, heights)
     )
+
+
+def enumerate_batch(
+    problem: Problem, columns: list[int], values: Array, integer: Array, first: Array
+) -> Solution:
+    """Find the best row of ``values`` for each member, climbing from ``first`` (B, p) alone."""
+    parts = []
+    for members in np.array_split(np.arange(len(first)), -(-len(first) * len(values) // _BATCH)):
+        if not members.size:
+            continue
+        some = problem[members]
+        points, heights = climb_each(some, columns, values, first[members])
+        heights = heights.reshape(len(members), -1)
+        top = np.argmax(heights >= heights.max(1, keepdims=True) - tolerances.LEVEL, 1)
+        best = points[np.arange(len(members)) * len(values) + top]
+        solution = solve(some.fix(np.isin(np.arange(best.shape[1]), columns), best), best)
+        for k, own in enumerate(heights):
+            parts.append(_verdict(some[[k]], solution[[k]], columns, values, integer, own))
+    return Solution.joined(parts)
 
 
 def _gap(values: Array, height: Array) -> Array:

@@ -14,7 +14,6 @@ from ppmle.numerics.batches import Batched
 from ppmle.numerics.log_transform import LogTransform
 from ppmle.numerics.optimise.ascent import Ascent
 from ppmle.numerics.optimise.maximise import maximise
-from ppmle.numerics.spectrum import diagonal
 from ppmle.numerics.verdict.evidence import SIDES, ProbeEvidence
 from ppmle.numerics.verdict.screening import QUADRATIC_WITHIN
 
@@ -27,17 +26,18 @@ _MOST_EFOLDS = 20  # towards a bound
 # counts as well.
 _FIRST_IN_SIZES = 1 / 3
 _FIRST_IN_SIZES_IF_UNCONVERGED = 1 / 2
-_LONGEST_FIRST_IN_SIZES = 1e3
 _SHORTEST_FIRST_IN_ERRORS = 1e-4
-_FIRST_IN_ERRORS_IF_RISING = 3e-3  # a parabola then gains a little more than is negligible
 _LAST_IN_SIZES = 30
-_LAST_IN_SIZES_IF_NO_CURVATURE = 1e13
 _LAST_IN_ERRORS = (10, 1e3)  # the least and the most
+# Where the curvature gives no scale, a probe that has not fallen by then goes on in long strides.
+_STRIDES = 4
+_STRIDE = 1e3
 
 # When a step says nothing.
 _NOISY = 1e-3  # in log-likelihood
 _NOISIER = 100  # times the noise at the start
 _LAGGING = 100  # a fall of less than so many decrements might yet be climbed
+_OVERFLOW = 10  # times the coordinate's size: a value of -inf further out is the formula's fault
 _FAR = 2  # steps, after which no climb that fails to converge is believed
 
 _CLEAR_FALL = 1e-3  # in log-likelihood: enough to compare with a parabola
@@ -62,10 +62,12 @@ class Probe(Batched):
 
 @dataclass
 class _Plan(Batched):
-    """Steps that grow from ``first`` to ``last``, in the coordinate that ``probed`` marks.
+    """Steps that grow from ``first`` to ``last``, and then stride to ``end``.
 
     Attributes
     ----------
+    probed
+        Marks the coordinate (B, p).
     following
         How far the other coordinates (B, p) are expected to move for each unit of it.
     error, conditional_error
@@ -77,6 +79,7 @@ class _Plan(Batched):
     first: Array
     growth: Array
     last: Array
+    end: Array
     error: Array
     conditional_error: Array
 
@@ -111,22 +114,19 @@ def _plan(top: Ascent, probed: Array, gap: Array, covariance: Array, curvature: 
     error = np.where(covariance[probed] > 0, np.sqrt(covariance[probed]), np.inf)
 
     shortest = _SHORTEST_FIRST_IN_ERRORS * conditional
-    shortest = np.where(
-        gap < shortest, shortest, np.minimum(shortest, _LONGEST_FIRST_IN_SIZES * size)
-    )
-    first = np.where(size > 0, np.maximum(_FIRST_IN_SIZES * size, shortest), conditional)
+    first = np.maximum(_FIRST_IN_SIZES * size, np.where(gap < shortest, shortest, 0.0))
+    first = np.where(size > 0, first, conditional)
     first = np.minimum(first, error)
-    # A scale of zero has no slope, but may curve up to a maximum that a long step would pass.
-    curves_up = (gap <= 0) & (diagonal(top.hessian)[probed] > 0)
-    first = np.where(curves_up, _FIRST_IN_ERRORS_IF_RISING * conditional, first)
     first = np.where(top.converged, first, np.maximum(first, _FIRST_IN_SIZES_IF_UNCONVERGED * size))
 
     least, most = np.outer(_LAST_IN_ERRORS, conditional)
     last = np.maximum(_LAST_IN_SIZES * size, np.clip(error, least, most))
-    last = np.where(has_curvature, last, _LAST_IN_SIZES_IF_NO_CURVATURE * conditional)
+    # Right beside a bound at which a formula is 0 / 0, the curvature is rounding error.
+    has_scale = has_curvature & ~((gap > 0) & (gap < tolerances.BESIDE_BOUND * conditional))
+    end = np.where(has_scale, last, last * _STRIDE**_STRIDES)
     growth = np.maximum((last / first) ** (1 / (_STEPS - 1)), _LEAST_GROWTH)
     following = np.nan_to_num(covariance / covariance[probed][:, None], posinf=0, neginf=0)
-    return _Plan(probed, following, first, growth, last, error, conditional)
+    return _Plan(probed, following, first, growth, last, end, error, conditional)
 
 
 def _one_way(problem: Problem, top: Ascent, plan: _Plan) -> Probe:
@@ -141,9 +141,10 @@ def _one_way(problem: Problem, top: Ascent, plan: _Plan) -> Probe:
     longest = _MOST_EFOLDS * transform.slope[probed]
 
     active = np.arange(count)
-    for number in range(_STEPS):
-        step = np.clip(plan.first * plan.growth**number, -longest, longest)
-        target = transform.move((probed * step[:, None])[:, None])[:, 0][probed]
+    step = plan.first
+    for number in range(_STEPS + _STRIDES):
+        velocity = probed * np.clip(step, -longest, longest)[:, None]
+        target = transform.move(velocity[:, None])[:, 0][probed]
         change = target - here[probed]
         active = active[change[active] != 0]
         if not active.size:
@@ -158,7 +159,10 @@ def _one_way(problem: Problem, top: Ascent, plan: _Plan) -> Probe:
         fall = start.value - found.value
         # Far out the other coordinates may lag behind, and that is no fall of the profile.
         is_outward = (np.abs(target) > np.abs(top.u[probed]))[active]
-        could_catch_up = np.isfinite(fall) & (fall < _LAGGING * found.decrement)
+        has_overflowed = (np.abs(target) > _OVERFLOW * np.abs(top.u[probed]))[active] & (number > 0)
+        could_catch_up = np.where(
+            np.isfinite(fall), fall < _LAGGING * found.decrement, has_overflowed
+        )
         is_lagging = (
             ~found.converged & (fall > 0) & is_outward & (could_catch_up | (number >= _FAR))
         )
@@ -169,7 +173,8 @@ def _one_way(problem: Problem, top: Ascent, plan: _Plan) -> Probe:
         has_fallen = ~(
             fall < tolerances.FALL + tolerances.BEYOND_NOISE * (found.noise + start.noise)
         )
-        active = active[~is_lagging & ~has_fallen & (np.abs(step) < plan.last)[active]]
+        active = active[~is_lagging & ~has_fallen & (np.abs(step) < plan.end)[active]]
+        step = step * np.where(np.abs(step) < plan.last, plan.growth, _STRIDE)
     return probe
 
 
