@@ -77,8 +77,11 @@ class BruteForce:
         ends[0] = self._polish(ends[0][0], free)
         return [Top(z, height, self._is_regular(z)) for z, height in ends]
 
-    def profile(self, value: float, known: Sequence[np.ndarray]) -> float:
-        """Return the greatest height with the first parameter at ``value``."""
+    def profile(self, value: float, known: Sequence[np.ndarray]) -> tuple[float, bool]:
+        """Return the greatest height with the first parameter at ``value``.
+
+        Also say whether the box allowed it in full. If not, the true profile may be higher.
+        """
         held = self.ranges[0].to_box(value)
         free = np.arange(len(self.ranges)) > 0
         ends = [self._climb(z, free) for z in self._starts(_PROFILE_STARTS, held)]
@@ -86,7 +89,11 @@ class BruteForce:
             for step in np.linspace(z[0], held, _PATH + 1)[1:]:
                 z, height = self._climb(np.r_[step, z[1:]], free)
             ends.append((z, height))
-        return self._polish(max(ends, key=lambda end: end[1])[0], free)[1]
+        z, height = self._polish(max(ends, key=lambda end: end[1])[0], free)
+        further = np.where(free & (np.abs(z) > EDGE - 1), z + np.sign(z), z)
+        return height, bool(
+            (further == z).all() or abs(self.loglik(further[None])[0] - height) < _AT_REST
+        )
 
     def _starts(self, count: int, first: float | None = None) -> np.ndarray:
         """Return the best of many random points, and as many again that are merely feasible."""

@@ -123,9 +123,11 @@ class Trial:
             if not is_within and side * (z[0] - side * EDGE / 2) > 0:
                 continue
             value = limit if is_within else first.from_box(np.sign(place) * EDGE / 2)
-            surplus = self.scipy.profile(value, [z, furthest]) - floor
-            is_open = not is_within and row[f"{name}_end"] != "found"
-            if (is_within and abs(surplus) > WRONG_LIMIT) or (is_open and surplus < -WRONG_LIMIT):
+            profile, is_complete = self.scipy.profile(value, [z, furthest])
+            surplus = profile - floor
+            is_too_narrow = is_within and surplus > WRONG_LIMIT
+            is_claimed = is_within or row[f"{name}_end"] != "found"
+            if is_too_narrow or (is_claimed and is_complete and surplus < -WRONG_LIMIT):
                 text = f"at the {name} limit {limit:.5g} the profile is off by {surplus:.3g}"
                 return Fault("miss", text)
         return None

@@ -45,3 +45,8 @@ def saved_arrays(study):
     with TemporaryDirectory() as folder:
         study.save(Path(folder, "study.nc"))
         return files.read(Path(folder, "study.nc")).data
+
+
+def limits(fit, name):
+    """Return the lower and the upper limit of one element's profile interval."""
+    return fit.confint(name).iloc[0].tolist()

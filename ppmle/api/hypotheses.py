@@ -29,7 +29,9 @@ def lr_test(fit: Fit, other: Hypothesis, /) -> HypothesisTest:
 
     The statistic is χ², with a degree of freedom for each restriction. Where the null is on a
     boundary, as a Poisson is of a negative binomial, that is detected and the mixture of χ²
-    distributions is used; the result names it. That the models are nested is up to the caller.
+    distributions is used; the result names it. Where a parameter drops out under the null, as a
+    bump's position does when its height is zero, the null is simulated from the fit's seed. That
+    the models are nested is up to the caller.
 
     Parameters
     ----------

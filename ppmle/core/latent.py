@@ -110,6 +110,9 @@ class LatentVariables(Protocol):
     def inaccuracy(self, u: Array) -> str | None:
         """Say why the integral at ``u`` (1, p) cannot be trusted, if it cannot."""
 
+    def quadrature_gap(self, u: Array) -> float:
+        """Return the difference at ``u`` (1, p) between the last two quadrature rules, if any."""
+
     def given_data(self, u: Array) -> LatentConditional:
         """Return the latents' distribution at the coordinates ``u`` (p,)."""
 

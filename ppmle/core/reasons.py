@@ -21,6 +21,7 @@ class Reason(IntEnum):
     higher_nearby = 8  # the climb kept ending beside a higher point
     not_converged = 9  # the climb ended on a slope
     no_height = 10  # the likelihood is zero there, or lost in rounding
+    contradicted = 11  # the cross-check has another likelihood, or a higher point
 
     @property
     def status(self) -> Status:

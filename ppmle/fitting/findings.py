@@ -43,6 +43,11 @@ _FAILURES = {
         "where the likelihood is zero, or is lost in rounding error",
         "Give start= values nearer the answer, or write the logp so that no large terms cancel.",
     ),
+    Reason.contradicted: (
+        "at a point that the cross-check contradicts",
+        "If scipy's point is higher, pass start=fit.reference.estimates. If the likelihoods differ, "
+        "ppmle.compare asks other frameworks, and check=False accepts this one.",
+    ),
 }
 
 

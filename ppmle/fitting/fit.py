@@ -8,9 +8,11 @@ import numpy as np
 from ppmle.core.arguments import read_point
 from ppmle.core.likelihood import Array, Point, own_data
 from ppmle.core.model import Model
-from ppmle.core.status import BOUNDARY, UNIDENTIFIED, Status
+from ppmle.core.reasons import Reason
+from ppmle.core.status import FAILED, UNIDENTIFIED, Status
 from ppmle.errors import FitWarning, warn
-from ppmle.fitting.cross_check.check import Claim, cross_check
+from ppmle.fitting.cross_check.check import cross_check
+from ppmle.fitting.cross_check.claim import Claim
 from ppmle.fitting.estimators import Estimator
 from ppmle.fitting.findings import findings
 from ppmle.fitting.labels import distinct_ties
@@ -20,6 +22,8 @@ from ppmle.fitting.outcome import FitOutcome
 from ppmle.fitting.progress import showing_progress
 from ppmle.numerics.search.choice import SearchResult
 from ppmle.records.fit import CrossCheck, FitRecord
+
+_RESTARTS = 3  # from higher points that the cross-check finds
 
 
 def read_start(start: Any, model: Model) -> Point:
@@ -36,7 +40,7 @@ def fit_model(estimator: Estimator, start: Point, *, check: bool, seed: int) -> 
     search = estimator.search(start, seed)
     checked = None
     if check:
-        search, checked = _cross_checked(estimator, search, seed)
+        search, checked = _cross_checked(estimator, search, start, seed)
     best = search.best.u[0]
     listed = [*distinct_ties(estimator.model, best, search.ties), *search.others]
     others = np.reshape(listed, (len(listed), len(best)))
@@ -57,20 +61,23 @@ def fit_and_warn(estimator: Estimator, start: Point, *, check: bool, seed: int) 
 
 
 def _cross_checked(
-    estimator: Estimator, search: SearchResult, seed: int
+    estimator: Estimator, search: SearchResult, start: Point, seed: int
 ) -> tuple[SearchResult, CrossCheck]:
-    """Check a search with scipy, and go on from any higher point that scipy finds."""
+    """Check a search with scipy, going on from any higher point. What stays contradicted fails."""
     model = estimator.model
-    checked, higher = cross_check(model, Claim.of(search), seed)
-    if higher is None:
-        return search, checked
-    again = estimator.search(model.coordinates.to_point(higher), seed)
-    is_higher = again.best.value[0] > search.best.value[0]
-    is_no_worse = again.best.status[0] <= max(search.best.status[0], BOUNDARY)
-    if not (is_higher and is_no_worse):
-        return search, checked
-    search = replace(again, starts=search.starts + again.starts)
-    return search, cross_check(model, Claim.of(search), seed)[0]
+    checked = cross_check(model, Claim.of(model, search, start), seed)
+    for _ in range(_RESTARTS):
+        if checked.higher is None:
+            break
+        again = estimator.search(model.coordinates.to_point(checked.higher), seed)
+        if not (again.best.is_answer[0] and again.best.value[0] > search.best.value[0]):
+            break
+        search = replace(again, starts=search.starts + again.starts)
+        checked = cross_check(model, Claim.of(model, search, start), seed)
+    if checked.contradicts and search.best.status[0] != FAILED:
+        failed = replace(search.best, reason=np.array([Reason.contradicted]))
+        search = replace(search, best=failed)
+    return search, checked.record
 
 
 def _roles(maximum: Maximum) -> Array:

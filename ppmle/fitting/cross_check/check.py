@@ -1,4 +1,4 @@
-"""Compares a fit with scipy: first the two log-likelihoods, then the optimum."""
+"""Compares a fit with scipy: the two log-likelihoods, then the optimum, then points elsewhere."""
 
 import warnings
 from collections.abc import Callable
@@ -7,12 +7,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from ppmle.core.likelihood import Array, Point
+from ppmle.core.likelihood import Array
 from ppmle.core.model import Model
-from ppmle.core.status import OK
 from ppmle.description.expressions import Untranslatable
 from ppmle.errors import InferenceError
-from ppmle.fitting.cross_check.neighbourhood import Neighbourhood, Objective
+from ppmle.fitting.cross_check.claim import Claim
+from ppmle.fitting.cross_check.elsewhere import search_from, submodels
+from ppmle.fitting.cross_check.neighbourhood import Neighbourhood
 from ppmle.fitting.cross_check.noise import (
     CLEARLY_HIGHER,
     NOISE_MULTIPLE,
@@ -20,7 +21,6 @@ from ppmle.fitting.cross_check.noise import (
     rounding_noise,
 )
 from ppmle.fitting.cross_check.translation import Transcribed, Translation, translate
-from ppmle.numerics.search.choice import SearchResult
 from ppmle.records.fit import CrossCheck
 
 _Argument = TypeVar("_Argument")
@@ -32,52 +32,34 @@ _WORTH_MENTIONING = 1e-3  # in log-likelihood: how far short scipy's search may 
 
 
 @dataclass(frozen=True)
-class Claim:
-    """What a fit says, for scipy to check.
+class Checked:
+    """The check's record, and what it means for the fit.
 
     Attributes
     ----------
-    u, lower, upper
-        The optimum (p,), and the bounds on the coordinates.
-    basis
-        Steps (p, k) of about one standard error, in the directions worth searching.
-    objective
-        The fit's own objective.
-    regular
-        Whether this is claimed as a regular maximum. If not, a higher point is no contradiction.
+    contradicts
+        Whether it shows the fit to be wrong. A check that could not be run does not.
+    higher
+        A point (p,) that is clearly higher, if there is one.
     """
 
-    u: Array
-    basis: Array
-    lower: Array
-    upper: Array
-    objective: Objective
-    regular: bool
-
-    @classmethod
-    def of(cls, search: SearchResult) -> "Claim":
-        """Return the claim that a search's best point makes."""
-        problem = search.problem
-        solution = search.best
-        root = np.nan_to_num(solution.root[0]) * (solution.causes[0] == OK)[:, None]
-        return cls(
-            solution.u[0],
-            root[:, root.any(0)],
-            problem.lower[0],
-            problem.upper[0],
-            objective=lambda u: float(problem.value(u[None])[0]),
-            regular=bool(solution.status[0] == OK),
-        )
+    record: CrossCheck
+    contradicts: bool = False
+    higher: Array | None = None
 
 
-def cross_check(model: Model, claim: Claim, seed: int) -> tuple[CrossCheck, Array | None]:
-    """Return the check's result, and any clearly higher point (p,). This never raises."""
+def cross_check(model: Model, claim: Claim, seed: int) -> Checked:
+    """Check a claim. This never raises."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         try:
             return _Checker(model, claim, np.random.default_rng(seed)).run()
         except Exception as error:  # a fault in the check must not cost the user the fit
-            return CrossCheck(False, False, {}, np.nan, f"could not be run ({error!r})"), None
+            return _not_run(f"could not be run ({error!r})")
+
+
+def _not_run(message: str) -> Checked:
+    return Checked(CrossCheck(False, False, {}, np.nan, message))
 
 
 def _or_minus_infinity(
@@ -100,22 +82,22 @@ class _Checker:
 
     def __init__(self, model: Model, claim: Claim, rng: np.random.Generator) -> None:
         self._model = model
-        self._regular = claim.regular
+        self._claim = claim
         self._ours = _or_minus_infinity(claim.objective, ArithmeticError, ValueError)
         self._region = Neighbourhood(claim.u, claim.basis, claim.lower, claim.upper)
         self._to_point = model.coordinates.to_point
         self._rng = rng
 
-    def run(self) -> tuple[CrossCheck, Array | None]:
+    def run(self) -> Checked:
         region = self._region
         height = self._ours(region.centre)
         if not np.isfinite(height):
-            message = "not run: the log-likelihood is not finite"
-            return CrossCheck(False, False, {}, np.nan, message), None
+            return _not_run("not run: the log-likelihood is not finite")
         probes = [region.away(distance, self._ours, self._rng) for distance in _DISTANCES]
 
         translation, obstacle = _try_translating(self._model)
-        gap = noise = 0.0
+        gap = 0.0
+        noise = 0.0
         if translation is not None:
             places = [region.centre, *map(region.at, probes)]
             compared = self._compare(translation, places, height)
@@ -131,32 +113,66 @@ class _Checker:
             searched = lambda u: theirs(self._to_point(u))  # noqa: E731
         large = self._model.data_size * region.size > _LARGE
         found = region.maximise(searched, probes[-1], large=large)
-        gain = self._ours(found) - height
-        higher = self._is_clear(gain, noise)
+        rivals = [found, *self._elsewhere(large=large)]
+        higher, passed_spike = self._highest_rival(rivals, height, noise)
+        if higher is not None:
+            found = higher
 
-        message = self._message(gap, gain, higher, independent=translation is not None)
+        gain = self._ours(found) - height
+        message = self._message(gap, gain, is_higher=higher is not None, passed_spike=passed_spike)
         message += f" (optimum only: {obstacle})" if translation is None else translation.remark
+        contradicts = bool(gap) or higher is not None
         record = CrossCheck(
-            agrees=not gap and not (higher and self._regular),
+            agrees=not contradicts,
             independent=translation is not None,
             estimates=self._to_point(found),
             loglik=searched(found),
             message=message,
         )
-        return record, found if higher else None
+        return Checked(record, contradicts, higher)
+
+    def _elsewhere(self, *, large: bool) -> list[Array]:
+        """Return plain points, and if there is reason to doubt, where scipy goes from them."""
+        claim = self._claim
+        plain = list(claim.starts)
+        if claim.is_doubtful or not large:
+            plain += list(submodels(claim.u, claim.lower, claim.upper))
+        if claim.is_doubtful and not large and self._model.latent is None:
+            plain += [search_from(self._ours, u, claim.lower, claim.upper) for u in claim.starts]
+        return plain
+
+    def _highest_rival(
+        self, rivals: list[Array], height: float, noise: float
+    ) -> tuple[Array | None, bool]:
+        """Return the highest point that contradicts the claim, and whether a spike was passed."""
+        gains = np.array([self._ours(u) for u in rivals]) - height - self._claim.shortfall
+        passed_spike = False
+        for k in np.argsort(-gains):
+            if not self._is_clear(rivals[k], gains[k], noise):
+                continue
+            if not self._claim.leads_to_spike(rivals[k]):
+                return rivals[k], passed_spike
+            passed_spike = True
+        return None, passed_spike
+
+    def _integration_error(self, u: Array) -> float:
+        latent = self._model.latent
+        return 0.0 if latent is None else NOISE_MULTIPLE * latent.quadrature_gap(u[None])
 
     def _our_noise(self, u: Array) -> float:
         return rounding_noise(lambda at: self._ours(at["u"]), {"u": u}, self._rng)
 
-    def _is_clear(self, gain: float, noise: float) -> bool:
-        """Whether a gain is more than rounding can explain."""
+    def _is_clear(self, u: Array, gain: float, noise: float) -> bool:
+        """Whether the gain at ``u`` is more than rounding can explain."""
         if not gain > CLEARLY_HIGHER:
             return False
-        noise = max(noise, self._our_noise(self._region.centre))
+        noise = max(
+            noise, self._our_noise(self._region.centre), self._claim.noise_at(u), self._our_noise(u)
+        )
         return gain > CLEARLY_HIGHER + NOISE_MULTIPLE * noise
 
     def _compare(
-        self, translation: Callable[[Point], float], places: list[Array], height: float
+        self, translation: Translation, places: list[Array], height: float
     ) -> tuple[float, float] | None:
         """Return the largest difference that rounding cannot explain, and the rounding noise.
 
@@ -177,19 +193,17 @@ class _Checker:
             if not np.isfinite(gap):
                 continue
             largest_noise = max(largest_noise, noise)
-            if abs(gap) > allowed + NOISE_MULTIPLE * noise:
+            if abs(gap) > allowed + NOISE_MULTIPLE * noise + self._integration_error(u):
                 largest_gap = max(largest_gap, gap, key=abs)
         return largest_gap, largest_noise
 
-    def _message(self, gap: float, gain: float, higher: bool, *, independent: bool) -> str:
+    def _message(self, gap: float, gain: float, *, is_higher: bool, passed_spike: bool) -> str:
         if gap:
             return f"DISAGREES: the log-likelihood from scipy.stats differs by {gap:.3g}"
-        if higher and self._regular:
+        if is_higher:
             return f"DISAGREES: scipy found a point that is higher by {gain:.3g}"
-        if higher and independent:
-            return f"agrees on the likelihood, which rises a further {gain:.3g} nearby"
-        if higher:
-            return f"agrees, though the likelihood rises a further {gain:.3g} nearby"
+        if passed_spike:
+            return "agrees; scipy found higher points only on the side of a spike"
         if gain < -_WORTH_MENTIONING:
             return f"agrees; scipy's search stopped {-gain:.2g} lower"
         return "agrees"

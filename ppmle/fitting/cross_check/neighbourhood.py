@@ -12,7 +12,7 @@ Objective = Callable[[Array], float]  # of the coordinates (p,); -inf where it h
 _REACH = 10.0  # in standard errors: farther off lie other maxima, such as a mixture's spikes
 _ABSURD_DROP = 10  # times the squared distance: twenty times what a parabola would lose
 _HALVINGS = 12
-_FINITE_LOSS = 1e12  # the line search cannot interpolate infinity
+FINITE_LOSS = 1e12  # the line search cannot interpolate infinity
 # The step of the differences, in standard errors, and SLSQP's options. A large problem takes
 # one-sided differences, which need half the evaluations, and stops sooner.
 _STEP = 1e-3
@@ -62,7 +62,7 @@ class Neighbourhood:
             key = z.tobytes()
             if key not in visited:
                 visited[key] = (loss(z), z.copy())
-            return min(visited[key][0], _FINITE_LOSS)
+            return min(visited[key][0], FINITE_LOSS)
 
         def gradient(z: Array) -> Array:
             here = remembered_loss(z)

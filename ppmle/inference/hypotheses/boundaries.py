@@ -15,6 +15,11 @@ from ppmle.core.status import UNIDENTIFIED
 from ppmle.errors import InferenceError
 from ppmle.fitting.edges import support_bounds
 from ppmle.fitting.maximum import Maximum
+from ppmle.inference.hypotheses.dropping_out import (
+    dropped_out,
+    dropping_out_note,
+    submodel_dropped_out,
+)
 from ppmle.inference.hypotheses.nulls import Restriction
 from ppmle.inference.profiles.profiler import Profiler
 from ppmle.numerics.optimise.equalities import Linear
@@ -22,15 +27,11 @@ from ppmle.numerics.optimise.maximise import maximise
 from ppmle.numerics.profiles import End
 from ppmle.numerics.verdict.judge import solve
 
-_SIMULATE = "Use ppmle.bootstrap_lr_test."
 _IRREGULAR = (
     "The hypothesis is about an integer, or about an edge that involves several parameters, so "
-    f"the ratio is not chi-squared. {_SIMULATE}"
+    "the ratio is not chi-squared. Use ppmle.bootstrap_lr_test."
 )
-_DROPPING_OUT = (
-    "With {} at the end of its range other parameters drop out, as when a mixture loses a "
-    f"component, and the ratio is nothing like chi-squared. {_SIMULATE}"
-)
+_DROPPING_OUT = "With {} at the end of its range other parameters drop out"
 
 _ZERO_STATISTIC = 1e-7  # what two converged searches of one maximum may differ by
 _SAME_HEIGHT = 2e-3  # in log-likelihood: a limit at infinity is only followed so far
@@ -40,6 +41,10 @@ _JUST_INSIDE = 1e-4  # in standard errors: on its bound, a standard deviation ha
 _SINGULAR = 1e-6  # an eigenvalue of the scores' correlations that counts as zero
 _PINNED = 1 - 1e-9  # the share of a coordinate that the restrictions span, if they fix it
 _CONE_DRAWS = 20_000  # the weights then have a standard error of 0.004 at most
+
+
+class DropsOut(Exception):
+    """Says which parameters drop out under the null. The ratio must then be simulated."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,7 @@ def distribution_of_restriction(
     full: Maximum, restriction: Restriction, df: int
 ) -> ChiSquaredMixture:
     """Return the distribution for a null that is a point, or a surface, within the full model."""
+    _require_none_dropped(full, dropped_out(full, restriction.u))
     profiler = Profiler(full)
     tested = _restricted_coordinates(profiler, restriction.slopes)
     if (tested & (full.enumerated | full.solution.constrained[0])).any():
@@ -103,11 +109,13 @@ def distribution_of_submodel(null: Maximum, full: Maximum, df: int) -> ChiSquare
     gives the null's likelihood; or, where more is restricted besides, no less than that.
     """
     extra = _extra_coordinates(null, full)
+    null_height = float(null.model.likelihood_alone.value(null.u, own_data())[0])
+    if df > 1:
+        _require_none_dropped(full, submodel_dropped_out(full, extra, null_height))
     has_more_integers = full.enumerated.sum() > null.enumerated.sum()
     if has_more_integers or (extra & full.solution.constrained[0]).any():
         raise InferenceError(_IRREGULAR)
     profiler = Profiler(full)
-    null_height = float(null.model.likelihood_alone.value(null.u, own_data())[0])
     bounded = _bounded(full)
     if df > 1 and extra.sum() == df:
         _require_no_limit(profiler, extra & ~bounded, null_height)
@@ -217,8 +225,13 @@ def _names(maximum: Maximum, marks: Array) -> str:
     return maximum.model.coordinates.names_at(np.flatnonzero(marks).tolist())
 
 
+def _require_none_dropped(full: Maximum, dropped: Array) -> None:
+    if dropped.any():
+        raise DropsOut(dropping_out_note(full.model, dropped))
+
+
 def _require_identified(full: Maximum, u: Array, sides: Array) -> None:
-    """Refuse a boundary on which parameters drop out.
+    """Raise for a boundary on which parameters drop out, as when a mixture loses a component.
 
     A correlation that goes with its random effect's variance is harmless (Stram and Lee,
     Biometrics 50, 1994).
@@ -227,11 +240,11 @@ def _require_identified(full: Maximum, u: Array, sides: Array) -> None:
         return
     on_boundary = solve(full.problem.fix(sides != 0, u), u[None])
     if (on_boundary.causes == UNIDENTIFIED).sum() > (full.solution.causes == UNIDENTIFIED).sum():
-        raise InferenceError(_DROPPING_OUT.format(_names(full, sides)))
+        raise DropsOut(_DROPPING_OUT.format(_names(full, sides)))
 
 
 def _require_no_limit(profiler: Profiler, unbounded: Array, null_height: float) -> None:
-    """Refuse a null that one coefficient reaches at infinity, where the others cease to matter."""
+    """Raise for a null that one coefficient reaches at infinity, where others cease to matter."""
     full = profiler.maximum
     candidates = np.flatnonzero(unbounded & full.free)
     if unbounded.sum() < 2 or not candidates.size:
@@ -240,7 +253,7 @@ def _require_no_limit(profiler: Profiler, unbounded: Array, null_height: float) 
     reached = heights.reshape(-1, 2).max(1) > null_height - _SAME_HEIGHT
     if reached.any():
         names = full.model.coordinates.names_at(candidates[reached].tolist())
-        raise InferenceError(_DROPPING_OUT.format(names))
+        raise DropsOut(_DROPPING_OUT.format(names))
 
 
 def _far_ends(profiler: Profiler, candidates: Array, least: float) -> tuple[Array, Array]:

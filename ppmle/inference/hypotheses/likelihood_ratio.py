@@ -1,59 +1,91 @@
 """The likelihood-ratio test, against its limiting distribution or a simulated one."""
 
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from ppmle.core.status import FAILED
 from ppmle.errors import InferenceError
+from ppmle.fitting.maximum import Maximum
 from ppmle.fitting.outcome import FitOutcome
 from ppmle.inference.hypotheses.boundaries import (
     ChiSquaredMixture,
+    DropsOut,
     distribution_of_restriction,
     distribution_of_submodel,
 )
 from ppmle.inference.hypotheses.comparable import null_and_full, require_testable
 from ppmle.inference.hypotheses.nulls import embedded, stated_restriction
-from ppmle.numerics.monte_carlo import proportion
+from ppmle.inference.hypotheses.simulated import (
+    Ratios,
+    ratios_of_hypothesis,
+    ratios_of_two_fits,
+    sequential_pvalue,
+    simulated_pvalue,
+)
+from ppmle.inference.profiles.ratios import RatioAtTruth
 from ppmle.records.hypotheses import HypothesisRecord
-from ppmle.replication.checkpoints import open_checkpoint
-from ppmle.replication.parametric import drawable_maximum, fitted_source, refitting
 from ppmle.replication.resources import Resources
-from ppmle.replication.runner import check_room, replicate
 
-_TIED = 1e-6  # in the statistic: a replicate on the boundary has zero, to this accuracy
-_MOST_FAILED = 0.5  # of the replicates
+_WHAT = "A likelihood-ratio test"
 
 
 def lr_test(fit: FitOutcome, other: Any) -> HypothesisRecord:
     """Test a stated hypothesis, or the smaller of two fits."""
-    what = "A likelihood-ratio test"
-    require_testable(fit, what)
+    require_testable(fit, _WHAT)
     if isinstance(other, FitOutcome):
-        null, full = null_and_full(fit, other, what)
-        gain = full.record.loglik - null.record.loglik
-        df = full.record.df - null.record.df
-        distribution = _distribution(null, full, df, what)
-    else:
-        restriction = stated_restriction(fit, other, what)
-        gain = fit.record.loglik - restriction.loglik
-        df = restriction.df
-        distribution = distribution_of_restriction(fit.require_model(what), restriction, df)
-    statistic = 2 * max(gain, 0.0)
-    pvalue = distribution.pvalue(statistic)
-    return HypothesisRecord(
-        "Likelihood-ratio test", statistic, df, pvalue, str(distribution), distribution.note
+        return _of_two_fits(*null_and_full(fit, other, _WHAT))
+    full = fit.require_model(_WHAT)
+    restriction = stated_restriction(fit, other, _WHAT)
+    assert restriction.equalities is not None
+    statistic = RatioAtTruth(restriction.targets, restriction.equalities)
+    return _test(
+        fit.record.loglik - restriction.loglik,
+        restriction.df,
+        lambda: distribution_of_restriction(full, restriction, restriction.df),
+        lambda what: ratios_of_hypothesis(full, restriction.u, statistic, what),
     )
 
 
-def _distribution(null: FitOutcome, full: FitOutcome, df: int, what: str) -> ChiSquaredMixture:
-    if null.maximum is None or full.maximum is None:
-        return ChiSquaredMixture({df: 1.0}, "Without the models, a boundary cannot be detected.")
+def _of_two_fits(null: FitOutcome, full: FitOutcome) -> HypothesisRecord:
+    df = full.record.df - null.record.df
+
+    def limit() -> ChiSquaredMixture:
+        if null.maximum is None or full.maximum is None:
+            note = (
+                "Without the models, neither a boundary nor a parameter that drops out is detected."
+            )
+            return ChiSquaredMixture({df: 1.0}, note)
+        return _distribution(null, null.maximum, full.maximum, df)
+
+    def ratios(what: str) -> Ratios:
+        maxima = [fit.require_model(what) for fit in (null, full)]
+        return ratios_of_two_fits(maxima[0], maxima[1], what, seed=null.record.seed)
+
+    return _test(full.record.loglik - null.record.loglik, df, limit, ratios)
+
+
+def _distribution(fit: FitOutcome, null: Maximum, full: Maximum, df: int) -> ChiSquaredMixture:
     try:
-        restriction, _ = embedded(null, full.maximum.model, what)
+        restriction, _ = embedded(fit, full.model, _WHAT)
     except InferenceError:  # the null has parameters of its own
-        return distribution_of_submodel(null.maximum, full.maximum, df)
-    return distribution_of_restriction(full.maximum, restriction, df)
+        return distribution_of_submodel(null, full, df)
+    return distribution_of_restriction(full, restriction, df)
+
+
+def _test(
+    gain: float, df: int, limit: Callable[[], ChiSquaredMixture], ratios: Callable[[str], Ratios]
+) -> HypothesisRecord:
+    """Refer the statistic to its ``limit``, or if it has none that is known, to ``ratios``."""
+    name = "Likelihood-ratio test"
+    statistic = 2 * max(gain, 0.0)
+    try:
+        distribution = limit()
+    except DropsOut as why:
+        found = sequential_pvalue(statistic, ratios(f"{why}, so the test"), _WHAT)
+        source = f"{found.count:,} data sets simulated under the null"
+        note = f"{why}, so the ratio is not chi-squared. {found.note}"
+        return HypothesisRecord(name, statistic, df, found.pvalue, source, note)
+    pvalue = distribution.pvalue(statistic)
+    return HypothesisRecord(name, statistic, df, pvalue, str(distribution), distribution.note)
 
 
 def bootstrap_lr_test(
@@ -68,31 +100,22 @@ def bootstrap_lr_test(
 ) -> HypothesisRecord:
     """Fit both models to ``count`` data sets that are drawn from the smaller."""
     what = "A bootstrap likelihood-ratio test"
-    maxima = [drawable_maximum(fit.require_model(what), what) for fit in (null, full)]
-    experiments = [
-        refitting(maximum, fitted_source(maxima[0], maximum), [], seed, starts)
-        for maximum in maxima
-    ]
-    check_room(count, 3 * len(experiments))
-    folder = open_checkpoint(checkpoint, experiments, {"seed": seed})
-    small, large = replicate(experiments, count, resources, folder)
-
+    ratios = ratios_of_two_fits(
+        null.require_model(what),
+        full.require_model(what),
+        what,
+        seed=seed,
+        starts=starts,
+        resources=resources,
+        checkpoint=checkpoint,
+    )
     statistic = 2 * max(full.record.loglik - null.record.loglik, 0.0)
-    failed = (small["status"] == FAILED) | (large["status"] == FAILED)
-    if failed.mean() > _MOST_FAILED:
-        raise InferenceError(f"{what} has no answer: {failed.sum():,} of {count:,} fits failed.")
-    with np.errstate(invalid="ignore"):
-        simulated = 2 * np.maximum(large["loglik"] - small["loglik"], 0)
-        # A replicate that failed might have been extreme, so it counts against rejecting.
-        extreme = failed | (simulated >= statistic - _TIED)
-    note = f"The Monte Carlo error of p is {proportion(extreme)[1]:.2g}."
-    if failed.any():
-        note += f" {failed.sum():,} replicates failed, and count as extreme."
+    found = simulated_pvalue(statistic, ratios, count, what)
     return HypothesisRecord(
         "Bootstrap likelihood-ratio test",
         statistic,
         full.record.df - null.record.df,
-        float((extreme.sum() + 1) / (count + 1)),
+        found.pvalue,
         f"{count:,} data sets drawn from the smaller model",
-        note,
+        found.note,
     )

@@ -1,19 +1,20 @@
 """Reads a null hypothesis, however it is given, as a restriction of a full model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ppmle.core.arguments import read_names, read_numbers
-from ppmle.core.likelihood import Array, own_data
+from ppmle.core.likelihood import Array, Quantities, own_data
 from ppmle.core.model import Model
 from ppmle.errors import InferenceError, InputError
 from ppmle.fitting.outcome import FitOutcome
 from ppmle.fitting.selection import Selection
 from ppmle.inference.hypotheses.comparable import height_tolerance
 from ppmle.inference.profiles.profiler import Profiler
+from ppmle.numerics.optimise.equalities import Equalities
 
 # A variance has no slope in its standard deviation at zero, so slopes are taken this share of the
 # way from the null's estimate to the full one.
@@ -32,12 +33,16 @@ class Restriction:
         The derivatives (r, p) of the restricted quantities there.
     df
         How many of the restrictions are independent.
+    targets, equalities
+        The restricted quantities and their constraints, if the hypothesis was stated.
     """
 
     u: Array
     loglik: float
     slopes: Array
     df: int
+    targets: Sequence[Quantities] = ()
+    equalities: Equalities | None = None
 
 
 def stated_values(fit: FitOutcome, hypothesis: Any) -> tuple[Selection, Array]:
@@ -76,7 +81,8 @@ def stated_restriction(fit: FitOutcome, hypothesis: Any, what: str) -> Restricti
         )
     beside = u + _BESIDE_THE_NULL * (maximum.u - u)
     slopes = np.vstack([each.slopes(beside, own_data(), np.eye(len(u)))[0] for each in targets])
-    return Restriction(u, float(height), slopes, profiler.joint_equalities(targets).metric.shape[1])
+    equalities = profiler.joint_equalities(targets)
+    return Restriction(u, float(height), slopes, equalities.metric.shape[1], targets, equalities)
 
 
 def embedded(null: FitOutcome, full: Model, what: str) -> tuple[Restriction, dict[str, float]]:

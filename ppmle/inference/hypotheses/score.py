@@ -17,6 +17,11 @@ from ppmle.inference.covariances.clusters import cluster_numbers, require_indepe
 from ppmle.inference.covariances.information import expected_information
 from ppmle.inference.covariances.kinds import check_kind
 from ppmle.inference.hypotheses.comparable import null_and_full, require_testable
+from ppmle.inference.hypotheses.dropping_out import (
+    dropped_out,
+    require_none_dropped,
+    without_effect,
+)
 from ppmle.inference.hypotheses.nulls import Restriction, embedded, stated_restriction
 from ppmle.inference.hypotheses.wald import quadratic_form_test
 from ppmle.numerics.covariances import score_information
@@ -38,14 +43,17 @@ def score_test(fit: FitOutcome, other: Any, kind: str, groups: Any) -> Hypothesi
             raise InputError(f"{what} needs a hypothesis, a second fit, or a fit made with fixed=.")
         model = model.with_fixed({})
         restriction, _ = embedded(fit, model, what)
-    elif isinstance(other, FitOutcome):
-        null, full = null_and_full(fit, other, what)
-        model = full.require_model(what).model
-        restriction, _ = embedded(null, model, what)
+        require_none_dropped(model, without_effect(model, restriction.u, restriction.slopes), what)
+        return _test_step(model, restriction, kind, groups, fit.record.seed)
+
+    if isinstance(other, FitOutcome):
+        null, fit = null_and_full(fit, other, what)
+        restriction, _ = embedded(null, fit.require_model(what).model, what)
     else:
-        model = fit.require_model(what).model
         restriction = stated_restriction(fit, other, what)
-    return _test_step(model, restriction, kind, groups, fit.record.seed)
+    full = fit.require_model(what)
+    require_none_dropped(full.model, dropped_out(full, restriction.u), what)
+    return _test_step(full.model, restriction, kind, groups, fit.record.seed)
 
 
 def _test_step(

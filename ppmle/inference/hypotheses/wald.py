@@ -1,5 +1,6 @@
 """The Wald test: by how many standard errors the estimates are from the null."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,11 @@ from ppmle.errors import InferenceError, InputError
 from ppmle.fitting.outcome import FitOutcome
 from ppmle.inference.covariances.tables import element_root
 from ppmle.inference.hypotheses.comparable import null_and_full, require_testable
+from ppmle.inference.hypotheses.dropping_out import (
+    dropped_out,
+    onto_hypothesis,
+    require_none_dropped,
+)
 from ppmle.inference.hypotheses.nulls import embedded, stated_values
 from ppmle.numerics.verdict.elements import standard_errors
 from ppmle.records.hypotheses import HypothesisRecord
@@ -51,6 +57,11 @@ def wald_test(fit: FitOutcome, other: Any, kind: str, groups: Any, matrix: Any) 
     contrasts = _read_matrix(matrix, chosen.labels)
     used = contrasts.any(0)
     chosen.require_all(np.isfinite(root).all(-1) | ~used, what)
+    if fit.maximum is not None:
+        model = fit.maximum.model
+        targets = [model.element(*place) for place in compress(chosen.places, used)]
+        null_point = onto_hypothesis(fit.maximum, targets, contrasts[:, used], values[used])
+        require_none_dropped(model, dropped_out(fit.maximum, null_point), what)
     gap = contrasts[:, used] @ (chosen.values - values)[used]
     name = f"Wald test ({kind} covariance)"
     return quadratic_form_test(name, gap, contrasts[:, used] @ root[used])

@@ -2,21 +2,20 @@
 
 It is a quantile of χ²(1) as a rule. A quantity that only edges of the support move converges faster
 than any other: for one edge the ratio tends to χ²(2). It is simulated for several edges, and where
-an edge matters beside regular parameters. For a change point the ratio tends to the larger of two
-χ²(2) variables (Hansen, Econometrica 68, 2000).
+an edge matters beside regular parameters. A change point has a distribution of its own.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtri
 
-from ppmle.core.likelihood import Array, Problem, Quantities, own_data
+from ppmle.core.likelihood import Array, Quantities, own_data
 from ppmle.errors import InferenceError
+from ppmle.inference.profiles.change_points import change_point_cutoff
 from ppmle.inference.profiles.profiler import Profiler
-from ppmle.numerics.optimise.equalities import Equalities, maximise_constrained
-from ppmle.replication.experiment import Columns, Replicates, Statistic
+from ppmle.inference.profiles.ratios import RatioAtTruth
+from ppmle.numerics.optimise.equalities import Equalities
 from ppmle.replication.parametric import simulate_statistic
 
 # Below this share of a standard error, what an edge adds to the uncertainty can be ignored.
@@ -52,7 +51,7 @@ def cutoffs(profiler: Profiler, targets: Sequence[Quantities], level: float) -> 
             scale = float(np.linalg.norm(slopes @ profiler.steps))
             found[k] = max(found[k], _simulated(profiler, target, scale, level))
         elif _is_moved_by(target, profiler.u, change_points):
-            found[k] = -2 * np.log1p(-np.sqrt(level))
+            found[k] = change_point_cutoff(level)
     return found
 
 
@@ -61,41 +60,19 @@ def _is_moved_by(target: Quantities, u: Array, coordinates: Array) -> bool:
     return bool((target.value(shifted, own_data()) != target.value(u, own_data())).any())
 
 
-@dataclass(frozen=True)
-class _RatioAtTruth(Statistic):
-    """Twice the drop in the profile of ``target`` at its true value; infinite if that is lost."""
-
-    target: Quantities
-    scale: float
-
-    def __call__(self, replicates: Replicates) -> Columns:
-        truth = np.tile(replicates.experiment.pilot.truth, (len(replicates), 1))
-        problem = replicates.problem
-        heights = self._restricted(problem, truth)
-        if problem.fixed.any():  # the enumerated parameters may do better at their true values
-            at_truth = replicates.unrestricted.fix(problem.fixed, truth)
-            heights = np.fmax(heights, self._restricted(at_truth, truth))
-        ratios = 2 * (replicates.solution.value - heights)
-        return {"ratio": np.where(replicates.lost | np.isnan(ratios), np.inf, ratios)}
-
-    def _restricted(self, problem: Problem, truth: Array) -> Array:
-        count = len(problem)
-        values = self.target.value(truth, own_data(count))
-        metric = np.full((count, 1, 1), 1 / self.scale)
-        equalities = Equalities(np.zeros((count, 1), int), values, metric)
-        start = np.where(problem.fixed, problem.lower, truth)
-        return maximise_constrained(problem, [self.target], equalities, values, start)[1]
-
-
 def _simulated(profiler: Profiler, target: Quantities, scale: float, level: float) -> float:
     """Return a quantile of the likelihood ratio for the true value, in data drawn from the fit."""
     maximum = profiler.maximum
     what = "The cut-off for a quantity that an edge moves"
     count = max(_FEWEST_REPLICATES, int(_IN_THE_TAIL / (1 - level)))
-    statistic = _RatioAtTruth(target, scale)
+    statistic = RatioAtTruth(
+        [target], Equalities.single(np.zeros(1, int), np.zeros(1), np.array([scale]))
+    )
     ratios = simulate_statistic(maximum, statistic, what, count=count, seed=maximum.seed)["ratio"]
     with np.errstate(invalid="ignore"):
-        cutoff = np.quantile(ratios, level, method="weibull")
+        cutoff = np.quantile(
+            np.nan_to_num(ratios, nan=np.inf, posinf=np.inf), level, method="weibull"
+        )
     if not np.isfinite(cutoff):
         raise InferenceError(f"{what} is simulated, and too many refits failed. Use bootstrap().")
     return float(cutoff)

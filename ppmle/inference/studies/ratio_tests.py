@@ -1,17 +1,21 @@
 """Likelihood-ratio tests in every replicate: refit with some elements held."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc
 
-from ppmle.core.likelihood import Array
-from ppmle.core.status import FAILED, OK
+from ppmle.core.likelihood import Array, Problem
+from ppmle.core.status import BOUNDARY, FAILED, OK
 from ppmle.fitting.edges import decided_by_support
 from ppmle.fitting.enumeration import enumerated_coordinates
 from ppmle.fitting.estimands import NO_COORDINATE, Estimands
+from ppmle.inference.profiles.change_points import change_point_pvalue
+from ppmle.numerics.optimise.ascent import Ascent
 from ppmle.numerics.optimise.equalities import Equalities, maximise_constrained
 from ppmle.numerics.optimise.maximise import maximise
+from ppmle.numerics.profiles.ellipsoids import Ellipsoids, coordinates_read, nearest_beyond
+from ppmle.numerics.verdict.judge import Solution
 from ppmle.replication.experiment import Columns, Replicates, Statistic
 from ppmle.replication.sources import Purpose
 
@@ -21,6 +25,7 @@ _FITS_FOR_COVERAGE = 5000
 _FEWEST_PROFILED = 100
 _MOST_PROFILED = 2000
 _FITS_PER_FUNCTION = 5
+_FURTHEST = 4.0  # in standard errors: no usual level reaches further
 
 
 def affordable_replicates(estimands: Estimands) -> int:
@@ -31,9 +36,10 @@ def affordable_replicates(estimands: Estimands) -> int:
 
 @dataclass(frozen=True)
 class TruthTests(Statistic):
-    """The p-value ``lr`` of each true element, in the first ``count`` replicates.
+    """A p-value ``lr`` for each true element, in the first ``count`` replicates.
 
-    A profile interval covers the truth at any level above 1 - p.
+    The interval of ``confint`` covers the truth at any level above 1 - p. It spans all the values
+    that are accepted, so p is the greatest p-value at the truth or anywhere beyond it.
     """
 
     count: int
@@ -51,7 +57,7 @@ class TruthTests(Statistic):
             if first < j:
                 pvalues[:, j] = pvalues[:, first]
             elif experiment.pilot.varies[j]:
-                pvalues[:, j] = tester.pvalues(np.array([j]), truth[[j]])
+                pvalues[:, j] = tester.interval_pvalues(j, truth[j])
         return {"lr": pvalues}
 
 
@@ -80,18 +86,89 @@ class _Tester:
 
     def pvalues(self, elements: Array, values: Array) -> Array:
         """Return the p-value (B,) of the hypothesis that some elements have these values."""
+        return self._from_heights(elements, self._restricted(elements, values)[1])
+
+    def interval_pvalues(self, element: int, value: float) -> Array:
+        """Return the greatest p-value (B,) of one element at ``value``, or further from its estimate."""
+        elements = np.array([element])
+        u, heights = self._restricted(elements, np.array([value]))
+        coordinate = self.experiment.estimands.same_coordinate[element]
+        if coordinate == NO_COORDINATE:
+            beyond = self._function_beyond(element, value, u, heights)
+        else:
+            beyond = self._coordinate_beyond(coordinate, value, u)
+        return self._from_heights(elements, np.fmax(heights, beyond))
+
+    def _restricted(self, elements: Array, values: Array) -> tuple[Array, Array]:
+        """Return the best points (B, p) at which the elements have the values, and their heights."""
         coordinates = self.experiment.estimands.same_coordinate[elements]
         if (coordinates == NO_COORDINATE).any():
-            heights = self._with_functions_held(elements, values)
-        else:
-            heights = self._with_coordinates_fixed(coordinates, values)
+            return self._with_functions_held(elements, values)
+        return self._with_coordinates_fixed(coordinates, values)
+
+    def _from_heights(self, elements: Array, heights: Array) -> Array:
         statistic = 2 * np.maximum(self.top.value - heights, 0.0)
         statistic[self.top.status == FAILED] = np.nan
+        coordinates = self.experiment.estimands.same_coordinate[elements]
+        if (
+            len(elements) == 1
+            and np.isin(coordinates, np.flatnonzero(self.experiment.model.stepped))[0]
+        ):
+            return change_point_pvalue(statistic)
         # Where the density jumps at the estimate, an element has two degrees of freedom.
         on_support = decided_by_support(self.problem, self.top, self.pilot.slopes, self.codes)
         return chdtrc(len(elements) + on_support[:, elements].sum(-1), statistic)
 
-    def _with_coordinates_fixed(self, coordinates: Array, values: Array) -> Array:
+    def _refit(self, problem: Problem, first: Array) -> Solution:
+        def streams(member: int) -> np.random.Generator:
+            return self.replicates.stream(Purpose.starts, member)
+
+        return self.experiment.estimator.refit(
+            problem, first, self.pilot.multistart, streams
+        ).solution
+
+    def _coordinate_beyond(self, j: int, value: float, u: Array) -> Array:
+        """Return the height of the best maximum with coordinate j beyond ``value``; NaN if none.
+
+        Only a likelihood with rival maxima can have one, and a mere relabelling does not count.
+        """
+        has_rivals = (
+            self.pilot.multistart.starts > 0 or enumerated_coordinates(self.experiment.model)[j]
+        )
+        if not has_rivals or self.pilot.relabellings:
+            return np.full(len(u), np.nan)
+        problem = self.unrestricted
+        is_tested = np.arange(u.shape[1]) == j
+        is_above = (self.top.u[:, [j]] < value) & is_tested
+        lower = np.where(is_above, np.maximum(problem.lower, value), problem.lower)
+        upper = np.where(is_tested & ~is_above, np.minimum(problem.upper, value), problem.upper)
+        found = self._refit(replace(problem, lower=lower, upper=upper), u)
+        return np.where(found.is_answer & (lower <= upper).all(-1), found.value, np.nan)
+
+    def _function_beyond(self, element: int, value: float, u: Array, heights: Array) -> Array:
+        """Do the same for a function, which may turn back or pass through a pole."""
+        beyond = np.full(len(u), np.nan)
+        target = self.experiment.estimands.scalars[element]
+        problem = self.problem
+        ellipsoids = Ellipsoids(
+            self.top.u, np.nan_to_num(self.top.root), problem.lower, problem.upper
+        )
+        usable = np.flatnonzero(self.top.status <= BOUNDARY)
+        if not usable.size:
+            return beyond
+        read = coordinates_read(ellipsoids[usable[:1]], target, _FURTHEST)
+        if not read.any():
+            return beyond
+        radius = np.fmin(np.sqrt(2 * np.maximum(self.top.value - heights, 0.0)), _FURTHEST)
+        members, points = nearest_beyond(
+            ellipsoids[usable], target, read, value, u[usable], radius[usable]
+        )
+        members = usable[members]
+        if members.size:
+            beyond[members] = maximise(problem[members].fix(read, points), points).value
+        return beyond
+
+    def _with_coordinates_fixed(self, coordinates: Array, values: Array) -> tuple[Array, Array]:
         top = self.top
         null = self.pilot.start.copy()
         null[coordinates] = values
@@ -107,24 +184,21 @@ class _Tester:
         starts = np.clip(starts, problem.lower[:, None], problem.upper[:, None])
         first = starts[np.arange(len(starts)), problem.value(starts).argmax(1)]
 
-        if (enumerated_coordinates(self.experiment.model) & ~tested).any():
-            refits = self.experiment.estimator.refit(
-                problem,
-                first,
-                self.pilot.multistart,
-                lambda member: self.replicates.stream(Purpose.starts, member),
-            )
-            heights = refits.solution.value
+        has_rivals = self.pilot.multistart.starts > 0 and not self.pilot.relabellings
+        found: Ascent | Solution
+        if has_rivals or (enumerated_coordinates(self.experiment.model) & ~tested).any():
+            found = self._refit(problem, first)
         else:
-            heights = maximise(problem, first).value
-        return np.where(within_bounds[:, tested].all(-1), heights, -np.inf)
+            found = maximise(problem, first)
+        return found.u, np.where(within_bounds[:, tested].all(-1), found.value, -np.inf)
 
-    def _with_functions_held(self, elements: Array, values: Array) -> Array:
-        """Return NaN for a maximum that rests against a constraint on several coordinates."""
+    def _with_functions_held(self, elements: Array, values: Array) -> tuple[Array, Array]:
+        """The height is NaN for a maximum that rests on a constraint on several coordinates."""
+        u = self.top.u.copy()
         heights = np.full(len(self.problem), np.nan)
         members = ~self.top.constrained.any(-1)
         if not members.any():
-            return heights
+            return u, heights
         problem = self.problem[members]
         top = self.top[members]
         count = len(problem)
@@ -136,5 +210,7 @@ class _Tester:
         from_truth = (top.status > OK) & np.isfinite(problem.value(truth))
         start = np.where(from_truth[:, None], truth, top.u)
         scalars = self.experiment.estimands.scalars
-        _, heights[members] = maximise_constrained(problem, scalars, equalities, centre, start)
-        return heights
+        u[members], heights[members] = maximise_constrained(
+            problem, scalars, equalities, centre, start
+        )
+        return u, heights

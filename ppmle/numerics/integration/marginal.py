@@ -17,7 +17,6 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ppmle.core.likelihood import EPS, Array, Likelihood
-from ppmle.numerics import tolerances
 from ppmle.numerics.batches import Batched
 from ppmle.numerics.integration.elimination import Factor
 from ppmle.numerics.integration.expansion import CHUNK_SIZE, Expansion
@@ -281,7 +280,7 @@ class MarginalLikelihood(Likelihood):
             share_kept = pivots / modes.matrix[:, : structure.size]
             total[chunk] += self.joint.at(u[chunk], data_index[chunk]).noise(modes.z)
             total[chunk] += EPS * (np.abs(integral.value) + (1 / share_kept).sum(-1))
-            total[chunk] += np.fmax(integral.gap - _SMOOTH_GAP, 0.0) / tolerances.WITHIN_NOISE
+            total[chunk] += np.fmax(integral.gap - _SMOOTH_GAP, 0.0)
         return total
 
 

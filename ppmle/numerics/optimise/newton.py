@@ -16,7 +16,7 @@ from ppmle.numerics import tolerances
 from ppmle.numerics.log_transform import LogTransform
 from ppmle.numerics.optimise import steps
 from ppmle.numerics.optimise.ascent import Ascent, pinned
-from ppmle.numerics.optimise.precision import has_height, out_of_range, total_noise
+from ppmle.numerics.optimise.precision import at_end_of_range, has_height, total_noise
 from ppmle.numerics.spectrum import Spectrum, diagonal, information
 
 # Called with the best value so far at every iteration, to show progress.
@@ -108,8 +108,7 @@ def _iterate(problem: Problem, state: Ascent, *, last: bool, straight: bool) -> 
     is_quadratic = (decrement < _QUADRATIC * previous) | (previous > floor)
     is_polishing = state.converged & is_quadratic & (gain > -slack)
     is_gain = gain > np.where(state.converged, floor, 0.0)
-    is_out_of_range = out_of_range(u, model.transform.slope) & ~problem.fixed
-    may_move = ~is_out_of_range.any(-1) & (state.value <= tolerances.VAST)
+    may_move = state.value <= tolerances.VAST
     taken = (is_polishing | is_gain) & may_move
     move.u[~taken] = u[~taken]
     move.value[~taken] = state.value[~taken]
@@ -133,6 +132,7 @@ def _quadratic_model(problem: Problem, state: Ascent, *, straight: bool) -> step
     # A scale of zero has no slope, yet is no maximum if the likelihood curves upwards from it.
     curves_up = state.gradient**2 < tolerances.NOTHING * diagonal(state.hessian)
     free = ~pinned(problem, u, state.gradient) | (curves_up & ~problem.fixed)
+    free &= ~at_end_of_range(problem, u, state.gradient)
     is_finite = np.isfinite(state.gradient) & np.isfinite(diagonal(state.hessian))
     gradient = np.where(free & np.isfinite(state.gradient), state.gradient, 0.0)
     curvature = np.where(free, np.nan_to_num(diagonal(state.hessian), posinf=0, neginf=0), 0.0)

@@ -53,6 +53,15 @@ def has_height(problem: Problem, value: Array, noise: Array) -> Array:
     return np.isfinite(value) & ~is_lost
 
 
-def out_of_range(u: Array, gap: Array) -> Array:
-    """Mark the coordinates (B, p) that are too large, or too small a ``gap`` from their bound."""
-    return (np.abs(u) > tolerances.VAST) | (gap < 1 / tolerances.VAST)
+def at_end_of_range(problem: Problem, u: Array, gradient: Array) -> Array:
+    """Mark the coordinates (B, p) that are vast, or vanishingly near a bound, and would go on."""
+    side, gap = problem.nearest_bound(u)
+    is_vast = (np.abs(u) > tolerances.VAST) & ~(u * gradient <= 0)
+    is_vanishing = (gap > 0) & (gap < 1 / tolerances.VAST) & ~(side * gradient <= 0)
+    return (is_vast | is_vanishing) & ~problem.fixed
+
+
+def slope_per_efold(problem: Problem, u: Array, gradient: Array) -> Array:
+    """Return the gain (B, p) for each e-fold of a coordinate's size, or of its gap from a bound."""
+    _, gap = problem.nearest_bound(u)
+    return np.abs(gradient) * np.minimum(np.abs(u), gap)

@@ -25,7 +25,7 @@ from ppmle.numerics import tolerances
 from ppmle.numerics.batches import Batched
 from ppmle.numerics.log_transform import LogTransform
 from ppmle.numerics.optimise.equalities import PENALTY_WIDTH, Equalities, maximise_penalised
-from ppmle.numerics.verdict.runaways import is_exhausted
+from ppmle.numerics.optimise.precision import at_end_of_range, slope_per_efold
 
 # In log-likelihood.
 HIGHER = 1e-4  # a gain that counts as a better maximum
@@ -139,6 +139,7 @@ class _ProfilePoint:
     is_outside: Array
     is_on_limit: Array
     is_higher: Array
+    is_out_of_range: Array  # some coordinate would go on, but for the range of the arithmetic
 
     @property
     def is_uninformative(self) -> Array:
@@ -247,6 +248,7 @@ def _advance(
     # A density that is singular on a bound turns to noise as the search is pressed against it.
     is_blocked = point.is_uninformative & was_level & np.isinf(search.outer_distance)
     at_bound = has_jumped | ((is_endless | is_blocked) & search.has_stalled)
+    is_endless |= point.is_inside & point.is_out_of_range
     end = np.select(
         [point.is_higher, point.is_on_limit, at_bound, is_endless],
         [End.higher, End.found, End.bound, End.infinite],
@@ -278,7 +280,10 @@ def _try_step(
     miss = _likelihood_root(search.top, found.value) - search.goal
     has_height = np.isfinite(found.value) & (found.noise < MOST_NOISE)
     # A search that stops short has shown a point to be inside, but never to be outside.
-    on_profile = has_height & found.converged & ~is_exhausted(problem, found)
+    steepness = slope_per_efold(problem, found.u, found.gradient)
+    at_end = at_end_of_range(problem, found.u, found.gradient) & (steepness > tolerances.STEEP)
+    is_out_of_range = at_end.any(-1)
+    on_profile = has_height & found.converged & ~is_out_of_range
     # Above the top it may instead be on its way up a spike.
     has_height &= on_profile | (found.value < search.top + HIGHER) | np.isfinite(search.ceiling)
     return _ProfilePoint(
@@ -295,6 +300,7 @@ def _try_step(
         is_inside=has_height & (miss < -_ON_LIMIT),
         is_outside=on_profile & (miss >= 0),
         is_on_limit=on_profile & (np.abs(miss) < _ON_LIMIT + tolerances.WITHIN_NOISE * found.noise),
+        is_out_of_range=is_out_of_range,
         is_higher=has_height
         & (found.value > search.ceiling + tolerances.BEYOND_NOISE * found.noise),
     )

@@ -192,9 +192,10 @@ class _Examination:
             # settles.
             self._add_equivalent(members[k], cause[k], probe.furthest[k, SIDES * direction[k] >= 0])
 
-        # A runaway has been further already, to no avail.
+        # A runaway has been further already, and is sent there again only for a real gain.
         is_old_ground = self.evidence.rises_towards[members, column, None] == SIDES
-        gain = np.where(is_old_ground, 0.0, probe.evidence.gain)
+        gain = probe.evidence.gain
+        gain = np.where(is_old_ground & (gain < tolerances.FALL), 0.0, gain)
         restarts = (gain.max(-1) > tolerances.NEGLIGIBLE) & self.may_restart
         self.has_higher[members] = restarts
         self.higher[members] = probe.highest[each, gain.argmax(-1)]

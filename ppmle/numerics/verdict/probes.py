@@ -17,7 +17,8 @@ from ppmle.numerics.optimise.maximise import maximise
 from ppmle.numerics.verdict.evidence import SIDES, ProbeEvidence
 from ppmle.numerics.verdict.screening import QUADRATIC_WITHIN
 
-_STEPS = 9
+_STEPS = 9  # from the first to the last
+_MOST_STEPS = 20
 _LEAST_GROWTH = 4.0
 _ITERATIONS = 100
 _MOST_EFOLDS = 20  # towards a bound
@@ -27,6 +28,7 @@ _MOST_EFOLDS = 20  # towards a bound
 _FIRST_IN_SIZES = 1 / 3
 _FIRST_IN_SIZES_IF_UNCONVERGED = 1 / 2
 _SHORTEST_FIRST_IN_ERRORS = 1e-4
+_NEAR_IN_SIZES = 2  # up to here the steps grow slowly, so as not to leap over a maximum
 _LAST_IN_SIZES = 30
 _LAST_IN_ERRORS = (10, 1e3)  # the least and the most
 # Where the curvature gives no scale, a probe that has not fallen by then goes on in long strides.
@@ -70,12 +72,15 @@ class _Plan(Batched):
         Marks the coordinate (B, p).
     following
         How far the other coordinates (B, p) are expected to move for each unit of it.
+    size
+        Its own size, or its gap from a bound if that is less.
     error, conditional_error
         Its standard error, and the one that it would have were the others known.
     """
 
     probed: Array
     following: Array
+    size: Array
     first: Array
     growth: Array
     last: Array
@@ -126,7 +131,7 @@ def _plan(top: Ascent, probed: Array, gap: Array, covariance: Array, curvature: 
     end = np.where(has_scale, last, last * _STRIDE**_STRIDES)
     growth = np.maximum((last / first) ** (1 / (_STEPS - 1)), _LEAST_GROWTH)
     following = np.nan_to_num(covariance / covariance[probed][:, None], posinf=0, neginf=0)
-    return _Plan(probed, following, first, growth, last, end, error, conditional)
+    return _Plan(probed, following, size, first, growth, last, end, error, conditional)
 
 
 def _one_way(problem: Problem, top: Ascent, plan: _Plan) -> Probe:
@@ -142,7 +147,7 @@ def _one_way(problem: Problem, top: Ascent, plan: _Plan) -> Probe:
 
     active = np.arange(count)
     step = plan.first
-    for number in range(_STEPS + _STRIDES):
+    for number in range(_MOST_STEPS):
         velocity = probed * np.clip(step, -longest, longest)[:, None]
         target = transform.move(velocity[:, None])[:, 0][probed]
         change = target - here[probed]
@@ -158,8 +163,8 @@ def _one_way(problem: Problem, top: Ascent, plan: _Plan) -> Probe:
 
         fall = start.value - found.value
         # Far out the other coordinates may lag behind, and that is no fall of the profile.
-        is_outward = (np.abs(target) > np.abs(top.u[probed]))[active]
-        has_overflowed = (np.abs(target) > _OVERFLOW * np.abs(top.u[probed]))[active] & (number > 0)
+        is_outward = (plan.first * top.u[probed] >= 0)[active]
+        has_overflowed = (target / top.u[probed] > _OVERFLOW)[active] & (number > 0)
         could_catch_up = np.where(
             np.isfinite(fall), fall < _LAGGING * found.decrement, has_overflowed
         )
@@ -174,7 +179,10 @@ def _one_way(problem: Problem, top: Ascent, plan: _Plan) -> Probe:
             fall < tolerances.FALL + tolerances.BEYOND_NOISE * (found.noise + start.noise)
         )
         active = active[~is_lagging & ~has_fallen & (np.abs(step) < plan.end)[active]]
-        step = step * np.where(np.abs(step) < plan.last, plan.growth, _STRIDE)
+        is_near = np.abs(step) < _NEAR_IN_SIZES * plan.size
+        step = step * np.select(
+            [is_near, np.abs(step) < plan.last], [_LEAST_GROWTH, plan.growth], _STRIDE
+        )
     return probe
 
 

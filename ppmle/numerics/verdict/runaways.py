@@ -15,7 +15,13 @@ from ppmle.numerics import tolerances
 from ppmle.numerics.batches import Batched
 from ppmle.numerics.optimise.ascent import Ascent
 from ppmle.numerics.optimise.maximise import maximise
-from ppmle.numerics.optimise.precision import has_height, jitter, out_of_range, rounding_noise
+from ppmle.numerics.optimise.precision import (
+    at_end_of_range,
+    has_height,
+    jitter,
+    rounding_noise,
+    slope_per_efold,
+)
 
 # A coordinate is pulled back by this factor at a time. One that acts through an exponential, and so
 # quiets the noise a hundredfold when it is halved, is only halved.
@@ -89,14 +95,12 @@ def broke_barrier(ascent: Ascent) -> Array:
 def _out_of_range(problem: Problem, ascent: Ascent) -> Array:
     """Mark the coordinates (B, p) that would go on, but have no digits left to do so."""
     side, gap = problem.nearest_bound(ascent.u)
-    gap = np.where(gap > 0, gap, np.inf)
-    is_touching = gap < tolerances.BEYOND_NOISE * EPS * np.abs(ascent.u)
-    is_steep = ~(side * ascent.gradient * gap < tolerances.STEEP)
-    is_vast = out_of_range(ascent.u, gap)
+    steepness = slope_per_efold(problem, ascent.u, ascent.gradient)
+    is_touching = (gap > 0) & (gap < tolerances.BEYOND_NOISE * EPS * np.abs(ascent.u))
+    is_touching &= ~(side * ascent.gradient <= 0) & ~(steepness < tolerances.STEEP)
     # On a bound that is merely being closed in on, the slope for each e-fold is down to nothing.
-    is_moving = np.abs(ascent.gradient) * np.minimum(gap, np.abs(ascent.u)) > tolerances.LEVEL
-    is_unfinished = is_moving | ~ascent.converged[:, None]
-    return ~problem.fixed & ((is_touching & is_steep) | (is_vast & is_unfinished))
+    at_end = at_end_of_range(problem, ascent.u, ascent.gradient) & ~(steepness < tolerances.LEVEL)
+    return is_touching | at_end
 
 
 def pull_back(problem: Problem, exhausted: Ascent) -> tuple[Ascent, Runaways]:
@@ -119,7 +123,7 @@ def _find_runaways(problem: Problem, ascent: Ascent) -> Runaways:
     u = ascent.u
     members = np.arange(len(u))
     near_side, gap = problem.nearest_bound(u)
-    slope = np.nan_to_num(np.abs(ascent.gradient) * np.minimum(np.abs(u), gap)) * ~problem.fixed
+    slope = np.nan_to_num(slope_per_efold(problem, u, ascent.gradient)) * ~problem.fixed
     at_end = _out_of_range(problem, ascent)
     column = np.where(at_end.any(-1), at_end.argmax(-1), slope.argmax(-1))
     side = np.where(gap < np.abs(u) / 2, near_side, np.sign(u))

@@ -67,7 +67,7 @@ class TracedLatents:
                 "one would miss the others. Where classes shift it, make it the class's whole "
                 "effect with a pm.Mixture distribution; where its sign is lost, make it positive."
             )
-        gap = marginal.integrate(u, own_data())[1].gap[0]
+        gap = self.quadrature_gap(u)
         if gap > max(_INACCURATE, _GAP_TO_REFUSE * marginal.tolerance):
             return (
                 f"{refusal}: at the estimate, the two finest quadrature rules differ by {gap:.2g} "
@@ -75,6 +75,11 @@ class TracedLatents:
                 "all zeros or all ones. Otherwise pass quadrature= to accept an approximation."
             )
         return None
+
+    def quadrature_gap(self, u: Array) -> float:
+        if self._marginal is None:
+            return 0.0
+        return float(self._marginal.integrate(u, own_data())[1].gap[0])
 
     def notes(self, u: Array) -> tuple[str, ...]:
         """Say how each latent variable was removed, at the estimate ``u`` (1, p)."""

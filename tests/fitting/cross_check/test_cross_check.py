@@ -3,10 +3,11 @@
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import special
+from scipy import optimize, special, stats
 
 from ppmle.core.options import LikelihoodOptions
-from ppmle.fitting.cross_check.check import Claim, cross_check
+from ppmle.fitting.cross_check.check import cross_check
+from ppmle.fitting.cross_check.claim import Claim
 from ppmle.reader.model import read_model
 from tests import cases
 
@@ -32,7 +33,7 @@ def gamma_basis():
     return np.linalg.cholesky(np.linalg.inv(information))
 
 
-def check(model, start, basis, objective, lower=0.0, upper=np.inf, regular=True, **options):
+def check(model, start, basis, objective, lower=0.0, upper=np.inf, priors=False, **claimed):
     """Return the check's result, and any higher point that it found."""
     claim = Claim(
         np.asarray(start, float),
@@ -40,9 +41,10 @@ def check(model, start, basis, objective, lower=0.0, upper=np.inf, regular=True,
         np.broadcast_to(lower, len(start)),
         np.broadcast_to(upper, len(start)),
         objective,
-        regular,
+        **claimed,
     )
-    return cross_check(read_model(model, LikelihoodOptions(**options)), claim, seed=0)
+    checked = cross_check(read_model(model, LikelihoodOptions(priors=priors)), claim, seed=0)
+    return checked.record, checked.higher
 
 
 def test_a_right_fit_is_confirmed():
@@ -71,11 +73,44 @@ def test_stopping_short_is_caught_and_the_better_point_returned():
     assert higher == pytest.approx(BEST, rel=1e-6)
 
 
-def test_a_higher_point_does_not_contradict_a_fit_that_claims_no_maximum():
-    short = BEST + gamma_basis() @ [1, 0]
-    reference, higher = check(gamma_model(), short, gamma_basis(), gamma_loglik, regular=False)
+def test_a_fit_may_stop_a_little_short_of_a_limit_but_not_far():
+    for errors, agrees in [(0.1, True), (1, False)]:
+        short = BEST + gamma_basis() @ [errors, 0]
+        reference, _ = check(gamma_model(), short, gamma_basis(), gamma_loglik, shortfall=0.01)
+        assert reference.agrees == agrees
+
+
+CLUSTERS = np.array([-20.1, -20, 0, 0.2, 0.3])
+
+
+def check_lower_cluster(**claimed):
+    """Claim the local maximum of a Cauchy location that lies at the smaller of two clusters."""
+    with pm.Model() as model:
+        pm.Cauchy("y", pm.Flat("mu"), 1, observed=CLUSTERS)
+
+    def loglik(u):
+        return stats.cauchy.logpdf(CLUSTERS, u[0]).sum()
+
+    local = optimize.minimize_scalar(lambda x: -loglik([x]), bounds=(-21, -19), method="bounded")
+    return check(model, [local.x], [[0.5]], loglik, lower=-np.inf, **claimed)
+
+
+def test_a_submodel_that_is_higher_is_a_contradiction():
+    reference, higher = check_lower_cluster()
+    assert not reference.agrees
+    assert higher == [0]
+
+
+def test_scipy_searches_from_the_starts_where_there_is_doubt():
+    _, higher = check_lower_cluster(starts=(np.array([9.0]),), is_doubtful=True)
+    assert higher == pytest.approx([0.15], abs=0.05)
+
+
+def test_a_point_on_the_side_of_a_spike_is_no_contradiction():
+    reference, higher = check_lower_cluster(leads_to_spike=lambda u: True)
     assert reference.agrees
-    assert higher is not None
+    assert higher is None
+    assert "spike" in reference.message
 
 
 @pytest.mark.parametrize("bounded", [True, False])

@@ -152,19 +152,25 @@ def test_a_support_edge_agrees_with_its_interval():
         ppmle.wald_test(fit, {"nu": 250})
 
 
-def test_the_number_of_components_is_left_to_the_bootstrap():
-    single = quiet(models.normal(cases.data("mixture_faithful")["waiting"]))
-    with pytest.raises(ppmle.InferenceError, match="bootstrap_lr_test"):
-        ppmle.lr_test(single, fitted("mixture_faithful"))
+@pytest.mark.slow
+def test_the_number_of_components_is_simulated():
+    x = np.random.default_rng(3).normal(size=30)
+    with pm.Model() as mixture:
+        weights = pm.Dirichlet("w", [1, 1])
+        pm.NormalMixture("x", weights, pm.Flat("means", shape=2), pm.HalfFlat("s"), observed=x)
+    result = ppmle.lr_test(quiet(models.normal(x)), quiet(mixture))
+    assert "simulated" in result.distribution
+    assert result.pvalue > stats.chi2.sf(result.statistic, 1)
 
 
+@pytest.mark.slow
 def test_so_is_zero_inflation_that_has_covariates():
     data = {"y": COUNTS, "x": np.arange(len(COUNTS)) % 3}
     plain = quiet(models.poisson_regression(data, "y ~ 1"))
     result = ppmle.lr_test(plain, quiet(models.zero_inflated_poisson_regression(data, "y ~ 1")))
     assert_allclose(result.pvalue, stats.chi2.sf(result.statistic, 1) / 2)
-    with pytest.raises(ppmle.InferenceError, match="drop out"):
-        ppmle.lr_test(plain, quiet(models.zero_inflated_poisson_regression(data, "y ~ 1 | x")))
+    inflated = quiet(models.zero_inflated_poisson_regression(data, "y ~ 1 | x"))
+    assert "drop out" in ppmle.lr_test(plain, inflated).note
 
 
 def test_fits_that_cannot_be_compared_are_refused(nested, poisson):

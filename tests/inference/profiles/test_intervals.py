@@ -105,7 +105,7 @@ def test_a_ratio_has_fiellers_interval(denominator, unit):
         pm.Normal("y", mu, 1, observed=[4.0, denominator])
         pm.Deterministic("ratio", unit * mu[0] / mu[1])
     ends = np.sort(np.roots([denominator**2 - CUT, -8 * denominator, 16 - CUT]))
-    exact = ends if denominator**2 > CUT else [ends[1], np.inf]
+    exact = ends if denominator**2 > CUT else [-np.inf, np.inf]
     assert_allclose(limits(quiet(model), "ratio")[0], unit * np.array(exact), 1e-6)
 
 
