@@ -28,6 +28,7 @@ _Argument = TypeVar("_Argument")
 _DISTANCES = (1.0, 3.0)  # in standard errors: where the likelihoods are compared, besides the top
 _LARGE = 2e5  # observations times directions, beyond which scipy's search is kept short
 _TOO_NOISY = 0.1  # in log-likelihood: a value with this much rounding error says nothing
+_GAP_MULTIPLE = 3  # of the gap between two quadrature rules: the error that the fit admits to
 _WORTH_MENTIONING = 1e-3  # in log-likelihood: how far short scipy's search may stop unremarked
 
 
@@ -157,7 +158,7 @@ class _Checker:
 
     def _integration_error(self, u: Array) -> float:
         latent = self._model.latent
-        return 0.0 if latent is None else NOISE_MULTIPLE * latent.quadrature_gap(u[None])
+        return 0.0 if latent is None else _GAP_MULTIPLE * latent.quadrature_gap(u[None])
 
     def _our_noise(self, u: Array) -> float:
         return rounding_noise(lambda at: self._ours(at["u"]), {"u": u}, self._rng)

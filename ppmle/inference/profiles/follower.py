@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ppmle.core.likelihood import Array, Problem, Quantities, own_data
+from ppmle.core.status import NO_MAXIMUM
 from ppmle.errors import InferenceError
 from ppmle.fitting.maximum import Maximum
 from ppmle.inference.profiles.branches import Branches, enumerated_branches
@@ -81,6 +82,8 @@ class Follower:
         axes = self.steps[None, :, self.steps.any(0)]
         self.ellipsoid = Ellipsoids(self.u, axes, self.problem.lower, self.problem.upper)
         self.labelling = Labelling(maximum, self.ellipsoid)
+        # A search stops short of a limit, and a profile may get a little further.
+        self._shortfall = tolerances.FALL if maximum.solution.status[0] == NO_MAXIMUM else HIGHER
         self._surveys: dict[tuple[int, float], Survey] = {}
         self._enumerated: dict[float, Branches] = {}
 
@@ -245,7 +248,7 @@ class Follower:
     def is_higher(self, heights: Array) -> Array:
         """Mark the heights that are above the top by more than its rounding could explain."""
         noise = float(np.nan_to_num(self.maximum.solution.noise[0]))
-        return heights > self.maximum.height + HIGHER + tolerances.BEYOND_NOISE * noise
+        return heights > self.maximum.height + self._shortfall + tolerances.BEYOND_NOISE * noise
 
     def require_no_better_maximum(self, u: Array, heights: Array) -> None:
         """Raise if one of the points (B, p) leads to a higher maximum than the fit's."""
@@ -256,7 +259,7 @@ class Follower:
         gains = found.value - tolerances.BEYOND_NOISE * found.noise - self.maximum.height
         # A spike of infinite height, as in a mixture, is no better maximum.
         gains[~found.is_answer] = -np.inf
-        if gains.max() > HIGHER:
+        if gains.max() > self._shortfall:
             point = self.maximum.model.coordinates.to_point(found.u[gains.argmax()])
             start = {name: value.tolist() for name, value in point.items()}
             raise InferenceError(

@@ -18,6 +18,7 @@ import numpy as np
 from ppmle.core.likelihood import Array, Quantities, own_data
 from ppmle.inference.profiles.branches import Branches
 from ppmle.inference.profiles.follower import SIDES, Follower, Span, outermost
+from ppmle.inference.profiles.gaps import split_at_gaps
 from ppmle.inference.profiles.witnesses import Witnesses
 from ppmle.numerics.optimise.equalities import Linear
 from ppmle.numerics.profiles import ProfileLimits
@@ -69,7 +70,8 @@ def confidence_sets(
     sets = []
     for target, own, drop in zip(targets, spans, drops):
         rejected = branches.u[~follower.is_inside(branches.height, drop)]
-        sets.append(ConfidenceSet(_pieces(own, _values(target, rejected)), own))
+        parts = split_at_gaps(follower, target, own, drop)
+        sets.append(ConfidenceSet(_pieces(parts, _values(target, rejected)), own))
     return sets
 
 

@@ -28,6 +28,7 @@ AGREEMENT = 1e-6
 # A gap between the finest rules is an error that changes smoothly, and does not disturb a search.
 # Beyond this it can make a false maximum, and counts as noise.
 _SMOOTH_GAP = 1e-2
+_EARLIER_GAP = 0.3
 
 # For the estimate of cost.
 _NEWTON_STEPS = 20  # to find a mode, on average over the far points that a search tries
@@ -56,11 +57,15 @@ class Integral(Batched):
         The number of points in each dimension of the finest rule that was used.
     gap
         The sum of the groups' absolute differences between that rule and the one before.
+    doubt
+        The gap, or a share of the one before it if that is more. Where the rules do not converge,
+        two of them can agree by chance.
     """
 
     value: Array
     points: Array
     gap: Array
+    doubt: Array
 
 
 class _CachedIntegral(NamedTuple):
@@ -159,7 +164,7 @@ class MarginalLikelihood(Likelihood):
         count = len(u)
         by_group = modes.laplace.copy()
         members = np.flatnonzero(np.isfinite(by_group).all(-1))
-        result = Integral(np.full(count, -np.inf), np.ones(count, int), np.zeros(count))
+        result = Integral(np.full(count, -np.inf), np.ones(count, int), *np.zeros((2, count)))
         result.value[members] = 0.0
         weight_left = np.ones(count)
         for points in self.orders:
@@ -172,6 +177,7 @@ class MarginalLikelihood(Likelihood):
             weight = np.zeros(len(members))
             if points != self.orders[0]:
                 gap = np.abs(by_group[members] - previous).sum(-1)
+                result.doubt[members] = np.fmax(gap, _EARLIER_GAP * result.gap[members])
                 result.gap[members] = gap
                 # A gap of NaN, from two rules that both failed, gives no weight.
                 weight = np.fmax(weight, np.clip(2 - 2 * gap / self.tolerance, 0, 1))
@@ -280,7 +286,9 @@ class MarginalLikelihood(Likelihood):
             share_kept = pivots / modes.matrix[:, : structure.size]
             total[chunk] += self.joint.at(u[chunk], data_index[chunk]).noise(modes.z)
             total[chunk] += EPS * (np.abs(integral.value) + (1 / share_kept).sum(-1))
-            total[chunk] += np.fmax(integral.gap - _SMOOTH_GAP, 0.0)
+            total[chunk] += np.fmax(integral.doubt - _SMOOTH_GAP, 0.0) * (
+                integral.points == self.orders[-1]
+            )
         return total
 
 

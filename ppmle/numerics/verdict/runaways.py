@@ -26,7 +26,8 @@ from ppmle.numerics.optimise.precision import (
 # A coordinate is pulled back by this factor at a time. One that acts through an exponential, and so
 # quiets the noise a hundredfold when it is halved, is only halved.
 _FACTOR = 16.0
-_TRIAL_FACTOR = 2.0
+_FACTOR_IF_EXPONENTIAL = 2.0
+_TRIAL_FACTORS = np.array([1 / 2, 2, 1 / 256, 256])
 _EXPONENTIAL = 1e-2
 _QUIETER = 0.9  # the share of the noise that is left, at most, if a trial has found its source
 _OVER_JITTER = 3  # the analysis of the noise counts this much more than a trial, which is erratic
@@ -138,14 +139,15 @@ def _find_runaways(problem: Problem, ascent: Ascent) -> Runaways:
 
 
 def _sources_of_noise(problem: Problem, ascent: Ascent) -> tuple[Runaways, Array]:
-    """Halve and double each coordinate, and choose what quiets the noise at the least cost."""
+    """Shrink and stretch each coordinate, and choose what quiets the noise at the least cost."""
     u = ascent.u
     count, size = u.shape
     side, gap = problem.nearest_bound(u)
-    origins = np.tile(np.where(np.isfinite(gap), problem.bound(side), 0.0), 2)
-    factors = np.repeat([1 / _TRIAL_FACTOR, _TRIAL_FACTOR], size)
-    moved = origins + (np.tile(u, 2) - origins) * factors
-    trials = np.where(np.tile(np.eye(size, dtype=bool), (2, 1)), moved[..., None], u[:, None])
+    columns = np.tile(np.arange(size), len(_TRIAL_FACTORS))
+    factors = np.repeat(_TRIAL_FACTORS, size)
+    origins = np.where(np.isfinite(gap), problem.bound(side), 0.0)[:, columns]
+    moved = origins + (u[:, columns] - origins) * factors
+    trials = np.where(np.arange(size) == columns[:, None], moved[..., None], u[:, None])
     trials = np.concatenate([u[:, None], trials], 1)
 
     every = problem[np.repeat(np.arange(count), trials.shape[1])]
@@ -158,7 +160,10 @@ def _sources_of_noise(problem: Problem, ascent: Ascent) -> tuple[Runaways, Array
 
     best = values.argmax(1)
     chosen = (np.arange(count), best)
-    is_exponential = (left[chosen] < _EXPONENTIAL) & np.isinf(np.tile(gap, 2)[chosen])
-    size_of_step = np.where(is_exponential, _TRIAL_FACTOR, _FACTOR)
+    is_small_trial = np.abs(np.log(factors[best])) <= np.log(_FACTOR_IF_EXPONENTIAL)
+    is_exponential = (
+        is_small_trial & (left[chosen] < _EXPONENTIAL) & np.isinf(gap[:, columns][chosen])
+    )
+    size_of_step = np.where(is_exponential, _FACTOR_IF_EXPONENTIAL, _FACTOR)
     factor = np.where(factors[best] > 1, size_of_step, 1 / size_of_step)
-    return Runaways(best % size, origins[chosen], factor), np.isfinite(values[chosen])
+    return Runaways(columns[best], origins[chosen], factor), np.isfinite(values[chosen])

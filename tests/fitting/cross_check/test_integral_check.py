@@ -51,7 +51,8 @@ def test_a_wrong_non_centred_form_is_noticed(monkeypatch):
 
 
 def test_too_few_points_are_noticed(monkeypatch):
-    monkeypatch.setitem(joint_terms._ORDERS, 1, ((4, 5), 2))
+    monkeypatch.setitem(joint_terms._ORDERS, 1, ((4, 4), 2))  # rules that agree, and are wrong
     with pytest.warns(ppmle.PpmleWarning, match="DISAGREES"):
         fit = ppmle.fit(hierarchies.cbpp())
     assert not fit.reference.agrees
+    assert (fit.status, fit.problems[0].reason) == ("failed", "contradicted")

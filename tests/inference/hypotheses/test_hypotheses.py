@@ -170,7 +170,7 @@ def test_so_is_zero_inflation_that_has_covariates():
     result = ppmle.lr_test(plain, quiet(models.zero_inflated_poisson_regression(data, "y ~ 1")))
     assert_allclose(result.pvalue, stats.chi2.sf(result.statistic, 1) / 2)
     inflated = quiet(models.zero_inflated_poisson_regression(data, "y ~ 1 | x"))
-    assert "drop out" in ppmle.lr_test(plain, inflated).note
+    assert "simulated" in ppmle.lr_test(plain, inflated).distribution
 
 
 def test_fits_that_cannot_be_compared_are_refused(nested, poisson):

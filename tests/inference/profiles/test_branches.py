@@ -134,6 +134,6 @@ def test_a_studys_coverage_is_that_of_the_intervals():
         for name, value in truth.items():
             covered = [table["lower"][name] <= value <= table["upper"][name] for table in tables]
             assert_allclose(
-                study.summary(level=level)["coverage_profile"].iloc[2 + list(truth).index(name)],
+                study.summary(level=level)["coverage_lr"].iloc[2 + list(truth).index(name)],
                 np.mean(covered),
             )
