@@ -1,7 +1,14 @@
 """Everything that ppmle raises or warns."""
 
 import inspect
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# Warning filters and PyTensor's flags belong to the whole process. If two threads each changed and
+# restored them, the last to finish would restore the other's change.
+_SETTINGS = threading.RLock()
 
 
 class PpmleError(Exception):
@@ -28,6 +35,13 @@ class FitWarning(PpmleWarning):
     """A fit is not ``ok``, or the cross-check disputes it. The result says the same."""
 
 
+@contextmanager
+def changed_settings() -> Iterator[None]:
+    """Let one thread at a time change the process's settings. The warning filters are restored."""
+    with _SETTINGS, warnings.catch_warnings():
+        yield
+
+
 def warn(message: str, category: type[PpmleWarning] = PpmleWarning) -> None:
     """Give a warning that points at the line of the user's code which called ppmle."""
     frame = inspect.currentframe()
@@ -35,4 +49,5 @@ def warn(message: str, category: type[PpmleWarning] = PpmleWarning) -> None:
     while frame is not None and frame.f_globals.get("__name__", "").startswith("ppmle."):
         frame = frame.f_back
         level += 1
-    warnings.warn(message, category, stacklevel=level)
+    with _SETTINGS:  # so that another thread's filter cannot swallow it
+        warnings.warn(message, category, stacklevel=level)

@@ -24,4 +24,5 @@ from ppmle.algebra.primitives import (  # noqa: F401
     rearranging,
     reducing,
     special,
+    tails,
 )

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import pymc as pm
 
+_PYMC_INTEGERS = 2**31
+_EXACT_FLOATS = 2**53  # a larger integer is an identifier, and keeps every digit
 _MAX_ERROR_LINES = 5  # PyTensor's errors go on for pages, and the cause comes first
 
 
@@ -83,10 +85,25 @@ class ModelFunction:
         if self.path is None:
             return self.function(data, **arguments)
         with _running_user_code(self.path):
-            model = self.function(data, **arguments)
+            model = self.function(_with_large_integers_as_floats(data), **arguments)
         if not isinstance(model, pm.Model):
             raise ModelError(f"{self.name} must return a pm.Model, not {type(model).__name__}.")
         return model
+
+
+def _with_large_integers_as_floats(data: pd.DataFrame | pd.Series) -> pd.DataFrame | pd.Series:
+    """PyMC narrows integers to 32 bits, and larger ones then wrap round without a word."""
+
+    def is_large(column: pd.Series) -> bool:
+        return column.dtype.kind in "iu" and _PYMC_INTEGERS <= column.abs().max() <= _EXACT_FLOATS
+
+    if data.ndim == 1:
+        return data.astype(float) if is_large(data) else data  # type: ignore[arg-type]
+    widened = data.copy()
+    for position in range(data.shape[1]):
+        if is_large(data.iloc[:, position]):  # type: ignore[arg-type, index]
+            widened.isetitem(position, data.iloc[:, position].astype(float))  # type: ignore
+    return widened
 
 
 def catalogue() -> dict[str, ModelFunction]:

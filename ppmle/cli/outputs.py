@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -131,6 +132,8 @@ def write_atomically(path: Path, writer: Callable[[Path], object]) -> None:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".ppmle-") as folder:
             draft = Path(folder, path.name)
             writer(draft)
+            if path.is_file():
+                shutil.copymode(path, draft)
             draft.replace(path)
     except OSError as error:
         raise InputError(f"Cannot write {str(path)!r}: {error.strerror or error}.") from error

@@ -16,10 +16,6 @@ class DataGenerator(Protocol):
     def draw(self, point: Point, count: int, rng: np.random.Generator) -> dict[str, Array]:
         """Return ``count`` independent data sets (count, ...), by observed variable."""
 
-    @property
-    def lagged(self) -> str | None:
-        """An observed series whose own past is among its covariates, which no draw changes."""
-
 
 class RowDistribution(Protocol):
     """The distributions of an observed variable's rows, each of which is a single number.
@@ -33,11 +29,14 @@ class RowDistribution(Protocol):
         Of the distinct rows.
     integer
         Whether the values are whole numbers.
+    categories
+        The number of categories that the values are codes for, or 0 if they are no codes.
     """
 
     shape: tuple[int, ...]
     size: int
     integer: bool
+    categories: int
 
     @property
     def has_cdf(self) -> bool:
@@ -92,8 +91,11 @@ class RowModel(Protocol):
     def coords(self) -> Mapping[str, Sequence[Any]]:
         """The labels along each of the model's dims."""
 
-    def distribution(self, name: str, data: Any = None) -> RowDistribution:
-        """Return the distribution of an observed variable."""
+    def distribution(self, name: str) -> RowDistribution:
+        """Return the distribution of an observed variable, as it was observed."""
+
+    def prediction(self, name: str, data: Any) -> RowDistribution:
+        """Return the distribution of further values: with no censoring that was only made up."""
 
     def variable(self, name: str, data: Any, lower: Array) -> PredictedVariable:
         """Return a parameter or a Deterministic, given the coordinates' lower bounds."""

@@ -85,6 +85,12 @@ class LatentConditional(Protocol):
         parameters' covariance.
         """
 
+    def group_effects(self, root: Array) -> dict[str, tuple[Effects, Array]]:
+        """Return the effects that the model's framework needs among the draws, to predict from.
+
+        Each comes with its derivatives (size, k) along the columns of ``root``.
+        """
+
     def row_model(self) -> RowModel:
         """Return the rows' distributions, whose coordinates are the parameters' and then z."""
 

@@ -133,12 +133,19 @@ class Layout:
     def dataset(self, flat: np.ndarray, leading: Mapping[str, Any] | None = None) -> xr.Dataset:
         """Label an array whose last axis is the flat vector; ``leading`` has the others' coords."""
         leading = leading or {}
+
+        def free(name: str) -> str:
+            """A variable may be called ``draw``, say, which is needed for an axis."""
+            return f"{name}_" if name in leading else name
+
         variables = {
-            name: ((*leading, *self.dims[name]), values)
+            free(name): ((*leading, *map(free, self.dims[name])), values)
             for name, values in self.split(flat).items()
         }
         coords = {
-            dim: _index(labels) for dim, labels in self.coords.items() if dim not in variables
+            free(dim): _index(labels)
+            for dim, labels in self.coords.items()
+            if free(dim) not in variables
         }
         return xr.Dataset(variables, {**leading, **coords})
 

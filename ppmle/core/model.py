@@ -317,6 +317,10 @@ class Model(ABC):
         """Return what translates the model for other frameworks."""
         _lacks("describe itself to other frameworks")
 
+    def declared_loglik(self) -> Callable[[Point], float] | None:
+        """Return ``likelihood_alone`` as the model's own framework evaluates it, if that is cheap."""
+        return None
+
     @property
     def latent(self) -> LatentVariables | None:
         """The variables that are summed or integrated out, if there are any."""

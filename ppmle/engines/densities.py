@@ -199,6 +199,8 @@ def _log_mass(dist: d.Truncated) -> Expr:
 def _tail_at_limit(dist: d.Distribution, limit: Expr, kind: str, *, if_infinite: float) -> Expr:
     """Return a tail probability at a limit of truncation, which some rows may lack."""
     finite = ex.number(1)
+    if limit.value is not None and not np.isfinite(limit.value).any():
+        return ex.number(if_infinite)
     if limit.value is not None and not np.isfinite(limit.value).all():
         # An infinite argument would spoil the gradient, so those rows borrow another's limit.
         finite = _formula("not isinf(x)", x=limit)

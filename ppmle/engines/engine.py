@@ -17,6 +17,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ppmle.core.likelihood import Array, Point
+from ppmle.core.writing import write_whole
 from ppmle.description.records import Description
 from ppmle.engines.coordinates import Box, Coordinate, free_values
 from ppmle.engines.printing.names import Names
@@ -137,9 +138,9 @@ class Engine:
         """Write the program to ``path``, and its data beside it."""
         data_file = data_path(path)
         program = self.translate(description, data_file.name)
-        path.write_text(program.source, encoding="utf-8")
+        write_whole(path, program.source.encode())
         contents = self.data_file_contents(program, search)
-        data_file.write_text(self.dumps(contents), encoding="utf-8")
+        write_whole(data_file, self.dumps(contents).encode())
         return program
 
     def run(

@@ -1,13 +1,12 @@
 """Other programs, run without a shell and within a time limit."""
 
-import contextlib
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from ppmle.engines.workers import watchdog
 from ppmle.errors import PpmleError
 
 _LONGEST_MESSAGE = 500  # characters, since a compiler may put pages on one line
@@ -27,6 +26,7 @@ def run(command: Sequence[str], folder: Path, timeout: float) -> None:
     search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
     # Temporary files go in the folder, so that a killed program leaves none behind.
     environment = {**os.environ, "PYTHONPATH": search_path, "TMPDIR": str(folder)}
+    environment["PYTHONUTF8"] = "1"  # the files and the log are UTF-8, whatever the code page
     log = folder / "output.log"
     with log.open("wb") as output:  # a pipe would be held open by a surviving grandchild
         process = subprocess.Popen(
@@ -38,12 +38,23 @@ def run(command: Sequence[str], folder: Path, timeout: float) -> None:
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
+        # A parent that is killed runs no cleanup of its own.
+        watcher = subprocess.Popen(
+            [sys.executable, "-I", "-S", watchdog.__file__, str(process.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         try:
             status = process.wait(timeout)
         except subprocess.TimeoutExpired:
             raise EngineError(f"no answer within the time limit of {timeout:g} s") from None
         finally:
-            _kill_with_children(process)
+            watcher.kill()
+            watcher.communicate()
+            watchdog.kill_with_children(process.pid)
+            process.wait()
     if status != 0:
         raise EngineError(_failure(status, log))
 
@@ -56,12 +67,3 @@ def _failure(status: int, log: Path) -> str:
     if not lines:
         return f"it exited with status {status}"
     return lines[-1].strip()[:_LONGEST_MESSAGE]
-
-
-def _kill_with_children(process: subprocess.Popen) -> None:
-    if sys.platform == "win32":  # which has no process groups to signal
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
-    else:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.wait()

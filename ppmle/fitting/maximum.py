@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ppmle.core.arguments import VarNames, read_names
-from ppmle.core.likelihood import EPS, Array, Point, Problem
+from ppmle.core.likelihood import EPS, Array, Point, Problem, own_data
 from ppmle.core.model import Model
 from ppmle.core.status import NO_MAXIMUM, OK
 from ppmle.fitting.edges import on_support_edge
@@ -42,6 +43,11 @@ class Maximum:
     seed: int = 0
     saved: Elements | None = None
     covariance_roots: dict[str, tuple[Array, str]] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave out the likelihood's routines, which the model builds again."""
+        bounds = (self.problem.lower, self.problem.upper)
+        return _unpickled, (self.model, *bounds, self.solution, self.others, self.seed, self.saved)
 
     def of(self, model: Model) -> "Maximum":
         """Return the same maximum, of a model that writes the same likelihood in another way."""
@@ -153,3 +159,7 @@ class Maximum:
         if not self.exists:
             carried[:] = np.nan
         return carried
+
+
+def _unpickled(model: Model, lower: Array, upper: Array, *rest: Any) -> Maximum:
+    return Maximum(model, Problem(model.likelihood, own_data(), lower, upper), *rest)

@@ -6,6 +6,9 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
+from ppmle.core.latent import LatentConditional, LatentVariables
+from ppmle.core.layout import Layout
+from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError, InputError
 from ppmle.fitting.maximum import Maximum
 
@@ -24,16 +27,44 @@ def conditional_modes(maximum: Maximum, wanted: Sequence[str]) -> pd.DataFrame:
         raise InferenceError(
             "The fit found no maximum to take the latent variables at. Follow its printed remedy."
         )
-    on_edges = maximum.estimate
-    attained = np.isfinite(maximum.problem.value(on_edges[None])[0])
-    given = model.latent.given_data(on_edges if attained else maximum.u[0])
-    root = maximum.solution.root[0]
-    effects = given.effects(wanted, (root * maximum.free[:, None])[:, root.any(0)])
+    effects = _given_data(maximum, model.latent).effects(wanted, _free_root(maximum))
     tables = [
         pd.DataFrame({name: x for name, x in asdict(each).items() if x is not None})
         for each in effects.values()
     ]
     return pd.concat(tables).set_axis(model.layout(list(effects)).labels)
+
+
+def _given_data(maximum: Maximum, latent: LatentVariables) -> LatentConditional:
+    on_edges = maximum.estimate
+    attained = np.isfinite(maximum.problem.value(on_edges[None])[0])
+    return latent.given_data(on_edges if attained else maximum.u[0])
+
+
+def _free_root(maximum: Maximum) -> Array:
+    root = maximum.solution.root[0]
+    return (root * maximum.free[:, None])[:, root.any(0)]
+
+
+def group_effect_draws(maximum: Maximum, count: int, seed: int) -> tuple[Layout, Array] | None:
+    """Return draws (count, m) of a Bambi model's group effects, to go with ``normal_draws``.
+
+    Each effect follows the parameters' draws, and is otherwise independent of the others.
+    """
+    latent = maximum.model.latent
+    if latent is None or not maximum.exists:
+        return None
+    root = _free_root(maximum)
+    effects = _given_data(maximum, latent).group_effects(root)
+    if not effects:
+        return None
+    rng = np.random.default_rng(seed)
+    shared = rng.standard_normal((count, max(root.shape[1], 1)))[:, : root.shape[1]]
+    parts = [
+        each.mode + shared @ slopes.T + each.sd * rng.standard_normal((count, len(each.sd)))
+        for each, slopes in effects.values()
+    ]
+    return maximum.model.layout(list(effects)), np.hstack(parts)
 
 
 def rows_named(table: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:

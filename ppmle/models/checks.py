@@ -1,6 +1,5 @@
 """Data turned into numbers, checked against a family's support, and cleared of missing rows."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -10,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pymc.pytensorf import floatX, intX
 
-from ppmle.errors import InputError, PpmleWarning
+from ppmle.errors import InputError, warn
 
 MAX_EXACT_INTEGER = 2**53  # beyond this, a float cannot hold every integer
-_USER_STACK_LEVEL = 4  # complete_rows, the reader of the data, the model's function, its caller
 
 
 @dataclass(frozen=True)
@@ -129,6 +128,19 @@ def checked_values(column: pd.Series, domain: Domain) -> np.ndarray:
     return values.astype(np.int64 if domain.integer else float)
 
 
+def for_pymc(values: np.ndarray) -> np.ndarray:
+    """Return data in a type that PyMC will not change. It narrows integers, which then wrap round."""
+    if values.dtype.kind != "i" or (intX(values) == values).all():
+        return values
+    floats = floatX(values)
+    if (floats != values).any():
+        raise InputError(
+            f"Counts as large as {values.max():,} cannot be held exactly in {floats.dtype}. Set "
+            "PyTensor's floatX to float64."
+        )
+    return floats
+
+
 def complete_rows(columns: list[pd.Series]) -> np.ndarray:
     """Return the positions of the rows with no missing value, and warn of the others."""
     total = len(columns[0])
@@ -145,7 +157,7 @@ def complete_rows(columns: list[pd.Series]) -> np.ndarray:
     if rows.size == 0:
         raise InputError(f"The data are empty: all {total} rows have missing values ({detail}).")
     message = f"Dropped {total - rows.size} of {total} rows with missing values ({detail})."
-    warnings.warn(message, PpmleWarning, stacklevel=_USER_STACK_LEVEL)
+    warn(message)
     return rows
 
 

@@ -5,7 +5,6 @@ from typing import Unpack
 import pymc as pm
 from numpy.typing import ArrayLike
 
-from ppmle.errors import InputError
 from ppmle.models.checks import BINARY, COUNT, POSITIVE_COUNT, required_trials
 from ppmle.models.limits import Limits
 from ppmle.models.priors import Priors, declare
@@ -61,13 +60,6 @@ def geometric(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) 
     The values start at 1, as in scipy; R's ``dgeom`` counts the failures, from 0.
     """
     sample = read_sample(x, POSITIVE_COUNT, limits)
-    is_truncated = "truncate_below" in sample.limits or "truncate_above" in sample.limits
-    if is_truncated and "censor_above" in sample.limits:
-        # PyMC makes a truncated geometric real-valued, and then censors it one step too late.
-        raise InputError(
-            "geometric cannot be both truncated and right-censored. For truncation below, subtract "
-            "truncate_below - 1 from the values and their limits: what remains is geometric."
-        )
     with declare(priors) as builder:
         p = builder.probability("p")
         sample.observe(pm.Geometric, p=p)

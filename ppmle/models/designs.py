@@ -14,7 +14,7 @@ from pytensor.tensor import TensorVariable
 
 from ppmle.errors import InputError
 from ppmle.models import formulas
-from ppmle.models.checks import Domain, complete_rows, require
+from ppmle.models.checks import Domain, complete_rows, for_pymc, require
 from ppmle.models.formulas import Design
 from ppmle.models.limits import NO_LIMIT, observe_with_limits
 from ppmle.models.priors import ModelBuilder
@@ -30,6 +30,7 @@ from ppmle.models.sample import (
 if TYPE_CHECKING:
     from formulaic import ModelSpec, SimpleFormula
 
+_EXAMPLE_ROWS = 10
 _MIN_RELATIVE_SCALE = 0.1  # of the response's size; keeps priors wide if it hardly varies
 
 
@@ -61,11 +62,14 @@ class DesignInfo:
         The variables that held categories.
     trials
         The numbers of trials, if they were given as a column's name or as one number.
+    examples
+        The variables in a few of the model's rows, and each side's design in those rows.
     """
 
     specs: tuple[ModelSpec, ...]
     categorical: frozenset[str]
     trials: ArrayLike | None
+    examples: tuple[dict[str, pd.Series], tuple[Design, ...]]
 
 
 @dataclass(frozen=True)
@@ -129,7 +133,8 @@ class Regression:
 
     def declare_trials(self) -> TensorVariable:
         """Add the number of trials in each row to the model being declared."""
-        return pm.Data("trials", np.full(len(self.y), self.sample.trials), dims="row")
+        trials = for_pymc(np.full(len(self.y), self.sample.trials))
+        return pm.Data("trials", trials, dims="row").astype("int64")
 
     def observe(self, family: type[pm.Distribution], **parameters: Any) -> None:
         """Add the observed variable ``y`` to the model being declared."""
@@ -140,8 +145,9 @@ class Regression:
                 limits[name] = pm.Data(name, limit, dims="row")
         rows = pm.modelcontext(None)["X"].shape[0]  # so that y follows X to new data
         y = observe_with_limits(
-            "y", family, parameters, limits, observed=self.y, dims="row", shape=rows
+            "y", family, parameters, limits, observed=for_pymc(self.y), dims="row", shape=rows
         )
+        y.tag.censoring_is_imputed = self.sample.censoring_is_imputed
         y.tag.rows = self.sample.rows  # for rows_used
 
 
@@ -207,10 +213,13 @@ def read_regression(
         raise InputError(f"The formula {formula!r} leaves no coefficient to estimate.")
 
     categorical = [name for name, values in variables.items() if formulas.is_categorical(values)]
+    few = np.unique(np.linspace(0, len(index) - 1, _EXAMPLE_ROWS).astype(int))
+    examples = {name: values.iloc[few] for name, values in complete.items()}
     design_info = DesignInfo(
         specs=tuple(design.spec for design in designs),
         categorical=frozenset(categorical),
         trials=trials if np.isscalar(trials) else None,
+        examples=(examples, tuple(design.rows(few) for design in designs)),
     )
     return Regression(checked_sample(y, domain, arguments, rows), designs, design_info)
 
@@ -284,6 +293,9 @@ def new_data(
         that differed between the model's rows do not apply to new rows.
     """
     info = _design_info(model)
+    examples, designs = info.examples
+    for design in designs:
+        formulas.require_row_by_row(design, examples)
     data = _as_frame(data)
     variables = formulas.read_variables([spec.formula for spec in info.specs], data)
     for name, values in variables.items():

@@ -13,6 +13,7 @@ import ast
 import re
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ppmle.errors import InputError
+from ppmle.errors import InputError, changed_settings
 from ppmle.models.checks import MAX_EXACT_INTEGER, as_numbers, require
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from formulaic.parser.types import Factor
 
 MAX_TERMS = 2_000  # more columns than this nearly always mean an identifier taken for a category
+_ROUNDING = 1e-10  # relative to a column's largest value
 _MAX_QUOTED = 30  # columns named in one message
 
 # What a formula may call, besides formulaic's own transforms.
@@ -35,6 +37,11 @@ _FUNCTIONS = {"offset": lambda values: values, "sqrt": np.sqrt, "log1p": np.log1
 _CASTS = ("int", "float", "str")  # passed as arguments, as in x.astype(int)
 
 _QUOTED_NAME = re.compile(r"`([^`]*)`")
+_DOT = re.compile(
+    r"(?<![\w.)\]])\.(?![\w.])"
+)  # a term of its own, and no part of a number or a name
+_INTERCEPT_NAMES = ("1", "Intercept")
+_LOGICAL_OPERATOR = re.compile("[&|~]")
 _RANDOM_EFFECT = re.compile(r"\([^()]*\|[^()]*\)")  # as lme4 writes one: (1 | group)
 _CATEGORY_CALL = re.compile(r"C\(`?([^`(),]+)`?(,.*)?\)")  # C(name) or C(name, contrasts)
 _FLOAT_LEVEL = re.compile(r"(\[(?:[TSHD]\.)?-?\d+)\.0\]")  # [T.6.0], under any contrasts
@@ -61,6 +68,11 @@ class Design:
     offset: np.ndarray | None
     spec: ModelSpec
 
+    def rows(self, positions: np.ndarray) -> Design:
+        """Return the design of some of the rows."""
+        offset = None if self.offset is None else self.offset[positions]
+        return Design(self.matrix.iloc[positions], offset, self.spec)
+
 
 def parse(formula: str, columns: Iterable[str] = ()) -> list[SimpleFormula]:
     """Return the response and each side after ``~``; a ``.`` stands for ``columns``."""
@@ -69,7 +81,14 @@ def parse(formula: str, columns: Iterable[str] = ()) -> list[SimpleFormula]:
 
     if not isinstance(formula, str):
         raise InputError(f"The formula must be text such as 'y ~ x', not {type(formula).__name__}.")
-    context = {"__formulaic_variables_available__": list(columns)}
+    columns = list(columns)
+    reads_every_column = _DOT.search(_QUOTED_NAME.sub("name", formula))
+    for name in [*_QUOTED_NAME.findall(formula), *(columns if reads_every_column else ())]:
+        if name in _INTERCEPT_NAMES:
+            raise InputError(
+                f"A column called {name!r} would be taken for the intercept. Rename it."
+            )
+    context = {"__formulaic_variables_available__": columns}
     try:
         parsed: Any = Formula(formula, _context=context)  # its attributes depend on the formula
     except (FormulaicError, SyntaxError) as error:
@@ -188,7 +207,10 @@ def evaluate(
     built, values = _model_matrix(part, frame)
 
     # Integers were read as floats, but their levels should still read [T.6], not [T.6.0].
-    labels = [_FLOAT_LEVEL.sub(r"\1]", label) for label in built.columns]
+    labels = [_FLOAT_LEVEL.sub(r"\1]", label) for label in built.model_spec.column_names]
+    repeated = pd.Index(labels)[pd.Index(labels).duplicated()]
+    if len(repeated):
+        raise InputError(f"Two terms are both labelled {repeated[0]!r}. Rename that column.")
     matrix = pd.DataFrame(values, index=index, columns=labels)
     is_finite = np.isfinite(values)
     if not is_finite.all():
@@ -206,15 +228,67 @@ def _model_matrix(
     """Return formulaic's matrix and its values as floats, with its errors turned into ours."""
     from formulaic.errors import DataMismatchWarning, FormulaicError
 
+    indicators = _indicators(part, frame)
+    context = _FUNCTIONS | indicators
+    frame = frame.drop(columns=list(indicators))
     try:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
+        with changed_settings(), np.errstate(all="ignore"):
             warnings.simplefilter("error", DataMismatchWarning)
-            built: Any = part.get_model_matrix(frame, context=_FUNCTIONS, na_action="ignore")
+            built: Any = part.get_model_matrix(frame, context=context, na_action="ignore")
         return built, built.to_numpy(dtype=float)
     except DataMismatchWarning as error:
         raise InputError(f"The data have a category that the model lacks: {error}") from None
     except (FormulaicError, ValueError, TypeError) as error:
         raise InputError(f"Cannot evaluate the formula: {error}") from error
+
+
+class _Indicator(pd.Series):
+    """Zeros and ones that add as numbers, and also take the logical operators."""
+
+    def __and__(self, other: Any) -> Any:
+        return self.astype(bool) & (np.asarray(other) != 0)
+
+    def __or__(self, other: Any) -> Any:
+        return self.astype(bool) | (np.asarray(other) != 0)
+
+    def __invert__(self) -> Any:
+        return ~self.astype(bool)
+
+    __rand__ = __and__
+    __ror__ = __or__
+
+
+def _indicators(part: SimpleFormula | ModelSpec, frame: pd.DataFrame) -> dict[str, Any]:
+    """Return the columns of zeros and ones, if some term has a logical operator."""
+    factors = [factor for term in getattr(part, "formula", part) for factor in term.factors]
+    if not any(_LOGICAL_OPERATOR.search(factor.expr) for factor in factors):
+        return {}
+    numeric = frame.select_dtypes(float)
+    return {str(name): _Indicator(x) for name, x in numeric.items() if x.isin([0, 1]).all()}
+
+
+def require_row_by_row(design: Design, variables: Mapping[str, pd.Series]) -> None:
+    """Raise if a term's value in one row depends on the others, as that of ``x - x.mean()`` does.
+
+    Such a term would mean something else in new rows. ``design`` is that of the ``variables``.
+    """
+    for half in np.array_split(np.arange(len(design.matrix)), min(len(design.matrix), 2)):
+        expected = design.rows(half)
+        some = {name: values.iloc[half] for name, values in variables.items()}
+        term = "A term"
+        with suppress(InputError):  # as when it divides by the spread of one value
+            found = evaluate(design.spec, some, expected.matrix.index)
+            differs = ~np.isclose(
+                found.matrix, expected.matrix, atol=_ROUNDING * expected.matrix.abs().max()
+            ).all(0)
+            if differs.any():
+                term = f"The term {expected.matrix.columns[differs][0]}"
+            elif found.offset is None or np.allclose(found.offset, expected.offset):  # type: ignore[arg-type]
+                continue
+        raise InputError(
+            f"{term} reads the whole of a column, so it would mean something else in new rows. Use "
+            "center(x) or scale(x), which remember their numbers, or compute the column beforehand."
+        )
 
 
 def _without_unused_levels(values: pd.Series) -> pd.Series:
@@ -228,7 +302,8 @@ def _offset_columns(spec: ModelSpec) -> np.ndarray:
     """Return which columns of the matrix are offsets."""
     is_offset = np.zeros(len(spec.column_names), dtype=bool)
     for term, positions in spec.term_indices.items():
-        if any(factor.expr.startswith("offset(") for factor in term.factors):
+        calls = [factor.expr for factor in term.factors if factor.eval_method.value == "python"]
+        if any(call.startswith("offset(") for call in calls):
             if len(term.factors) > 1:
                 raise InputError(f"An offset is a term of its own, but the formula has {term}.")
             is_offset[positions] = True

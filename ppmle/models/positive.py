@@ -79,13 +79,12 @@ def lognormal(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) 
     return builder.model
 
 
-def inverse_gaussian(x: ArrayLike, *, priors: Priors = None) -> pm.Model:
+def inverse_gaussian(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
     """Inverse Gaussian (Wald) with mean ``mu`` and shape ``lam``.
 
     The variance is mu^3 / lam.
     """
-    # No censoring or truncation: PyMC 5's distribution function for this family is wrong.
-    sample = read_sample(x, POSITIVE)
+    sample = read_sample(x, POSITIVE, limits)
     with declare(priors) as builder:
         mu = builder.positive("mu", sample.mean)
         lam = builder.positive("lam", sample.mean * (sample.mean / sample.sd) ** 2)

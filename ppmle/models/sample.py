@@ -20,6 +20,7 @@ from ppmle.models.checks import (
     as_numbers,
     checked_values,
     complete_rows,
+    for_pymc,
     require,
 )
 from ppmle.models.limits import Limits, LimitValue, checked_limits, observe_with_limits
@@ -41,12 +42,15 @@ class Sample:
         Censoring and truncation limits: numbers, or arrays shaped like ``values``.
     trials
         The number of trials behind each count, where the family has one.
+    censoring_is_imputed
+        Whether the upper limits were made up from ``event``, and so have no place in a prediction.
     """
 
     values: np.ndarray
     rows: pd.Index
     limits: dict[str, LimitValue]
     trials: np.integer | np.ndarray | None = None
+    censoring_is_imputed: bool = False
 
     @property
     def mean(self) -> float:
@@ -60,7 +64,10 @@ class Sample:
 
     def observe(self, family: type[pm.Distribution], **parameters: Any) -> None:
         """Add the observed variable ``x`` to the model being declared."""
-        x = observe_with_limits("x", family, parameters, self.limits, observed=self.values)
+        x = observe_with_limits(
+            "x", family, parameters, self.limits, observed=for_pymc(self.values)
+        )
+        x.tag.censoring_is_imputed = self.censoring_is_imputed
         x.tag.rows = self.rows  # for rows_used
 
 
@@ -159,7 +166,7 @@ def checked_sample(
         trials = checked_trials(kept["trials"])
         require(values, checked <= trials, "at most the number of trials")
     limits = checked_limits(values, kept, domain.integer)
-    return Sample(checked, values.index, limits, trials)
+    return Sample(checked, values.index, limits, trials, "event" in kept)
 
 
 def checked_trials(trials: float | pd.Series) -> np.integer | np.ndarray:

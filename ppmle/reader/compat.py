@@ -1,26 +1,34 @@
 """What differs between PyMC 5 with PyTensor 2, and PyMC 6 with PyTensor 3."""
 
 import warnings
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import pymc as pm
 import pytensor
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import Op
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.tensor import TensorVariable
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from ppmle.core.likelihood import Array
+from ppmle.errors import changed_settings
 
 PYMC_6 = int(pm.__version__.split(".")[0]) >= 6
 
 _PLAIN_PYTHON = Mode(linker="py", optimizer=None)
 
 
-def no_compiler() -> AbstractContextManager[Any]:
-    """Return a context in which whatever PyMC evaluates on its own runs as plain Python."""
-    return pytensor.config.change_flags(cxx="", mode=_PLAIN_PYTHON)
+@contextmanager
+def no_compiler() -> Iterator[None]:
+    """Make whatever PyMC evaluates run as plain Python. Warning filters are restored afterwards."""
+    with changed_settings(), pytensor.config.change_flags(cxx="", mode=_PLAIN_PYTHON):
+        yield
 
 
 def infer_shape(node: Apply) -> list[Any]:
@@ -45,6 +53,24 @@ def join_axis(node: Apply) -> tuple[int | Variable, list[Variable]]:
     return node.inputs[0], node.inputs[1:]
 
 
+def lowered(outputs: Sequence[Variable]) -> dict[Variable, Variable]:
+    """Return plain tensors for graphs that were written with ``pymc.dims``; nothing for others."""
+    if all(type(x.type).__module__ != "pytensor.xtensor.type" for x in outputs):
+        return {}
+    tensors = [x if isinstance(x, TensorVariable) else x.values for x in outputs]
+    with no_compiler():
+        graph = FunctionGraph(outputs=tensors, clone=True, copy_inputs=False, copy_orphans=False)
+        rewrite_graph(graph, include=("lower_xtensor",))
+    return dict(zip(outputs, graph.outputs))
+
+
+def has_own_gradient(op: Op) -> bool:
+    """Whether a user gave an ``OpFromGraph`` a gradient, in place of its inner graph's."""
+    names = ("pullback_overrides", "lop_overrides", "grad_overrides")
+    is_users = type(op) is OpFromGraph or not type(op).__module__.startswith(("pytensor.", "pymc."))
+    return is_users and any(vars(op).get(name) is not None for name in names)
+
+
 def find_map(model: pm.Model, name: str, evaluations: int, **options: Any) -> Array:
     """Run ``pm.find_MAP`` quietly and with no compiler, and return one variable's value.
 
@@ -59,7 +85,7 @@ def find_map(model: pm.Model, name: str, evaluations: int, **options: Any) -> Ar
     **options
         Further options for SciPy's L-BFGS-B.
     """
-    with warnings.catch_warnings(), no_compiler():
+    with no_compiler():
         warnings.simplefilter("ignore")  # its own view of convergence is no evidence
         if PYMC_6:
             result = pm.find_MAP(

@@ -20,9 +20,9 @@ from ppmle.core.coordinates import Coordinates, ParameterBlock
 from ppmle.core.layout import consecutive_spans
 from ppmle.core.likelihood import Array, Point
 from ppmle.errors import InputError
-from ppmle.reader.densities import trace
 from ppmle.reader.spec import Variable
 from ppmle.reader.terms import Known
+from ppmle.reader.tracing import trace
 
 _FORMS = {"simplex": "sum to one", "zero_sum": "sum to zero"}
 _ROUND_TRIP = 1e-6  # relative: a simplex typed to seven digits is taken as meant

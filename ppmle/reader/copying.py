@@ -8,6 +8,8 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.type import RandomType
 
+from ppmle.reader.pytensor_ops import op_name
+
 # The Ops whose first inputs are the full data, or the unscaled variable, for their outputs.
 _MINIBATCH_OPS = ("MinibatchOp", "MinibatchRandomVariable")
 
@@ -37,7 +39,7 @@ def copy_graphs(
             copies[variable] = _copy_shared(variable)
     for node in toposort(outputs, blockers=replaced):
         inputs = [copies.get(x, x) for x in node.inputs]
-        if type(node.op).__name__ in _MINIBATCH_OPS:
+        if op_name(node.op) in _MINIBATCH_OPS:
             new_outputs = inputs[: len(node.outputs)]
         else:
             new_outputs = node.clone_with_new_inputs(inputs, strict=False).outputs

@@ -10,9 +10,9 @@ from ppmle.algebra.node import constant
 from ppmle.core.likelihood import Array, Point
 from ppmle.errors import InputError, ModelError
 from ppmle.reader.coordinates import TracedCoordinates
-from ppmle.reader.densities import trace
 from ppmle.reader.spec import Spec, Variable
 from ppmle.reader.terms import Known, constants
+from ppmle.reader.tracing import trace
 
 
 def first_guess(spec: Spec, coordinates: TracedCoordinates, start: Mapping[str, Array]) -> Array:

@@ -3,7 +3,7 @@
 What only some models or some analyses need is imported on use, to keep a first fit quick.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -29,7 +29,6 @@ from ppmle.core.starts import StartScales
 from ppmle.errors import ModelError
 from ppmle.reader import edges, guesses, scales, screening, terms
 from ppmle.reader.coordinates import TracedCoordinates
-from ppmle.reader.densities import trace
 from ppmle.reader.describing.describer import SpecDescriber
 from ppmle.reader.drawing.frequencies import with_rows_repeated
 from ppmle.reader.drawing.resizing import resized
@@ -41,13 +40,17 @@ from ppmle.reader.roles import scaled_vectors
 from ppmle.reader.scalars import scalar_quantity
 from ppmle.reader.spec import Spec, Variable
 from ppmle.reader.supports import is_argument
-from ppmle.reader.tracing import VaryingShape
+from ppmle.reader.tracing import VaryingShape, trace
 
 if TYPE_CHECKING:
     from ppmle.reader.latent.joint_terms import JointTerms
     from ppmle.reader.latent.variables import TracedLatents
 
 _LONGEST_REPORTED = 200  # elements in one Deterministic; a longer one would swamp the tables
+# PyTensor's plain Python mode may loop over the elements. These many values, and these many of our
+# own operations, take it about a second.
+_MOST_EVALUATED = 20_000
+_DEAREST_EVALUATED = 2e6
 _FEW_ROWS = 3  # so short a Deterministic may have the data's length by chance
 
 
@@ -372,9 +375,9 @@ class PyMCModel(Model):
 
     @cached_property
     def _generator(self) -> DataGenerator:
-        from ppmle.reader.drawing.generator import SpecGenerator
+        from ppmle.reader.drawing.simulator import Simulator
 
-        return SpecGenerator(self.spec)
+        return Simulator(self.spec)
 
     def row_model(self) -> RowModel:
         from ppmle.reader.rows.row_model import TracedRowModel
@@ -390,6 +393,12 @@ class PyMCModel(Model):
             return linear_mixed_information(self, traced.joint, u, basis)
         rows = TracedRowModel(self.spec, self.coordinates.symbol, traced.known)
         return rows.information(u, basis)
+
+    def declared_loglik(self) -> Callable[[Point], float] | None:
+        from ppmle.reader.evaluating import pytensor_loglik
+
+        is_cheap = self.data_size <= _MOST_EVALUATED and self.likelihood.cost <= _DEAREST_EVALUATED
+        return pytensor_loglik(self.spec) if is_cheap and not self.spec.latents else None
 
     def describer(self) -> Describer:
         return SpecDescriber(self.spec)

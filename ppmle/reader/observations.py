@@ -16,13 +16,11 @@ from pytensor.tensor import TensorVariable
 
 from ppmle.core.likelihood import Array
 from ppmle.errors import InputError, ModelError
+from ppmle.reader.pytensor_ops import event_axes, op_name, op_names
 from ppmle.reader.spec import Observed
 from ppmle.reader.tracing import Tracer
 
-
-def event_axes(rv: TensorVariable) -> int:
-    """Return the number of axes that one draw of ``rv`` spans."""
-    return getattr(rv.owner.op, "ndim_supp", 0) or 0
+_WHOLE = 1e-12  # relative: a count such as 0.29 * 100 is short of whole only by rounding
 
 
 def measure(observed: Sequence[Observed]) -> str:
@@ -44,9 +42,9 @@ def _is_discrete(rv: TensorVariable) -> bool | None:
     untruncated = getattr(op, "base_rv_op", None)
     if "int" in rv.dtype or "int" in str(getattr(untruncated, "dtype", "")):
         return True
-    if type(op).__name__ == "CensoredRV":
+    if op_name(op) == "CensoredRV":
         return _is_discrete(rv.owner.inputs[0])
-    if type(op).__name__.startswith("CustomDist"):
+    if not {"CustomDistRV", "CustomSymbolicDistRV"}.isdisjoint(op_names(op)):
         return None  # its dtype is float unless the user says otherwise
     return False
 
@@ -75,12 +73,16 @@ def read_observed(
     tracer
         Computes the graphs' values and shapes.
     """
+    data = _before_cast(data)
     traced = tracer(data)
     if traced.op != "constant":
         raise ModelError(f"The data of {name} are random. Observe fixed values.")
     values = np.array(traced.value, float)
+    if not rv.dtype.startswith("float"):
+        is_whole = np.isclose(values, values.round(), rtol=_WHOLE, atol=0)
+        values = np.where(is_whole, values.round(), values)
     kept = None
-    if type(rv.owner.op).__name__ == "PartialObservedRV":
+    if op_name(rv.owner.op) == "PartialObservedRV":
         rv, mask = rv.owner.inputs[:2]
         values = _with_gaps(values, present=~tracer(mask).value)
     elif joined is not None:
@@ -94,6 +96,13 @@ def read_observed(
     return replace(observed, missing=int((~kept).sum()))
 
 
+def _before_cast(data: TensorVariable) -> TensorVariable:
+    """Undo PyMC's conversion of the data's type, which would cut fractions off."""
+    while data.owner is not None and op_name(getattr(data.owner.op, "scalar_op", None)) == "Cast":
+        data = data.owner.inputs[0]
+    return data
+
+
 def _with_gaps(values: Array, present: Array) -> Array:
     """Put the values back in their places, with NaN in the others."""
     full = np.full(present.shape + values.shape[1:], np.nan)
@@ -103,7 +112,7 @@ def _with_gaps(values: Array, present: Array) -> Array:
 
 def _kept_terms(joined: TensorVariable, rv: TensorVariable, tracer: Tracer) -> Array:
     """Mark where PyMC puts the observed values back among the imputed ones."""
-    while type(joined.owner.op).__name__ == "ViewOp":
+    while op_name(joined.owner.op) == "ViewOp":
         joined = joined.owner.inputs[0]
     # The last step in joining them is `imputed[indices] = observed`.
     imputed, _, *indices = joined.owner.inputs

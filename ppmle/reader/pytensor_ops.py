@@ -8,16 +8,21 @@ with the fit.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from math import prod
 from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
+from scipy import sparse
 
 Shape = tuple[int, ...]
 
-# Ops go by the name of their class, since not every class exists in every version.
+_OWN_PACKAGES = ("pytensor.", "pymc.", "ppmle.")
+_COMPUTING_METHODS = {"perform", "impl", "make_thunk", "rng_fn"}
+
+# Not every class exists in every version, so these are as ``op_name`` gives them.
 SHAPE_OPS = ("Shape", "Shape_i")  # these need only the shape of their input, not its values
 READ_OPS = ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
 WRITE_OPS = ("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1")
@@ -32,6 +37,36 @@ IDENTITY_OPS = (
 )
 
 
+@cache
+def _class_names(kind: type) -> tuple[str, ...]:
+    names: list[str] = []
+    for base in kind.__mro__:
+        if base.__module__.startswith(_OWN_PACKAGES):
+            names.append(base.__name__)
+        elif not names and _COMPUTING_METHODS & vars(base).keys():
+            return ()
+    return tuple(names)
+
+
+def op_names(op: Any) -> tuple[str, ...]:
+    """Name the classes of PyTensor and PyMC that an Op belongs to, the most specific first.
+
+    Another package's class counts for nothing, whatever it is called. If it computes its result in
+    its own way, then neither do the classes that it extends.
+    """
+    return _class_names(type(op))  # type: ignore[arg-type]
+
+
+def op_name(op: Any) -> str:
+    """Return the first of those, or "" if there is none."""
+    return next(iter(op_names(op)), "")
+
+
+def event_axes(rv: Variable) -> int:
+    """Return the number of axes that one draw of ``rv`` spans."""
+    return getattr(rv.owner.op, "ndim_supp", 0) or 0
+
+
 def core_op(op: Op) -> Op:
     """Return the Op that a ``Blockwise`` applies to each member of a batch, or else ``op``."""
     return getattr(op, "core_op", op)
@@ -44,15 +79,18 @@ def is_numeric(variable: Variable) -> bool:
 
 def as_input(array: np.ndarray, variable: Variable) -> np.ndarray | np.generic:
     """Return a value of ``variable`` as an Op expects it: an array, or else a NumPy scalar."""
+    sparse_format = getattr(variable.type, "format", None)
+    if sparse_format is not None:
+        return sparse.csr_matrix(array).asformat(sparse_format)
     is_tensor = hasattr(variable.type, "broadcastable")
     return array if is_tensor else array[()]
 
 
 def perform(node: Apply, inputs: list[Any]) -> list[Any]:
     """Run an Op's Python implementation, which compiles nothing, and return its outputs."""
-    storage = [[None] for _ in node.outputs]
+    storage: list[list[Any]] = [[None] for _ in node.outputs]
     node.op.perform(node, inputs, storage)
-    return [cell[0] for cell in storage]
+    return [cell[0].toarray() if sparse.issparse(cell[0]) else cell[0] for cell in storage]
 
 
 def positions(shape: Shape) -> np.ndarray:
@@ -98,6 +136,6 @@ def dimshuffle_steps(op: Op, shape: Shape) -> tuple[list[int], Shape]:
 
 def reduced_axes(axis: int | Sequence[int] | None, ndim: int) -> list[int]:
     """Return the axes that a reduction's ``axis`` stands for, counted from zero. None is all."""
-    if axis is None:
+    if axis is None or ndim == 0:
         return list(range(ndim))
     return [int(each) % ndim for each in np.atleast_1d(axis)]

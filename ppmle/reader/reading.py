@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable
 
 from ppmle.algebra.node import symbol
 from ppmle.core.arguments import read_point
 from ppmle.core.likelihood import Point
 from ppmle.core.options import LikelihoodOptions
 from ppmle.errors import InputError, ModelError
+from ppmle.reader.bambi import CentredIntercept, centred_intercepts, group_specific_latents
+from ppmle.reader.censored_draws import censored_terms
+from ppmle.reader.compat import lowered
 from ppmle.reader.copying import copy_graphs
-from ppmle.reader.latent.bambi_terms import group_specific
 from ppmle.reader.observations import marked_conditional, read_observed, with_weights
-from ppmle.reader.roles import assign_roles, used_directly
+from ppmle.reader.roles import Roles, assign_roles, used_directly
 from ppmle.reader.spec import Observed, Spec, Support, Variable
 from ppmle.reader.supports import read_support
 from ppmle.reader.tracing import Tracer
@@ -26,23 +30,33 @@ _MOST_QUADRATURE_POINTS = 300  # the outer weights of a finer Gauss-Hermite rule
 def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
     """Copy the model's variables, and decide the role of each."""
     options = options or LikelihoodOptions()
-    model = _pymc_model(model)
-    reader = _Reader(model)
+    reader = _Reader(_pymc_model(model), list(centred_intercepts(model)))
+    model = reader.model
     free = [reader.free(rv) for rv in model.free_RVs]
     observed = marked_conditional([reader.observed(rv) for rv in model.observed_RVs])
     potentials, penalties = _sort_potentials(reader, options.potentials)
+    penalties += reader.intercept_priors()
+
+    def roles_with(terms: Sequence[Variable]) -> Roles:
+        arguments = [x for variable in observed for x in variable.rv.owner.inputs]
+        return assign_roles(
+            free,
+            [variable.rv for variable in observed],
+            arguments + [variable.rv for variable in terms],
+            [variable.rv for variable in penalties],
+            imputed=reader.imputed,
+            latent=group_specific_latents(free) if options.latent is None else options.latent,
+            priors=options.priors,
+        )
+
+    roles = roles_with(potentials)
+    unused = [v for v in free if v.name not in {*roles.needed, *reader.imputed}]
+    censored = censored_terms(unused, free, roles.needed, reader.tracer)
+    if censored:
+        potentials += tuple(censored)
+        roles = roles_with(potentials)
     if options.weights is not None and potentials:
         raise ModelError("weights cannot be applied to a Potential. Multiply it by them instead.")
-    arguments = [x for variable in observed for x in variable.rv.owner.inputs]
-    roles = assign_roles(
-        free,
-        [variable.rv for variable in observed],
-        arguments + [variable.rv for variable in potentials],
-        [variable.rv for variable in penalties],
-        imputed=reader.imputed,
-        latent=group_specific(free) if options.latent is None else options.latent,
-        priors=options.priors,
-    )
     fixed = _read_fixed(options.fixed or {}, free, roles.latent)
     needed = [variable for variable in free if variable.name in roles.needed]
     latents = tuple(variable for variable in needed if variable.name in roles.latent)
@@ -56,6 +70,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
     if options.weights is not None:
         observed = list(with_weights(observed, options.weights))
     derived = [reader.variable(v) for v in model.deterministics if v.name not in reader.joined]
+    accounted_for = reader.imputed | {term.name for term in censored}
     return Spec(
         parameters=tuple(v for v in needed if v.name not in {*roles.latent, *fixed}),
         observed=tuple(observed),
@@ -70,7 +85,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         lengths={dim: reader.copy(length) for dim, length in model.dim_lengths.items()},
         initial=reader.initial,
         quadrature=options.quadrature,
-        dropped=tuple(v.name for v in free if v.rv in unknown and v.name not in reader.imputed),
+        dropped=tuple(v.name for v in free if v.rv in unknown and v.name not in accounted_for),
     )
 
 
@@ -108,13 +123,22 @@ def _check_quadrature(points: Any, latents: Sequence[Variable]) -> None:
 class _Reader:
     """Finds the copy, the shape and the dims of each of a model's variables."""
 
-    def __init__(self, model: pm.Model) -> None:
+    def __init__(self, model: pm.Model, intercepts: Sequence[CentredIntercept]) -> None:
         self.model = model
         values = [model.rvs_to_values[rv] for rv in model.observed_RVs]
         initial = {rv.name: v for rv, v in model.rvs_to_initial_values.items() if v is not None}
         graphs = [v for v in initial.values() if hasattr(v, "owner")]
         named = [*model.named_vars.values(), *model.basic_RVs]
-        self.copy = copy_graphs([*named, *values, *graphs, *model.dim_lengths.values()])
+        outputs = [*named, *values, *graphs, *model.dim_lengths.values()]
+        # Bambi reports the intercept of the predictors as they were given, so that is the
+        # parameter.
+        self._uncentred = {x.rv: pm.Flat.dist(shape=x.rv.type.shape) for x in intercepts}
+        centring = copy_graphs([x.shift for x in intercepts])
+        replacements = {x: centring(x) for x in ancestors([x.shift for x in intercepts])}
+        replacements |= {x.rv: self._uncentred[x.rv] + centring(x.shift) for x in intercepts}
+        tensors = lowered(outputs)
+        copy = copy_graphs([tensors.get(x, x) for x in outputs], replacements)
+        self.copy = lambda variable: copy(tensors.get(variable, variable))
         self.initial = {
             name: self.copy(v) if hasattr(v, "owner") else np.array(v, float)
             for name, v in initial.items()
@@ -134,7 +158,7 @@ class _Reader:
         return tuple(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(given))
 
     def variable(self, original: Any, support: Support | None = None) -> Variable:
-        rv = self.copy(original)
+        rv = self._uncentred.get(original, self.copy(original))
         name = original.name
         try:
             shape = self.tracer.shape(rv)
@@ -145,10 +169,23 @@ class _Reader:
         return Variable(name, rv, shape, self.dims(name, len(shape)), support or Support())
 
     def free(self, original: Any) -> Variable:
-        rv = self.copy(original)
-        variable = self.variable(original, read_support(rv, self.model.rvs_to_transforms[original]))
+        rv = self._uncentred.get(original, self.copy(original))
+        is_plain = original not in self._uncentred and isinstance(original, TensorVariable)
+        transform = self.model.rvs_to_transforms[original] if is_plain else None
+        variable = self.variable(original, read_support(rv, transform))
         self.tracer.known[rv] = symbol(f"free {variable.name}", variable.shape)
         return variable
+
+    def intercept_priors(self) -> tuple[Variable, ...]:
+        """Return the priors of Bambi's intercepts, which are on those of the centred predictors."""
+        priors = []
+        for original in self._uncentred:
+            density = pm.logp(copy_graphs([original])(original), self.copy(original))
+            name = f"the prior of {original.name}"
+            priors.append(
+                Variable(name, density, original.type.shape, self.dims(name, density.ndim))
+            )
+        return tuple(priors)
 
     def observed(self, original: Any) -> Observed:
         name = original.name
@@ -172,7 +209,7 @@ def _sort_potentials(
         roles = "likelihood"
     by_name = roles if isinstance(roles, Mapping) else dict.fromkeys(names, roles)
     for name in by_name:
-        if name not in names:
+        if name not in names and name not in {rv.name for rv in model.free_RVs}:
             raise InputError(f"potentials names {name!r}, but the model's Potentials are {names}.")
     for role in [roles] if isinstance(roles, str) else by_name.values():
         if role is not None and role not in _ROLES:

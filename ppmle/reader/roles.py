@@ -15,7 +15,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from ppmle.errors import InputError, ModelError
-from ppmle.reader.pytensor_ops import SHAPE_OPS, core_op
+from ppmle.reader.pytensor_ops import SHAPE_OPS, core_op, op_name
 from ppmle.reader.spec import Spec, Variable
 from ppmle.reader.supports import limits, natural_transform
 
@@ -45,7 +45,7 @@ def used_directly(
             found.add(top)
         elif top not in seen and top.owner is not None:
             seen.add(top)
-            if type(top.owner.op).__name__ not in SHAPE_OPS:
+            if op_name(top.owner.op) not in SHAPE_OPS:
                 stack.extend(top.owner.inputs)
     return found
 
@@ -180,7 +180,7 @@ def _is_product(x: TensorVariable) -> bool:
     if x.owner is None:
         return False
     op = getattr(x.owner.op, "scalar_op", core_op(x.owner.op))
-    return type(op).__name__ in ("Mul", "Dot")
+    return op_name(op) in ("Mul", "Dot")
 
 
 def _could_be_effects(variable: Variable) -> bool:

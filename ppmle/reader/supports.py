@@ -12,9 +12,12 @@ from typing import Any, TypeAlias
 import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.logprob.transforms import Transform
+from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
+from ppmle.errors import changed_settings
+from ppmle.reader.pytensor_ops import op_name
 from ppmle.reader.spec import Support
 
 Limit: TypeAlias = TensorVariable | float | None
@@ -28,7 +31,7 @@ _FIXED_LIMITS = {
 
 def natural_transform(rv: TensorVariable) -> Any:
     """Return the ``Transform`` that the variable's distribution has by default, or None."""
-    with warnings.catch_warnings():
+    with changed_settings():
         warnings.simplefilter("ignore")  # a mixture warns when it has none
         return transforms._default_transform(rv.owner.op, rv)
 
@@ -103,7 +106,23 @@ def _intersection(
         lower, upper = limits(transform, rv) or (None, None)
         lowers.append(_as_graph(lower))
         uppers.append(_as_graph(upper))
+    lower, upper = _unstated_limits(rv)
+    lowers.append(_as_graph(lower))
+    uppers.append(_as_graph(upper))
     return _tightest(pt.maximum, lowers), _tightest(pt.minimum, uppers)
+
+
+def _unstated_limits(rv: TensorVariable) -> tuple[Limit, Limit]:
+    """Return the limits of a distribution that its default transform leaves out."""
+    op = rv.owner.op
+    if op_name(op) == "TruncatedRV":
+        base = op.base_rv_op.make_node(*rv.owner.inputs[:-2]).default_output()
+        support = read_support(base, None)
+        return support.lower, support.upper
+    if op_name(op) == "WaldRV":
+        _mu, _lam, shift = op.dist_params(rv.owner)
+        return (None if isinstance(shift, Constant) and not shift.data.any() else shift), None
+    return None, None
 
 
 def _as_graph(limit: Limit) -> TensorVariable | None:

@@ -21,9 +21,10 @@ from ppmle.algebra.passes.guards import Guard, conditions, extract_guards
 from ppmle.algebra.views import broadcast
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
-from ppmle.reader.densities import log_density, trace
+from ppmle.reader.families.densities import log_density
 from ppmle.reader.spec import Observed, Spec, Variable
 from ppmle.reader.supports import natural_transform
+from ppmle.reader.tracing import Check, trace
 
 Known = dict[TensorVariable, Node]  # the expression for each of a model's variables
 
@@ -53,13 +54,17 @@ def constants(spec: Spec) -> Known:
 
 
 def _term(
-    name: str, density: Node, checks: list[Node], moving: frozenset[str], weight: Node | None = None
+    name: str,
+    density: Node,
+    checks: list[Check],
+    moving: frozenset[str],
+    weight: Node | None = None,
 ) -> Term:
     """Split a log-density into its body and its guards. A row with no weight is not guarded."""
     counted = constant(True) if weight is None else apply("gt", weight, 0.0)
     body, guards = extract_guards(name, number(density), counted, moving)
     for check in checks:
-        guards.extend(conditions(name, check))
+        guards.extend(conditions(name, check.as_condition(moving)))
     return Term(name, body, tuple(dict.fromkeys(guards)), weight)
 
 

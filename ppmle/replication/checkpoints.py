@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
@@ -12,6 +11,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from ppmle.core.writing import write_whole
 from ppmle.errors import InputError
 from ppmle.replication.experiment import Columns, Experiment
 
@@ -51,14 +51,19 @@ class Checkpoint:
             "starts": [each.pilot.multistart.starts for each in experiments],
         }
         fingerprint = np.concatenate([each.pilot.fingerprint for each in experiments])
+        given = any(each.pilot.starts_were_given for each in experiments)
         try:
-            stored = self._manifest({**exact, "probe": fingerprint.tolist()})
+            stored = self._manifest({**exact, "given": given, "probe": fingerprint.tolist()})
             stored_fingerprint = np.array(stored.get("probe", ()), float)
         except (OSError, ValueError, TypeError) as error:
             raise InputError(
                 f"{self.folder} cannot serve as a checkpoint folder: {error}"
             ) from None
 
+        # How many starts a pilot asks for may change between releases. Only the user's choice
+        # counts.
+        if not given and not stored.get("given"):
+            del exact["starts"]
         different = [key for key, value in exact.items() if stored.get(key) != value]
         same_models = stored_fingerprint.shape == fingerprint.shape and np.allclose(
             stored_fingerprint, fingerprint, _SAME_FINGERPRINT, 0, equal_nan=True
@@ -76,20 +81,15 @@ class Checkpoint:
         if not manifest.exists():
             if any(_CHUNK_NAME.fullmatch(file.name) for file in self.folder.iterdir()):
                 raise ValueError(f"it has chunks but no {_MANIFEST}")
-            self._write(_MANIFEST, json.dumps(wanted).encode())
+            write_whole(manifest, json.dumps(wanted).encode())
         return dict(json.loads(manifest.read_text("utf-8")))
-
-    def _write(self, name: str, content: bytes) -> None:
-        """Write a file that is either whole or absent, whenever the process is killed."""
-        with tempfile.NamedTemporaryFile(dir=self.folder, suffix=".part", delete=False) as file:
-            file.write(content)
-        os.replace(file.name, self.folder / name)
 
     def save(self, chunk: Chunk, columns: Columns) -> None:
         """Keep a finished chunk."""
         content = BytesIO()
         np.savez(content, **columns)  # type: ignore[arg-type]
-        self._write(f"chunk-{chunk.experiment}-{chunk.start}-{chunk.stop}.npz", content.getvalue())
+        name = f"chunk-{chunk.experiment}-{chunk.start}-{chunk.stop}.npz"
+        write_whole(self.folder / name, content.getvalue())
 
     def chunks(self) -> Iterator[tuple[Chunk, Columns]]:
         """Yield what ``save`` was given. A damaged file is passed over, and its work done again."""

@@ -49,8 +49,8 @@ class Pilot:
     scale, varies
         A typical error of each element, and whether it is not a constant, such as the diagonal
         of a correlation matrix.
-    multistart
-        How many starts each replicate needs.
+    multistart, starts_were_given
+        How many starts each replicate needs, and whether that was the user's choice.
     relabellings
         The exchanges of parameters that leave the likelihood unchanged.
     cost
@@ -73,6 +73,7 @@ class Pilot:
     scale: Array
     varies: Array
     multistart: MultistartPlan
+    starts_were_given: bool
     relabellings: tuple[Relabelling, ...]
     cost: float
     height: float
@@ -181,6 +182,7 @@ def run_pilot(
         scale=_typical_errors(estimands, problem, found, truth),
         varies=is_coordinate | ~np.isclose(before, after, _CONSTANT, 0),
         multistart=multistart,
+        starts_were_given=starts is not None,
         relabellings=find_relabellings(model, problem[[0]], multistart),
         cost=likelihood.cost,
         height=float(heights[0]),

@@ -1,7 +1,6 @@
 """The result of ``ppmle.compare``."""
 
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +10,7 @@ import xarray as xr
 from ppmle.core.arguments import VarNames, read_names
 from ppmle.core.layout import Layout
 from ppmle.core.wording import listed
+from ppmle.core.writing import write_whole
 from ppmle.records.comparison import ComparisonRecord, EngineResult
 from ppmle.report import page
 from ppmle.report.comparison_text import comparison_blocks
@@ -78,7 +78,7 @@ class Comparison:
         """Write a report that needs no other file."""
         from ppmle.report.comparison_html import document  # matplotlib is slow to load
 
-        Path(path).write_text(document(self._blocks(wide=True), self.plot()), encoding="utf-8")
+        write_whole(path, document(self._blocks(wide=True), self.plot()).encode())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write this comparison to a netCDF file that ``ppmle.load`` can open."""

@@ -48,6 +48,10 @@ _SAVED_NUMBERS = 2_000_000
 _SAVED_DRAWS = (100, 10_000)
 
 
+def _draw_coords(draws: int) -> dict[str, Any]:
+    return {"chain": [0], "draw": np.arange(draws)}
+
+
 class Fit(Printable):
     """A maximum-likelihood or MAP estimate, with its verdict."""
 
@@ -91,7 +95,7 @@ class Fit(Printable):
         return reported
 
     def maxima(self) -> pd.DataFrame:
-        """Return the estimates and the height of this maximum, and of the lower ones found."""
+        """Return the estimates and the height of this maximum, and of the others found."""
         record = self._record
         table = pd.DataFrame([record.values, *record.other_values], columns=record.layout.labels)
         table.insert(0, "loglik", [record.loglik, *record.other_logliks], allow_duplicates=True)
@@ -551,10 +555,20 @@ class Fit(Printable):
         """Return draws from the normal approximation, as the ``posterior`` of an ArviZ container.
 
         They are normal on the declared scale, so their mean and SD are the estimate and its
-        standard error. An element with no standard error has NaN draws.
+        standard error. An element with no standard error has NaN draws. A Bambi model's
+        group effects are included, so that its ``predict`` takes the result.
         """
+        from ppmle.inference.effects import group_effect_draws
+
         check_count(draws, "draws", 2)
-        return container({"posterior": self._posterior(draws, self._seed(seed))})
+        seed = self._seed(seed)
+        posterior = self._posterior(draws, seed)
+        maximum = self._outcome.maximum
+        groups = None if maximum is None else group_effect_draws(maximum, draws, seed)
+        if groups is not None:
+            layout, sample = groups
+            posterior = posterior.assign(layout.dataset(sample[None], _draw_coords(draws)))
+        return container({"posterior": posterior})
 
     def plot(
         self, var_name: str | None = None, *, axes: "Sequence[Axes] | None" = None
@@ -626,7 +640,7 @@ class Fit(Printable):
         layout = self._record.layout
         every = self._outcome.select(layout.names)
         sample, _ = tables.normal_draws(self._outcome, every, draws, seed)
-        return layout.dataset(sample[None], {"chain": [0], "draw": np.arange(draws)})
+        return layout.dataset(sample[None], _draw_coords(draws))
 
     def _take_snapshot(self) -> FitSnapshot:
         """Return what this fit shows that needs its model, and how to get that model back."""

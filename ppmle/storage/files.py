@@ -9,13 +9,14 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
+from io import BytesIO
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from ppmle.core.writing import write_whole
 from ppmle.errors import InputError
 from ppmle.storage.format1 import Saved, from_content, to_content
 from ppmle.storage.values import decode, encode
@@ -48,16 +49,10 @@ def write(
     tree = xr.DataTree.from_dict(portable | {_GROUP: own})
     tree.attrs = origin
 
-    target = Path(path).expanduser().resolve()
-    try:
-        with TemporaryDirectory(dir=target.parent, prefix=".ppmle-") as folder:
-            draft = Path(folder, "draft.nc")
-            tree.to_netcdf(draft, engine="h5netcdf")
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
-            draft.replace(target)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+    # In memory first: HDF5 does not survive a write that fails.
+    content_bytes = BytesIO()
+    tree.to_netcdf(content_bytes, engine="h5netcdf")
+    write_whole(path, content_bytes.getvalue())
 
 
 def read(path: str | os.PathLike[str]) -> Saved:
@@ -99,11 +94,20 @@ def _digest(arrays: list[np.ndarray]) -> str:
 
 
 def _portable(dataset: xr.Dataset) -> xr.Dataset:
-    """Replace what netCDF cannot hold: a slash in a name, and labels that are objects."""
+    """Replace what netCDF cannot hold, in the groups for ArviZ. ppmle's own group keeps it all."""
     as_text = {
-        dim: list(map(str, labels.values))
+        dim: [_portable_text(label) for label in labels.values]
         for dim, labels in dataset.coords.items()
-        if labels.dtype.kind not in "iufU"
+        if labels.dtype.kind not in "iuf"
     }
-    with_slash = [name for name in {*dataset.variables, *dataset.dims} if "/" in str(name)]
-    return dataset.assign_coords(as_text).rename({x: str(x).replace("/", "∕") for x in with_slash})
+    names = {x: _portable_name(str(x)) for x in {*dataset.variables, *dataset.dims}}
+    return dataset.assign_coords(as_text).rename({x: new for x, new in names.items() if x != new})
+
+
+def _portable_text(label: Any) -> str:
+    return str(label).replace("\0", "␀").encode(errors="backslashreplace").decode()
+
+
+def _portable_name(name: str) -> str:
+    """HDF5 reads a name as a path."""
+    return _portable_text(name).replace("/", "∕") if name.strip(".") else f"{name}_"

@@ -87,7 +87,7 @@ class DrawableExponential(Exponential):
         def draw(point, count, rng):
             return {"wait": rng.exponential(1 / point["rate"], (count, N))}
 
-        return SimpleNamespace(draw=draw, lagged=None)
+        return SimpleNamespace(draw=draw)
 
 
 def fitted(model):

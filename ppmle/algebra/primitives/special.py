@@ -19,14 +19,16 @@ from ppmle.core.likelihood import Array
 _TWO_OVER_ROOT_PI = 2 / np.sqrt(np.pi)
 
 # Below this a tail probability is about to underflow, so its logarithm is summed directly.
-_FAR_TAIL = 1e-280
+FAR_TAIL = 1e-280
+# Above this, the logarithm of a probability would have lost three digits.
+_NEAR_ONE = 0.999
 # So far out, the continued fraction has converged well within this many terms.
 _FRACTION_TERMS = 30
 # The step in a shape parameter, relative to its scale. It leaves about 11 digits of a derivative.
 _SHAPE_STEP = 2e-3
 # The costs, in additions, of functions that sum a series or a continued fraction for each element.
 _SERIES_COST = 300
-_BETAINC_COST = 1000
+BETAINC_COST = 1000
 
 _exp = partial(apply, "exp")
 _gammaln = partial(apply, "gammaln")
@@ -34,7 +36,7 @@ _log = partial(apply, "log")
 _square = partial(apply, "square")
 
 
-def _by_differences(f: Node, position: int, size: Node) -> Node:
+def by_differences(f: Node, position: int, size: Node) -> Node:
     """Differentiate in a shape parameter of about ``size``, for which no closed form exists.
 
     These functions change on the scale of a small shape, and of the square root of a large one.
@@ -141,11 +143,21 @@ smooth(
 # The regularised incomplete gamma functions, P(a, x) and Q(a, x) = 1 - P(a, x)
 
 
+def _log_of_tail(tail: Array, other_tail: np.ufunc, a: Array, x: Array) -> Array:
+    """Return the logarithm of a tail, by way of the other where that is very small."""
+    result = np.array(np.log(tail))
+    near_one = tail > _NEAR_ONE
+    if near_one.any():
+        a, x = np.broadcast_arrays(a, x)
+        result[near_one] = np.log1p(-other_tail(a[near_one], x[near_one]))
+    return result
+
+
 def _log_gammainc(a: Array, x: Array) -> Array:
     """Return log P(a, x); far out, from Kummer's function (DLMF 8.5.1)."""
     p = sp.gammainc(a, x)
-    result = np.array(np.log(p))
-    far = (p < _FAR_TAIL) & (x > 0)
+    result = _log_of_tail(p, sp.gammaincc, a, x)
+    far = (p < FAR_TAIL) & (x > 0)
     if far.any():
         a = np.broadcast_to(a, far.shape)[far]
         x = np.broadcast_to(x, far.shape)[far]
@@ -157,8 +169,8 @@ def _log_gammainc(a: Array, x: Array) -> Array:
 def _log_gammaincc(a: Array, x: Array) -> Array:
     """Return log Q(a, x); far out, by Legendre's continued fraction (DLMF 8.9.2)."""
     q = sp.gammaincc(a, x)
-    result = np.array(np.log(q))
-    far = (q < _FAR_TAIL) & np.isfinite(x) & (x > a + 1)
+    result = _log_of_tail(q, sp.gammainc, a, x)
+    far = (q < FAR_TAIL) & np.isfinite(x) & (x > a + 1)
     if far.any():
         a = np.broadcast_to(a, far.shape)[far]
         x = np.broadcast_to(x, far.shape)[far]
@@ -170,7 +182,7 @@ def _log_gammaincc(a: Array, x: Array) -> Array:
 
 
 def _in_gamma_shape(f: Node, a: Node, x: Node) -> Node:
-    return _by_differences(f, 0, a)
+    return by_differences(f, 0, a)
 
 
 def _gamma_log_density(a: Node, x: Node) -> Node:
@@ -223,13 +235,13 @@ smooth(
     "betainc",
     sp.betainc,
     partials=[
-        lambda f, a, b, x: _by_differences(f, 0, a),
-        lambda f, a, b, x: _by_differences(f, 1, b),
+        lambda f, a, b, x: by_differences(f, 0, a),
+        lambda f, a, b, x: by_differences(f, 1, b),
         lambda f, a, b, x: _exp(_beta_log_density(a, b, x)),
     ],
     interval=between(0.0, 1.0),
     monotone=Monotone.UNKNOWN,
-    cost=_BETAINC_COST,
+    cost=BETAINC_COST,
 )
 
 
@@ -244,7 +256,7 @@ def _ive_in_x(f: Node, order: Node, x: Node) -> Node:
 smooth(
     "ive",
     sp.ive,
-    partials=[lambda f, order, x: _by_differences(f, 0, apply("abs", order) + 1.0), _ive_in_x],
+    partials=[lambda f, order, x: by_differences(f, 0, apply("abs", order) + 1.0), _ive_in_x],
     interval=unbounded,
     monotone=Monotone.UNKNOWN,
     cost=_SERIES_COST,

@@ -1,17 +1,14 @@
-"""The bytes of a text file or a workbook, split into a grid of text cells."""
+"""The bytes of a text file, split into a grid of text cells."""
 
 from __future__ import annotations
 
 import csv
 import io
 import re
-import warnings
-import zipfile
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import TYPE_CHECKING
 
 import chardet
 import numpy as np
@@ -19,12 +16,8 @@ import pandas as pd
 import pyarrow as pa
 from clevercsv import Detector
 
-from ppmle.cli.files.settings import MAX_BYTES, MAX_CELLS, MAX_COLUMNS, FileSettings
+from ppmle.cli.files.settings import MAX_CELLS, MAX_COLUMNS, FileSettings
 from ppmle.errors import InputError
-
-if TYPE_CHECKING:
-    from openpyxl import Workbook
-    from openpyxl.worksheet.worksheet import Worksheet
 
 # A table of numbers has too few letters to tell code pages apart: given the choice, chardet takes
 # most short Western headings for Cyrillic or Japanese. So the commonest is the only candidate.
@@ -33,7 +26,7 @@ _SAMPLE_CHARACTERS = 30_000  # enough to show the delimiter; CleverCSV is slow o
 _BATCH_ROWS = 500  # held as Python strings, which take ten times the memory of Arrow's
 _NO_DELIMITER = "\x1f"  # for a single column: a character that text does not contain
 
-_NumberedRow = tuple[int, Sequence[str]]  # the line on which a row starts, and its cells
+NumberedRow = tuple[int, Sequence[str]]  # the line on which a row starts, and its cells
 
 
 @dataclass(frozen=True)
@@ -74,7 +67,7 @@ def text_grid(raw: bytes, settings: FileSettings, notes: list[str]) -> CellGrid:
         sample = _first_lines(raw, encoding)
         delimiter = settings.delimiter or _delimiter(sample)
         check_size(raw.count(b"\n"), 1)
-        return _collect(_csv_rows(_text_stream(raw, encoding), delimiter), delimiter)
+        return collect(_csv_rows(_text_stream(raw, encoding), delimiter), delimiter)
     except (UnicodeError, LookupError) as error:
         message = f"The file cannot be read as {encoding} ({error}). Name its --encoding."
         raise InputError(message) from error
@@ -119,6 +112,12 @@ def _delimiter(sample: str) -> str:
             "Lines like 12,5 under a heading with a comma could be one number or two. Give "
             "--delimiter ';' for one column with decimal commas, or --delimiter ',' for two."
         )
+    widths = {len(line.split(" ")) for line in sample.strip().splitlines()}
+    if not dialect.delimiter and len(widths) == 1 and widths != {1} and re.search(r"\d \d", sample):
+        raise InputError(
+            "Lines like 1 120 could be one number or two. Give --delimiter ' ' if spaces separate "
+            "the columns, or --delimiter ';' for one column."
+        )
     return dialect.delimiter or _NO_DELIMITER
 
 
@@ -128,7 +127,7 @@ def _may_be_one_column(sample: str) -> bool:
     return lone_numbers > 0 and not re.search(r",(?! )", other_lines)
 
 
-def _csv_rows(lines: Iterable[str], delimiter: str) -> Iterator[_NumberedRow]:
+def _csv_rows(lines: Iterable[str], delimiter: str) -> Iterator[NumberedRow]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = 1
     try:
@@ -139,57 +138,7 @@ def _csv_rows(lines: Iterable[str], delimiter: str) -> Iterator[_NumberedRow]:
         raise InputError(f"Line {line} cannot be read ({error}). Check its quotes.") from error
 
 
-def sheet_grids(raw: bytes, sheet: str | None) -> dict[str, CellGrid]:
-    """Read the worksheet called ``sheet``, or else every one that is not hidden, by name."""
-    import openpyxl
-
-    try:
-        members = zipfile.ZipFile(io.BytesIO(raw)).infolist()
-        if sum(member.file_size for member in members) > MAX_BYTES:
-            raise InputError(f"The workbook unpacks to more than {MAX_BYTES:,} bytes, the limit.")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about styles and extensions, which are not read
-            book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
-            return {
-                worksheet.title: _collect(_sheet_rows(worksheet), delimiter=None)
-                for worksheet in _choose_sheets(book, sheet)
-            }
-    except InputError:
-        raise
-    except Exception as error:  # a damaged archive can fail in zipfile, zlib, XML or openpyxl
-        raise InputError(f"The file is not a readable xlsx workbook ({error}).") from error
-
-
-def _choose_sheets(book: Workbook, name: str | None) -> list[Worksheet]:
-    if name is None:
-        chosen = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-    else:
-        chosen = [sheet for sheet in book.worksheets if sheet.title.lower() == name.lower()]
-    if not chosen:
-        raise InputError(f"There is no sheet {name!r}. The sheets are {book.sheetnames}.")
-    return chosen
-
-
-def _sheet_rows(sheet: Worksheet) -> Iterator[_NumberedRow]:
-    sheet.reset_dimensions()  # some programs record a size that cuts the table short
-    for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
-        row = [_cell_text(value) for value in values]
-        while row and not row[-1]:
-            row.pop()
-        yield line, row
-
-
-def _cell_text(value: object) -> str:
-    """Write a worksheet's cell so that a number reads back exactly."""
-    if value is None:
-        return ""
-    if isinstance(value, float):
-        # 1.234 becomes 1.2340, which cannot be taken for a group of thousands.
-        return re.sub(r"\.\d{3}$", r"\g<0>0", repr(value))
-    return str(value)
-
-
-def _collect(rows: Iterable[_NumberedRow], delimiter: str | None) -> CellGrid:
+def collect(rows: Iterable[NumberedRow], delimiter: str | None) -> CellGrid:
     """Gather rows into a grid, stopping at the first that is past the limits."""
     lines = array("q")
     field_counts = array("q")

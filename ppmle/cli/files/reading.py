@@ -10,10 +10,11 @@ import pandas as pd
 import pyarrow as pa
 
 from ppmle.cli.files.conversion import DecimalEvidence, TextColumn, clean_label
-from ppmle.cli.files.grid import CellGrid, check_size, sheet_grids, text_grid
+from ppmle.cli.files.grid import CellGrid, check_size, text_grid
 from ppmle.cli.files.layout import TableLayout, find_layout
 from ppmle.cli.files.settings import MAX_BYTES, FileSettings
 from ppmle.cli.files.table import DataTable, find_column, quote_names
+from ppmle.cli.files.workbooks import sheet_grids
 from ppmle.errors import InputError
 
 _XLSX_SIGNATURE = b"PK\x03\x04"  # that of any zip archive
@@ -118,6 +119,8 @@ def _parquet_columns(raw: bytes) -> list[_FileColumn]:
             continue
         if pa.types.is_decimal(values.type):
             values = values.cast(pa.string()).cast(pa.float64())  # by text, to round only once
+        if pa.types.is_date(values.type) or pa.types.is_timestamp(values.type):
+            values = values.cast(pa.string())  # labels, as in a text file
         series = values.to_pandas().set_axis(index)
         if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
             series = series.astype("string[pyarrow]").fillna("").str.strip()

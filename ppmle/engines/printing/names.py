@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Hashable, Iterable
 
 _LONGEST = 60  # characters, so that a name leaves room on a line for the code around it
+_STAN_ENDINGS = ("_lupdf", "_lupmf")  # which it keeps for unnormalised densities
 
 
 def identifier(name: str) -> str:
@@ -14,6 +15,8 @@ def identifier(name: str) -> str:
     latin = "".join(_transliterated(letter) for letter in decomposed)
     words = re.findall("[A-Za-z0-9]+", latin)
     text = "_".join(words)[:_LONGEST].rstrip("_")
+    if text.endswith(_STAN_ENDINGS):
+        text += "_"
     return text if text[:1].isalpha() else f"x{text}"
 
 

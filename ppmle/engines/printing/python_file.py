@@ -6,6 +6,7 @@ from importlib.resources import files
 from ppmle.engines.printing.printer import Printer
 
 _MAIN = """if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="backslashreplace")  # a name may be beyond the code page
     inputs = load(Path(__file__).with_name({data_file}))
     fit = {fit_call}
     for name, estimate in fit["estimates"].items():
@@ -41,7 +42,7 @@ def python_source(
     script_imports, optimiser = _read_script(script)
     head = [f'"""Maximum likelihood with {printer.title}, translated from PyMC by ppmle."""']
     head += [f"# {line}" for line in printer.glossary()]
-    head += ["", script_imports]
+    head += ["", "import sys", script_imports]
     for module, statement in imports.items():
         if any(f"{module}." in function for function in functions):
             head.append(statement)

@@ -54,7 +54,9 @@ class REngine(Engine):
         header = "\n".join(f"# {line}" for line in [title, *printer.glossary()])
         words = set(re.findall(r"\w+", " ".join(functions)))
         helpers = [text for name, text in HELPERS.items() if name in words]
-        optimiser = files("ppmle.engines").joinpath("scripts", "r_fit.R").read_text().rstrip()
+        optimiser = (
+            files("ppmle.engines").joinpath("scripts", "r_fit.R").read_text("utf-8").rstrip()
+        )
         main = _MAIN.format(data_file=json.dumps(data_file, ensure_ascii=False))
         source = "\n\n".join([header, *helpers, *functions, optimiser, main])
         return ExportedProgram(source, printer.data(), parts, printer.names)

@@ -10,7 +10,7 @@ import numpy as np
 from ppmle.core.likelihood import Array
 from ppmle.core.model import Model
 from ppmle.description.expressions import Untranslatable
-from ppmle.errors import InferenceError
+from ppmle.errors import InferenceError, changed_settings
 from ppmle.fitting.cross_check.claim import Claim
 from ppmle.fitting.cross_check.elsewhere import search_from, submodels
 from ppmle.fitting.cross_check.neighbourhood import Neighbourhood
@@ -18,6 +18,7 @@ from ppmle.fitting.cross_check.noise import (
     CLEARLY_HIGHER,
     NOISE_MULTIPLE,
     negligible,
+    roughness,
     rounding_noise,
 )
 from ppmle.fitting.cross_check.translation import Transcribed, Translation, translate
@@ -51,7 +52,7 @@ class Checked:
 
 def cross_check(model: Model, claim: Claim, seed: int) -> Checked:
     """Check a claim. This never raises."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
+    with changed_settings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         try:
             return _Checker(model, claim, np.random.default_rng(seed)).run()
@@ -108,6 +109,14 @@ class _Checker:
             else:
                 gap, noise = compared
 
+        source = "scipy.stats"
+        if translation is None:
+            compared = self._compare_with_declared(height)
+            if compared is not None:
+                source = "PyTensor"
+                gap, noise = compared
+                obstacle += "" if gap else "; PyTensor gives the same likelihood"
+
         searched = self._ours
         if translation is not None and translation.quick:
             theirs = _or_minus_infinity(translation, Exception)
@@ -120,7 +129,9 @@ class _Checker:
             found = higher
 
         gain = self._ours(found) - height
-        message = self._message(gap, gain, is_higher=higher is not None, passed_spike=passed_spike)
+        message = self._message(
+            gap, source, gain, is_higher=higher is not None, passed_spike=passed_spike
+        )
         message += f" (optimum only: {obstacle})" if translation is None else translation.remark
         contradicts = bool(gap) or higher is not None
         record = CrossCheck(
@@ -156,6 +167,38 @@ class _Checker:
             passed_spike = True
         return None, passed_spike
 
+    def _compare_with_declared(self, height: float) -> tuple[float, float] | None:
+        """Compare at the estimate with the model's own framework; return None if that cannot be."""
+        model = self._model
+        centre = self._region.centre
+        try:
+            declared = model.declared_loglik()
+        except Exception:  # no evidence against the fit
+            return None
+        if declared is None:
+            return None
+
+        def with_priors(point: Point) -> float:
+            u = model.coordinates.locate(point)
+            return (
+                declared(point)
+                + self._ours(u)
+                - model.likelihood_alone.value(u[None], own_data())[0]
+            )
+
+        return self._compare(with_priors, [centre], height)
+
+    def _roughness(self, theirs: Callable[[Point], float], u: Array) -> float:
+        """Return how erratically the two log-likelihoods differ along a short line from ``u``."""
+        region = self._region
+        direction = region.basis @ self._rng.normal(size=region.size)
+
+        def gap(distance: float) -> float:
+            at = np.clip(u + distance * direction, region.lower, region.upper)
+            return theirs(self._to_point(at)) - self._ours(at)
+
+        return roughness(gap)
+
     def _integration_error(self, u: Array) -> float:
         latent = self._model.latent
         return 0.0 if latent is None else _GAP_MULTIPLE * latent.quadrature_gap(u[None])
@@ -173,7 +216,7 @@ class _Checker:
         return gain > CLEARLY_HIGHER + NOISE_MULTIPLE * noise
 
     def _compare(
-        self, translation: Translation, places: list[Array], height: float
+        self, translation: Callable[[Point], float], places: list[Array], height: float
     ) -> tuple[float, float] | None:
         """Return the largest difference that rounding cannot explain, and the rounding noise.
 
@@ -189,6 +232,8 @@ class _Checker:
             if abs(gap) <= allowed:
                 continue
             noise = rounding_noise(theirs, point, self._rng) + self._our_noise(u)
+            if np.isfinite(gap) and self._model.latent is None:
+                noise += self._roughness(theirs, u)
             if k == 0 and not (np.isfinite(gap) and noise < _TOO_NOISY):
                 return None
             if not np.isfinite(gap):
@@ -198,9 +243,11 @@ class _Checker:
                 largest_gap = max(largest_gap, gap, key=abs)
         return largest_gap, largest_noise
 
-    def _message(self, gap: float, gain: float, *, is_higher: bool, passed_spike: bool) -> str:
+    def _message(
+        self, gap: float, source: str, gain: float, *, is_higher: bool, passed_spike: bool
+    ) -> str:
         if gap:
-            return f"DISAGREES: the log-likelihood from scipy.stats differs by {gap:.3g}"
+            return f"DISAGREES: the log-likelihood from {source} differs by {gap:.3g}"
         if is_higher:
             return f"DISAGREES: scipy found a point that is higher by {gain:.3g}"
         if passed_spike:

@@ -13,6 +13,8 @@ _SINGLE_PRECISION = 1e-7  # relative: PyMC 5 holds some constants in single prec
 _FEWEST_ROWS = 10  # even a small sample has a few such constants
 _NOISE_TRIALS = 6
 _NOISE_ULPS = 8
+_LINE = np.linspace(-0.2, 0.2, 15)
+_DEGREE = 3
 
 
 def negligible(loglik: float, rows: int) -> float:
@@ -33,3 +35,17 @@ def rounding_noise(
             nudged[name] = x * (1 + EPS * ulps)
         changes.append(abs(function(nudged) - centre))
     return max(change for change in changes if np.isfinite(change))
+
+
+def roughness(gap: Callable[[float], float]) -> float:
+    """Return how far a function of a distance, in standard errors, is from smooth near zero.
+
+    A tail that is computed as 1 - F moves in steps, which the last bits of the parameters are too
+    small to show. A formula that is simply different differs smoothly.
+    """
+    gaps = np.array([gap(distance) for distance in _LINE])
+    usable = np.isfinite(gaps)
+    if usable.sum() <= 2 * _DEGREE:
+        return 0.0
+    smooth = np.polynomial.Polynomial.fit(_LINE[usable], gaps[usable], _DEGREE)
+    return float(np.abs(gaps - smooth(_LINE))[usable].max())

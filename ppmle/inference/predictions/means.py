@@ -51,7 +51,7 @@ def predict(
         return _predict_variable(maximum, fitted, root, var_name, data, z)
 
     observed = observed_named(maximum.model, var_name, "A prediction")
-    rows = fitted.rows.distribution(observed.name, data)
+    rows = fitted.rows.prediction(observed.name, data)
     if rows.size * root.shape[1] > _MOST_SLOPES:
         raise InputError(f"{rows.size:,} rows are too many at once. Predict them in parts.")
     mean, slopes, (least, greatest) = rows.mean(fitted.u[0], root)
@@ -80,6 +80,10 @@ def predict(
         "lower": limits[0],
         "upper": limits[1],
     }
+    if rows.categories:
+        codes = np.arange(rows.categories)[None, :, None] + np.zeros(rows.size)
+        probabilities = np.exp(rows.log_density(fitted.u, codes))[0]
+        columns |= {f"p[{k}]": row for k, row in enumerate(probabilities)}
     index = row_index(observed.dims, rows.shape, fitted.rows.coords, new=data is not None)
     table = pd.DataFrame(columns, index)
     table.iloc[~known] = np.nan

@@ -109,7 +109,7 @@ def quantile_table(
     """Return the quantiles at ``p`` (m,), with their standard errors and their limits."""
     observed = observed_named(maximum.model, var_name, "A quantile")
     row_model = maximum.model.row_model()
-    rows = row_model.distribution(observed.name, data)
+    rows = row_model.prediction(observed.name, data)
     u = maximum.u
     root = coordinate_root(maximum, kind, groups)[None]
     profiler = Profiler(maximum)

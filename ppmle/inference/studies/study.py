@@ -105,7 +105,7 @@ def run_study(
     results = replicate(experiments, design.replicates, resources, folder)
 
     cells = [_cell(*pair, layout, misspecified) for pair in zip(experiments, results)]
-    settings["lagged"] = sources[0].model.generator().lagged or ""
+    settings["lagged"] = ""  # such a model is refused, but format 1 has a place for its name
     return StudyRecord(layout, _stacked(cells, list(design.models), settings)), tuple(experiments)
 
 

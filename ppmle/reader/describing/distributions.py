@@ -20,6 +20,7 @@ from ppmle.description import records
 from ppmle.description.expressions import Expr, Untranslatable
 from ppmle.description.records import Distribution, Named
 from ppmle.reader.describing.tensors import Translator, inline
+from ppmle.reader.pytensor_ops import op_name, op_names
 
 # Another package may use a family's name for another parameterisation.
 _TRUSTED_PACKAGES = ("pymc.", "pytensor.", "ppmle.")
@@ -51,10 +52,10 @@ def distribution(rv: Variable, translate: Translator) -> Distribution:
         If the distribution has no neutral form.
     """
     op = rv.owner.op
-    classes = [kind.__name__ for kind in type(op).__mro__]
+    classes = op_names(op)
     is_symbolic_custom = "CustomSymbolicDistRV" in classes
     if "CustomDistRV" in classes or (is_symbolic_custom and type(op) in _logprob.registry):
-        raise OwnFormula(f"the custom distribution {classes[0]}")
+        raise OwnFormula(f"the custom distribution {type(op).__name__}")
     if is_symbolic_custom:
         return _transformed_draw(inline(rv), set(ancestors(rv.owner.inputs)), translate)
     return _wrapper(rv, translate) or _family(rv, translate)
@@ -72,7 +73,7 @@ def _wrapper(rv: Variable, translate: Translator) -> Distribution | None:
     def inner(x: Variable) -> Distribution:
         return distribution(x, translate)
 
-    match type(op).__name__:
+    match op_name(op):
         case "CensoredRV":
             base, lower, upper = inputs
             return records.Censored(inner(base), limit(lower), limit(upper))
@@ -118,10 +119,10 @@ def _transformed_draw(
     op = draw.owner.op
     random_inputs = [x for x in draw.owner.inputs if _holds_a_draw(x, outside)]
     if _is_draw(draw):
-        if random_inputs and type(op).__name__ != "MixtureRV":
+        if random_inputs and op_name(op) != "MixtureRV":
             raise Untranslatable("a custom distribution made of several random draws")
         return distribution(draw, translate)
-    name = type(getattr(op, "scalar_op", op)).__name__
+    name = op_name(getattr(op, "scalar_op", op))
     if len(random_inputs) == 1 and random_inputs[0].type.dtype.startswith("float"):
         others = [translate(x) for x in draw.owner.inputs if x is not random_inputs[0]]
         base = _transformed_draw(random_inputs[0], outside, translate)
@@ -219,7 +220,7 @@ def _ordinal(p: Variable, translate: Translator) -> Named | None:
 
 
 def _is_subtraction(x: Variable) -> bool:
-    return x.owner is not None and type(getattr(x.owner.op, "scalar_op", None)).__name__ == "Sub"
+    return x.owner is not None and op_name(getattr(x.owner.op, "scalar_op", None)) == "Sub"
 
 
 def _ordinal_through(p: Variable, difference: Variable, translate: Translator) -> Named | None:

@@ -26,6 +26,7 @@ from ppmle.reader.pytensor_ops import (
     core_op,
     dimshuffle_steps,
     is_numeric,
+    op_name,
     perform,
     positions,
     source_positions,
@@ -47,7 +48,7 @@ STRUCTURAL_OPS = {
 def translate_structural(variable: Variable, done: Mapping[Variable, Expr]) -> Expr:
     """Translate an output of one of ``STRUCTURAL_OPS``."""
     node = variable.owner
-    name = type(core_op(node.op)).__name__
+    name = op_name(core_op(node.op))
     args = [done[x] for x in node.inputs if x in done]
     match name:
         case "MakeVector" if not args:

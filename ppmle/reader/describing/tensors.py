@@ -20,9 +20,11 @@ from ppmle.description.expressions import Expr, Untranslatable
 from ppmle.description.operations import ELEMENTWISE, LOGICAL, REDUCTIONS
 from ppmle.description.parsing import parse
 from ppmle.reader.describing.indexing import STRUCTURAL_OPS, run_op, translate_structural
-from ppmle.reader.pytensor_ops import IDENTITY_OPS, core_op, is_numeric, reduced_axes
+from ppmle.reader.pytensor_ops import IDENTITY_OPS, core_op, is_numeric, op_name, reduced_axes
 
 # The scalar Ops whose neutral name is not their own in lower case, as formulas in x, y and z.
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne", "and", "or", "not")
+_EXACT_DIVISIONS: dict[str, np.ufunc] = {"Mod": np.mod, "IntDiv": np.floor_divide}
 _SCALAR_FORMULAS = {
     "TrueDiv": "x / y",
     "Reciprocal": "1 / x",
@@ -138,9 +140,9 @@ class Translator:
 
     def _translate(self, variable: Variable, args: list[Expr]) -> Expr:
         op = variable.owner.op
-        if type(op).__name__ == "Shape":
+        if op_name(op) == "Shape":
             return self._constant(np.array(args[0].shape, int))
-        if type(op).__name__ == "Shape_i":
+        if op_name(op) == "Shape_i":
             return self._constant(args[0].shape[op.i])
         if all(arg.value is not None for arg in args):
             return self._folded(variable, args)
@@ -166,7 +168,7 @@ class Translator:
         """Translate an operation as an operation."""
         node = variable.owner
         op = core_op(node.op)
-        name = type(op).__name__
+        name = op_name(op)
         is_blockwise = op is not node.op
         if name in _UNCHANGED_OPS:
             return args[0]
@@ -181,6 +183,8 @@ class Translator:
                 value, *conditions = args
                 all_hold = reduce(partial(ex.apply, "and"), conditions)
                 return ex.apply("where", all_hold, value, -np.inf)
+            case "Dot" if node.outputs[0].dtype == "bool":
+                return ex.apply("ne", ex.dot(*(ex.apply("mul", 1, x) for x in args)), 0)
             case "Dot":
                 return ex.dot(*args)
             case "LogSumExp":
@@ -198,7 +202,7 @@ class Translator:
 
 def _operands(node: Apply) -> list[Variable]:
     """Return the numeric inputs of a node, those inside its slices included."""
-    if hasattr(node.op, "dist_params") or type(node.op).__name__ == "Scan":
+    if hasattr(node.op, "dist_params") or op_name(node.op) == "Scan":
         raise Untranslatable(f"the operation {type(node.op).__name__}")
     operands = []
     for x in node.inputs:
@@ -225,18 +229,22 @@ def inline(variable: Variable) -> Variable:
 
 def _neutral_name(scalar_op: Op) -> str:
     """Return what the description would call a scalar Op: ``asin`` for ``ArcSin``, for example."""
-    name = type(scalar_op).__name__
+    name = op_name(scalar_op)
     if name.startswith("Arc"):
         return "a" + name.removeprefix("Arc").lower()
     return name.lower().removeprefix("scalar")
 
 
 def _elementwise(scalar_op: Op, args: list[Expr]) -> Expr:
-    name = type(scalar_op).__name__
+    name = op_name(scalar_op)
     if name == "Second":
         return ex.broadcast(args[1], ex.common_shape(args))
     if name == "Cast":
         return _cast(args[0], np.dtype(scalar_op.o_type.dtype))
+    if name in _EXACT_DIVISIONS and all(x.value is not None for x in args):
+        # The formula would round differently wherever the quotient is nearly whole.
+        result = _EXACT_DIVISIONS[name](*(x.value for x in args))
+        return ex.data(result) if np.ndim(result) else ex.number(result)
     if name in _SCALAR_FORMULAS:
         return parse(_SCALAR_FORMULAS[name], dict(zip("xyz", args)))
     operation = _neutral_name(scalar_op)
@@ -250,6 +258,10 @@ def _elementwise(scalar_op: Op, args: list[Expr]) -> Expr:
 def _cast(x: Expr, dtype: np.dtype) -> Expr:
     if dtype.kind == "b":
         return ex.apply("ne", x, 0)
+    if dtype.kind in "iu" and dtype.itemsize < np.dtype("int32").itemsize:
+        fits = x.value is not None and (x.value.astype(dtype) == np.trunc(x.value)).all()
+        if not fits and x.op not in _COMPARISONS:
+            raise Untranslatable(f"a cast to {dtype}, which may wrap round")
     if dtype.kind == "f" or x.integer:
         return ex.apply("mul", 1, x)  # which is x, unless x is a truth value
     return parse("sign(x) * floor(abs(x))", {"x": x})
@@ -280,7 +292,7 @@ def _over_axes(operation: str, x: Expr, axis: int | tuple[int, ...] | None) -> E
 
 def _linear_algebra(op: Op, args: list[Expr]) -> Expr:
     """Translate a function of one matrix A, or the solution of A X = B."""
-    name = type(op).__name__
+    name = op_name(op)
     if args and args[0].ndim == 2 and args[-1].ndim <= 2:
         given = dict(zip("AB", args))
         match name:

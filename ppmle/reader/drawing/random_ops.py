@@ -24,7 +24,7 @@ from ppmle.algebra.program import Program
 from ppmle.algebra.views import with_rank
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
-from ppmle.reader.pytensor_ops import is_numeric
+from ppmle.reader.pytensor_ops import is_numeric, op_name
 from ppmle.reader.tracing.tracer import Tracer, is_random
 
 STREAM = symbol("stream", ())
@@ -93,7 +93,7 @@ class _Draw:
         self.size = shape[: len(shape) - op.ndim_supp]
         self.ranks = [len(self.size) + core for core in op.ndims_params]
         self._types = [float if dtype.startswith("float") else np.int64 for dtype in dtypes]
-        self._function = _QUICKER.get(type(op).__name__, op.rng_fn)
+        self._function = _QUICKER.get(op_name(op), op.rng_fn)
         is_pytensors = type(op).__module__.startswith("pytensor.")
         is_elementwise = not op.ndim_supp and not any(op.ndims_params)
         # A user's function is called as PyMC would call it: for one data set at a time.

@@ -7,21 +7,17 @@ import numpy as np
 from pymc.distributions.custom import CustomSymbolicDistRV
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import ancestors, graph_inputs, toposort
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorVariable
 
 from ppmle.algebra.node import Node, Shape, constant, symbol
 from ppmle.algebra.program import Program
 from ppmle.core.likelihood import Array
 from ppmle.errors import InputError, ModelError, PpmleError
+from ppmle.reader.drawing.lags import refuse_lagged_covariates
 from ppmle.reader.drawing.random_ops import STREAM, Sampler, Stream
 from ppmle.reader.pytensor_ops import is_numeric
 from ppmle.reader.spec import Observed, Spec, Variable
-
-# How far back a covariate is compared with the series. Longer lags are rare, and go unnoticed.
-_LONGEST_LAG = 7
-# In a shorter series, so few values overlap that a covariate could match by chance.
-_SHORTEST_SERIES = 16
 
 
 class Simulator:
@@ -58,6 +54,7 @@ class Simulator:
                 f"The Potential {spec.potentials[0].name} is part of the likelihood, and nothing "
                 "can be drawn from a Potential. Write it as an observed CustomDist with a random=."
             )
+        refuse_lagged_covariates(spec)
         known = {variable.rv: constant(value) for variable, value in spec.fixed}
         self._inputs: dict[str, Node] = {}
         for variable in (*spec.parameters, *given):
@@ -189,38 +186,3 @@ def with_size(rv: TensorVariable, size: Shape) -> TensorVariable:
     if not restored:
         return resized
     return graph_replace(resized, restored, strict=False)
-
-
-def lagged_covariate(spec: Spec) -> str | None:
-    """Name an observed series whose own past is among its covariates, which no draw changes."""
-    for observed in spec.observed:
-        series = observed.values
-        if series.ndim != 1 or len(series) < _SHORTEST_SERIES:
-            continue
-        if np.allclose(np.diff(series, 2), 0):  # a straight line may match a trend by chance
-            continue
-        for leaf in graph_inputs(observed.rv.owner.inputs):
-            if _holds_lag_of(series, _stored_value(leaf)):
-                return observed.name
-    return None
-
-
-def _stored_value(leaf: TensorVariable) -> Any:
-    """Return the value of a constant or a shared variable, and None for any other."""
-    if hasattr(leaf, "data"):
-        return leaf.data
-    if hasattr(leaf, "get_value"):
-        return leaf.get_value()
-    return None
-
-
-def _holds_lag_of(series: Array, value: Any) -> bool:
-    """Return whether ``value`` is a vector or a matrix with a column that lags ``series``."""
-    if not isinstance(value, np.ndarray) or value.ndim not in (1, 2) or len(value) < len(series):
-        return False
-    columns = value.reshape(len(value), -1)[: len(series)].T
-    # The series itself, in a container, may be there to set the shape.
-    columns = columns[(columns != series).any(1)]
-    return any(
-        (columns[:, lag:] == series[:-lag]).all(1).any() for lag in range(1, _LONGEST_LAG + 1)
-    )

@@ -28,10 +28,11 @@ from ppmle.errors import InferenceError, ModelError
 from ppmle.numerics.integration.elimination import Elimination, Factor, pairs
 from ppmle.numerics.integration.expansion import Expansion
 from ppmle.numerics.integration.marginal import MarginalLikelihood
-from ppmle.reader.densities import trace
+from ppmle.reader.bambi import is_group_specific
 from ppmle.reader.latent.joint_terms import JointTerms
 from ppmle.reader.rows.row_model import TracedRowModel
 from ppmle.reader.spec import Variable
+from ppmle.reader.tracing import trace
 
 _CROWDED = 32  # coordinates in one element, beyond which a solve is quicker than their pairs
 _SOLVED_AT_ONCE = 4_000_000  # numbers in the right-hand sides of one solve
@@ -101,6 +102,15 @@ class TracedConditional:
             variable.name: self._effects_of(variable, flatten(number(node)), root)
             for variable, node in self._expressions(wanted).items()
         }
+
+    def group_effects(self, root: Array) -> dict[str, tuple[Effects, Array]]:
+        found = {}
+        for variable, node in self._expressions(()).items():
+            if is_group_specific(variable) and not variable.name.endswith("_offset"):
+                flat = flatten(number(node))
+                slopes = self._slopes(flat, root) if root.size else np.zeros((flat.size, 0))
+                found[variable.name] = (self._effects_of(variable, flat, root[:, :0]), slopes)
+        return found
 
     def _expressions(self, wanted: Sequence[str]) -> dict[Variable, Node]:
         hierarchy = self._hierarchy

@@ -25,7 +25,6 @@ from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
 from ppmle.reader import terms
 from ppmle.reader.coordinates import TracedCoordinates
-from ppmle.reader.densities import trace
 from ppmle.reader.latent.series import standardise_series
 from ppmle.reader.latent.smoothness import Smoothness
 from ppmle.reader.latent.standard import StandardForm, coordinate_shape, standardise
@@ -33,6 +32,7 @@ from ppmle.reader.latent.summing import Summation, finite_range, sum_out
 from ppmle.reader.roles import used_directly
 from ppmle.reader.spec import Spec, Variable
 from ppmle.reader.terms import Known
+from ppmle.reader.tracing import trace
 
 
 def list_names(variables: Sequence[Variable]) -> str:

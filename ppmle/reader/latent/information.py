@@ -14,8 +14,9 @@ from ppmle.algebra.views import broadcast
 from ppmle.core.likelihood import Array
 from ppmle.core.model import Model
 from ppmle.numerics.integration.joint import occurrence_numbers
-from ppmle.reader.densities import trace
 from ppmle.reader.latent.joint_terms import JointTerms
+from ppmle.reader.pytensor_ops import op_name
+from ppmle.reader.tracing import trace
 
 _GAUSSIAN = ("NormalRV", "MvNormalRV", "ZeroSumNormalRV")  # each has standard normal coordinates
 _VALUES_AT_ONCE = 1_000_000  # in one batch of data sets
@@ -61,7 +62,7 @@ def _conditional_moments(model: Model, joint: JointTerms) -> Program | None:
     """Return each observed variable's mean and scale given (u, z), if the model is Gaussian."""
     spec = joint.spec
     hierarchy = joint.hierarchy
-    gaussian = all(type(v.rv.owner.op).__name__ in _GAUSSIAN for v in spec.latents)
+    gaussian = all(op_name(v.rv.owner.op) in _GAUSSIAN for v in spec.latents)
     linear = joint.integrand is not None and joint.integrand.quadratic
     weighted = any(each.has_frequencies for each in model.observations)
     if not (gaussian and linear and model.takes_batches) or weighted:
@@ -70,7 +71,7 @@ def _conditional_moments(model: Model, joint: JointTerms) -> Program | None:
     moments = []
     for observed in spec.observed:
         node = observed.rv.owner
-        if type(node.op).__name__ != "NormalRV":
+        if op_name(node.op) != "NormalRV":
             return None
         mean, scale = (
             trace(observed.name, x, hierarchy.known)[0] for x in node.op.dist_params(node)

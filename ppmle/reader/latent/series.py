@@ -19,12 +19,12 @@ from pytensor.tensor import TensorVariable
 from ppmle.algebra import views
 from ppmle.algebra.node import Node, constant
 from ppmle.algebra.reductions import matmul, total
-from ppmle.reader.densities import trace
 from ppmle.reader.latent.standard import AFFINE, StandardForm, normal, standardise
-from ppmle.reader.observations import event_axes
+from ppmle.reader.pytensor_ops import event_axes, op_name
 from ppmle.reader.spec import Variable
 from ppmle.reader.supports import natural_transform
 from ppmle.reader.terms import Known
+from ppmle.reader.tracing import trace
 
 # Expresses a distribution within a series, such as that of its first value, in some coordinates.
 _Standardiser = Callable[[TensorVariable, Node], StandardForm]
@@ -37,9 +37,9 @@ def standardise_series(
 
     The arguments are those of ``standardise``.
     """
-    kind = type(variable.rv.owner.op).__name__
+    kind = op_name(variable.rv.owner.op)
     inputs = variable.rv.owner.inputs
-    is_walk = kind == "RandomWalkRV" and type(inputs[1].owner.op).__name__ in AFFINE
+    is_walk = kind == "RandomWalkRV" and op_name(inputs[1].owner.op) in AFFINE
     if not is_walk and kind != "AutoRegressiveRV":
         return None
     initial = inputs[0] if is_walk else inputs[2]

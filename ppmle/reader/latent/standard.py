@@ -26,15 +26,15 @@ from ppmle.algebra.passes.guards import Guard, conditions, extract_guards
 from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.reductions import matmul, total
 from ppmle.errors import ModelError
-from ppmle.reader.densities import log_density, trace
+from ppmle.reader.families.densities import log_density
 from ppmle.reader.latent.roots import covariance_root
-from ppmle.reader.observations import event_axes
+from ppmle.reader.pytensor_ops import event_axes, op_name
 from ppmle.reader.spec import Variable
 from ppmle.reader.supports import natural_transform
 from ppmle.reader.terms import Known
+from ppmle.reader.tracing import Check, trace
 
 _LOG_NORMAL_CONSTANT = -np.log(2 * np.pi) / 2
-_LIBRARIES = ("pymc.", "pytensor.")  # a class from elsewhere may only share a family's name
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _why_not_integrable(variable: Variable) -> str | None:
     """Return the reason with its remedy, or None if there is nothing against the variable."""
     support = variable.support
     transform = natural_transform(variable.rv)
-    if type(variable.rv.owner.op).__name__ == "PartialObservedRV":
+    if op_name(variable.rv.owner.op) == "PartialObservedRV":
         return "it is the missing part of a multivariate observation. Drop the incomplete rows"
     if getattr(transform, "name", None) == "circular":
         return "it is an angle. Use a normal variable, and wrap it"
@@ -105,25 +105,26 @@ def standardise(variable: Variable, z: Node, known: Known, varying: frozenset[st
         The names of the symbols that are not data: the parameters' and the latents'.
     """
     node = variable.rv.owner
-    family = type(node.op)
-    if family.__name__ not in _FORMS or not family.__module__.startswith(_LIBRARIES):
+    family = op_name(node.op)
+    if family not in _FORMS:
         return _as_declared(variable, z, known, varying)
 
     parameters = []
-    checks: list[Node] = []
+    checks: list[Check] = []
     for graph in node.op.dist_params(node):
         parameter, its_checks = trace(variable.name, graph, known)
         parameters.append(parameter)
         checks += its_checks
-    form = _FORMS[family.__name__](variable, z, known, *parameters)
+    form = _FORMS[family](variable, z, known, *parameters)
     asserted = _guards(variable, checks)
     density, lifted = extract_guards(variable.name, form.density, constant(True), varying)
     guards = (*form.guards, *lifted, *asserted)
     return StandardForm(form.value, density, form.jacobian, guards=guards)
 
 
-def _guards(variable: Variable, checks: Iterable[Node]) -> tuple[Guard, ...]:
-    return tuple(guard for check in checks for guard in conditions(variable.name, check))
+def _guards(variable: Variable, checks: Iterable[Check]) -> tuple[Guard, ...]:
+    required = [check.as_condition(check.condition.symbols) for check in checks]
+    return tuple(guard for each in required for guard in conditions(variable.name, each))
 
 
 def _transformed(variable: Variable, method: str, x: Node, known: Known) -> Node:
@@ -188,7 +189,7 @@ def _typical_coordinates(variable: Variable, known: Known) -> Node:
 def normal(variable: Variable, z: Node, known: Known, location: Node, scale: Node) -> StandardForm:
     """Return the form location + scale × z, with z standard normal."""
     jacobian = views.broadcast(apply("log", scale), z.shape)
-    guards = _guards(variable, [apply("ge", views.unbroadcast(scale), 0.0)])
+    guards = _guards(variable, [Check(apply("ge", views.unbroadcast(scale), 0.0))])
     return StandardForm(location + scale * z, _normal_density(z), jacobian, guards=guards)
 
 

@@ -28,7 +28,7 @@ from ppmle.algebra.views import flatten, reshape, scatter
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
 from ppmle.numerics.integration.joint import occurrence_numbers
-from ppmle.reader.densities import log_density
+from ppmle.reader.families.densities import log_density
 from ppmle.reader.spec import Variable
 from ppmle.reader.terms import Known
 

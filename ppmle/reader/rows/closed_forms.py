@@ -21,8 +21,9 @@ from ppmle.algebra.evaluation import Data, Expressions
 from ppmle.algebra.node import Node
 from ppmle.algebra.views import with_rank
 from ppmle.core.likelihood import Array
-from ppmle.reader.densities import trace
+from ppmle.reader.pytensor_ops import op_name
 from ppmle.reader.spec import Observed
+from ppmle.reader.tracing import trace
 
 Factors = list[tuple[Array | float, Array]]
 
@@ -107,9 +108,7 @@ _MEANS: dict[str, Callable[..., Node]] = {
 
 
 def _family(observed: Observed) -> str:
-    """Return the Op's name, unless another package made it, with parameters of its own."""
-    kind = type(observed.rv.owner.op)
-    return kind.__name__ if kind.__module__.startswith(("pymc.", "pytensor.")) else ""
+    return op_name(observed.rv.owner.op)
 
 
 def _parameters(observed: Observed, known: dict[TensorVariable, Node]) -> list[Node]:

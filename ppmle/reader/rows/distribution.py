@@ -1,14 +1,13 @@
 """The distribution of each row of an observed variable, as a function of the coordinates.
 
-Everything follows from PyMC's log-density, so a user's own distribution is served like any other.
-The CDF is PyMC's where it has one, and otherwise the integral of the density. Quantiles come from
-inverting the CDF on the normal scale, where it is nearly straight.
+Everything follows from the log-density, so a user's own distribution is served like any other.
+The CDF is a formula where there is one, and otherwise the integral of the density. Quantiles come
+from inverting the CDF on the normal scale, where it is nearly straight.
 
 Points ``u`` have shape (B, p). Values have shape (B, m, R): m values for each of B points and R
 distinct rows. An i.i.d. sample has one distinct row.
 """
 
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -18,8 +17,6 @@ from math import prod
 from typing import Protocol
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from scipy.special import ndtri, ndtri_exp
@@ -31,12 +28,14 @@ from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError, ModelError
 from ppmle.numerics.quadrature import Densities, expectation, invert, recentred
 from ppmle.reader.compat import no_compiler
-from ppmle.reader.densities import detach, trace
 from ppmle.reader.drawing.simulator import with_size
+from ppmle.reader.families.densities import Formula, cdf_formula, density_formula, detach
 from ppmle.reader.observations import measure
+from ppmle.reader.pytensor_ops import op_name
 from ppmle.reader.rows.breakpoints import distinct_values, find_breakpoints
 from ppmle.reader.rows.scores import RowScores
 from ppmle.reader.spec import Observed, Spec
+from ppmle.reader.tracing import trace, traced_by
 
 RowFunction = Callable[[Array, Array], Array]  # of points (B, p) and values (..., B, m, R)
 
@@ -118,6 +117,7 @@ class TracedRows:
         self.integer = measure([observed]) == "probability"
         self.shape, self.density = self._distinct_rows(data)
         self.size = prod(self.shape)
+        self.categories = self._count_categories()
         self.y = symbol(_VALUE, self.shape)
         self._log_density = self._as_function(self.density)
 
@@ -132,6 +132,12 @@ class TracedRows:
         else:
             self._centre = median + np.zeros(self.size)
 
+    def _count_categories(self) -> int:
+        node = self.observed.rv.owner
+        if op_name(node.op) != "CategoricalRV":
+            return 0
+        return trace(self.observed.name, node.op.dist_params(node)[0], self.known)[0].shape[-1]
+
     def _distinct_rows(self, data: Mapping[str, Array]) -> tuple[Shape, Node]:
         """Return the smallest shape that the parameters fit into, and the log-density in it."""
         own = self.observed.values.shape
@@ -143,7 +149,7 @@ class TracedRows:
             candidates = [(1,) * len(own), own]
         for shape in candidates:
             with suppress(ValueError, NotImplementedError):
-                density = self._trace(pm.logp, shape)
+                density = self._trace(density_formula, shape)
                 if density.shape == shape:
                     return shape, density
         name = self.observed.name
@@ -151,16 +157,13 @@ class TracedRows:
             raise ModelError(f"The new data do not fit together in {name}.")
         raise InferenceError(f"The logp of {name} does not have a value for each row.")
 
-    def _trace(self, function: Callable[..., TensorVariable], shape: Shape) -> Node:
-        """Trace ``pm.logp`` or ``pm.logcdf`` for rows of this shape."""
-        rv = self.observed.rv
-        value = pt.tensor(dtype=rv.dtype, shape=[1 if n == 1 else None for n in shape])
-        with warnings.catch_warnings(), no_compiler():
-            warnings.simplefilter("ignore", UserWarning)  # of random variables used only for shapes
-            detached, known = detach(rv, self.known)
-            graph = function(with_size(detached, shape) if shape else detached, value)
-        known[value] = symbol(_VALUE, shape)
-        return trace(self.observed.name, graph, known)[0]
+    def _trace(self, formula: Formula, shape: Shape) -> Node:
+        """Trace the log-density or the distribution function, for rows of this shape."""
+        with no_compiler():
+            detached, known = detach(self.observed.rv, self.known)
+            sized = with_size(detached, shape) if shape else detached
+        y = symbol(_VALUE, shape)
+        return traced_by(self.observed.name, partial(formula, sized, y), known)[0]
 
     def _as_function(self, node: Node) -> RowFunction:
         program = Program([reshape(node, (self.size,))], [self.u, self.y])
@@ -212,20 +215,20 @@ class TracedRows:
             return False
         rv = self.observed.rv
         own_graph = ancestors([rv], blockers=self.known.keys() - {rv})
-        return any(type(x.owner.op).__name__ in _WITH_ATOMS for x in own_graph if x.owner)
+        return any(op_name(x.owner.op) in _WITH_ATOMS for x in own_graph if x.owner)
 
     # The distribution function
 
     @property
     def has_cdf(self) -> bool:
-        """Whether PyMC has the distribution function. Integrating is hundreds of times dearer."""
-        return self._pymc_log_cdf is not None
+        """Whether the distribution function has a formula. Integrating is hundreds of times dearer."""
+        return self._closed_log_cdf is not None
 
     def log_cdf(self, u: Array, y: Array) -> Array:
         """Return log P(Y ≤ y). It is NaN where it has to be integrated, and that fails."""
-        if self._pymc_log_cdf is None:
+        if self._closed_log_cdf is None:
             return self._integrated_log_cdf(u, y)
-        return np.minimum(self._pymc_log_cdf(u, y), 0.0)
+        return np.minimum(self._closed_log_cdf(u, y), 0.0)
 
     def cdf_range(self, u: Array, y: Array) -> tuple[Array, Array]:
         """Return P(Y < y) and P(Y ≤ y)."""
@@ -238,10 +241,10 @@ class TracedRows:
         return lower, upper
 
     @cached_property
-    def _pymc_log_cdf(self) -> RowFunction | None:
+    def _closed_log_cdf(self) -> RowFunction | None:
         # A TypeError is from a logcdf that takes scalars only.
         with suppress(NotImplementedError, TypeError, ValueError):
-            node = self._trace(pm.logcdf, self.shape)
+            node = self._trace(cdf_formula, self.shape)
             if node.shape == self.shape:
                 return self._as_function(node)
         return None

@@ -1,10 +1,12 @@
 """A spec's ability to give the distributions of its rows, for its own covariates or new ones."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pymc as pm
+from pytensor.graph.basic import Constant
 
 from ppmle.algebra.evaluation import Data, Expressions
 from ppmle.algebra.node import Node
@@ -12,11 +14,12 @@ from ppmle.algebra.passes.elements import peel
 from ppmle.core.abilities import PredictedVariable, RowDistribution
 from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError, InputError, ModelError
-from ppmle.reader.densities import trace
+from ppmle.reader.pytensor_ops import op_name
 from ppmle.reader.rows import closed_forms, moments
 from ppmle.reader.rows.distribution import TracedRows, known_with
 from ppmle.reader.spec import Observed, Spec
 from ppmle.reader.terms import Known
+from ppmle.reader.tracing import trace
 
 
 class _RowsWithMean(TracedRows):
@@ -38,8 +41,14 @@ class TracedRowModel:
     def coords(self) -> Mapping[str, Sequence[Any]]:
         return self.spec.coords
 
-    def distribution(self, name: str, data: Any = None) -> RowDistribution:
-        observed = next(each for each in self.spec.observed if each.name == name)
+    def _observed(self, name: str) -> Observed:
+        return next(each for each in self.spec.observed if each.name == name)
+
+    def distribution(self, name: str) -> RowDistribution:
+        return _RowsWithMean(self, self._observed(name))
+
+    def prediction(self, name: str, data: Any) -> RowDistribution:
+        observed = _without_imputed_censoring(self._observed(name))
         covariates = _read_covariates(self.spec, data)
         if covariates and observed.kept is not None:
             raise InferenceError(
@@ -87,6 +96,16 @@ class TracedRowModel:
             return moments.information(TracedRows(self, observed), u, basis)
         except InferenceError:  # its rows are not single numbers
             return np.nan
+
+
+def _without_imputed_censoring(observed: Observed) -> Observed:
+    """Drop the upper limits that the catalogue makes up, for the rows whose event was seen."""
+    rv = observed.rv
+    if not getattr(rv.tag, "censoring_is_imputed", False) or op_name(rv.owner.op) != "CensoredRV":
+        return observed
+    base, lower, _ = rv.owner.inputs
+    is_uncensored = isinstance(lower, Constant) and (lower.data == -np.inf).all()
+    return replace(observed, rv=base if is_uncensored else pm.Censored.dist(base, lower, None))
 
 
 def _mismatch(error: ModelError) -> InputError:

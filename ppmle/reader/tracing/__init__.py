@@ -5,6 +5,8 @@
 """
 
 from ppmle.reader.tracing import control, formulas, indexing  # noqa: F401
+from ppmle.reader.tracing.checks import Check
+from ppmle.reader.tracing.graphs import trace, traced_by
 from ppmle.reader.tracing.tracer import Tracer, VaryingShape
 
-__all__ = ["Tracer", "VaryingShape"]
+__all__ = ["Check", "Tracer", "VaryingShape", "trace", "traced_by"]

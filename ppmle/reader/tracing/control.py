@@ -9,9 +9,10 @@ from ppmle.algebra import views
 from ppmle.algebra.arithmetic import where
 from ppmle.algebra.node import Node
 from ppmle.errors import ModelError
-from ppmle.reader.pytensor_ops import IDENTITY_OPS
+from ppmle.reader.compat import has_own_gradient, no_compiler
+from ppmle.reader.pytensor_ops import IDENTITY_OPS, op_name
 from ppmle.reader.tracing import opaque
-from ppmle.reader.tracing.tracer import Tracer, translates
+from ppmle.reader.tracing.tracer import Tracer, VaryingShape, translates
 
 # A loop is written out step by step, which costs about a millisecond and 100 kB a step.
 MOST_STEPS = 20_000
@@ -27,19 +28,20 @@ def _identity(tracer: Tracer, node: Apply, x: Node, *rest: Any) -> Node:
 
 @translates("CheckAndRaise")
 def _check(tracer: Tracer, node: Apply, x: Node, *conditions: Node) -> Node:
-    """Refuse a check that always fails, and collect PyMC's checks on parameters."""
-    always_fails = any(condition.number == 0 for condition in conditions)
-    if type(node.op).__name__ == "CheckParameterValue":
-        if always_fails:
-            raise ModelError(f"A distribution is given values that break its rule: {node.op.msg}.")
-        tracer.checks.extend(conditions)
-    elif always_fails:
-        raise ModelError(f"The model fails a check of its own: {node.op.msg}")
+    """Refuse a check that always fails, and collect the others."""
+    for condition in conditions:
+        if op_name(node.op) != "CheckParameterValue" and condition.number == 0:
+            raise ModelError(f"The model fails a check of its own: {node.op.msg}")
+        tracer.require(condition, node.op.msg)
     return x
 
 
 @translates("OpFromGraph")
-def _inline(tracer: Tracer, node: Apply, *inputs: Any) -> list[Any]:
+def _inline(tracer: Tracer, node: Apply, *inputs: Any) -> list[Any] | None:
+    if has_own_gradient(node.op):
+        with no_compiler():
+            node.op.fn  # noqa: B018 - made now, so that running it later compiles nothing
+        return None
     inner = tracer.inner(node.op.inner_inputs, inputs)
     return [inner(output) for output in node.op.inner_outputs]
 
@@ -50,6 +52,8 @@ def _ifelse(tracer: Tracer, node: Apply, condition: Node, *branches: Node) -> li
     if_false = branches[len(branches) // 2 :]
     if condition.number is not None:
         return list(if_true if condition.number else if_false)
+    if any(a.shape != b.shape for a, b in zip(if_true, if_false)):
+        raise VaryingShape(f"The branches of {node.op} differ in shape, and a parameter chooses.")
     return [where(condition, a, b) for a, b in zip(if_true, if_false)]
 
 

@@ -5,17 +5,21 @@ A translation that returns None leaves its Op to ``opaque``, which runs the Op i
 
 from collections.abc import Callable
 from functools import partial, reduce
+from math import prod
 
 import numpy as np
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
 from ppmle.algebra import reductions, triangles
-from ppmle.algebra.arithmetic import apply, number, truth, where
+from ppmle.algebra.arithmetic import apply, number, where
 from ppmle.algebra.node import Node
-from ppmle.algebra.views import broadcast, reshape, swap
-from ppmle.reader.pytensor_ops import core_op, reduced_axes
+from ppmle.algebra.views import broadcast, join, reshape, subscript, swap, transpose
+from ppmle.reader import compat
+from ppmle.reader.pytensor_ops import core_op, op_name, op_names, reduced_axes
 from ppmle.reader.tracing.tracer import Tracer, translates
+
+_FEW_FACTORS = 32
 
 # Elementwise Ops
 
@@ -80,7 +84,7 @@ _SCALAR_OPS: dict[str, Callable[..., Node | None]] = {
     "Identity": lambda x: x,
     "Second": lambda a, b: broadcast(b, np.broadcast_shapes(a.shape, b.shape)),
     "Reciprocal": lambda x: 1.0 / x,
-    "IntDiv": lambda a, b: apply("floor", a / b),
+    "IntDiv": lambda a, b: apply("rint", (a - apply("mod", a, b)) / b),
     "Clip": lambda x, low, high: where(apply("gt", low, x), low, apply("minimum", high, x)),
     "Exp2": lambda x: apply("exp", np.log(2) * x),
     "Log2": lambda x: apply("log", x) / np.log(2),
@@ -99,26 +103,60 @@ _SCALAR_OPS: dict[str, Callable[..., Node | None]] = {
 @translates("Elemwise", "ScalarOp")
 def _elementwise(tracer: Tracer, node: Apply, *args: Node) -> Node | list[Node] | None:
     op = getattr(node.op, "scalar_op", node.op)
-    name = type(op).__name__
+    name = op_name(op)
     if name == "Composite":
         inner = tracer.inner(op.inputs, args)
         shape = np.broadcast_shapes(*(arg.shape for arg in args))
         return [broadcast(inner(output), shape) for output in op.outputs]
-    result = None
+    result: Node | None = None
     if name == "Cast":
         result = _cast(node, args[0])
-    elif name in _SCALAR_OPS:
+    elif name == "Sub":
+        result = _ordered_logistic(tracer, node)
+    if result is None and name in _SCALAR_OPS:
         result = _SCALAR_OPS[name](*args)
-    if result is not None and node.outputs[0].type.dtype == "bool":
-        return truth(result)
     return result
 
 
 def _cast(node: Apply, x: Node) -> Node:
-    """The algebra holds every number as a float, so a cast can only drop a fraction."""
-    from_float = node.inputs[0].type.dtype.startswith("float")
-    to_integer = "int" in node.outputs[0].type.dtype
-    return apply("trunc", x) if from_float and to_integer else x
+    """The algebra holds every number as a float, so a cast can only drop a fraction, or wrap.
+
+    PyMC itself casts counts to 32 bits, where nobody means them to wrap.
+    """
+    source = np.dtype(node.inputs[0].type.dtype)
+    target = np.dtype(node.outputs[0].type.dtype)
+    if target.kind not in "iu":
+        return x
+    if source.kind == "f":
+        x = apply("trunc", x)
+    if target.itemsize < np.dtype("int32").itemsize and not np.can_cast(source, target):
+        least = float(np.iinfo(target).min)
+        return apply("mod", x - least, 256.0**target.itemsize) + least
+    return x
+
+
+def _ordered_logistic(tracer: Tracer, node: Apply) -> Node | None:
+    """Recognise the differences of (0, sigmoid(x), 1), which cancel where two are near 1."""
+    parts = [x.owner for x in node.inputs]
+    if not all(part and op_name(part.op) == "Subtensor" for part in parts):
+        return None
+    joined = parts[0].inputs[0]
+    if parts[1].inputs[0] is not joined or not joined.owner or op_name(joined.owner.op) != "Join":
+        return None
+    pieces = [tracer(x) for x in compat.join_axis(joined.owner)[1]]
+    if [piece.number for piece in pieces] != [0, None, 1] or pieces[1].op != "sigmoid":
+        return None
+    whole = tracer(joined)
+    expected = [subscript(whole, np.s_[..., 1:]), subscript(whole, np.s_[..., :-1])]
+    if [tracer(x) for x in node.inputs] != expected or whole.shape[-1] != pieces[1].shape[-1] + 2:
+        return None
+    (x,) = pieces[1].args
+    low = subscript(x, np.s_[..., :-1])
+    high = subscript(x, np.s_[..., 1:])
+    middle = apply("sigmoid", high) * apply("sigmoid", -low) * -apply("expm1", low - high)
+    first = apply("sigmoid", subscript(x, np.s_[..., :1]))
+    last = apply("sigmoid", -subscript(x, np.s_[..., -1:]))
+    return join([first, middle, last], -1)
 
 
 @translates("LogAddExp")
@@ -130,9 +168,14 @@ def _logaddexp(tracer: Tracer, node: Apply, *args: Node) -> Node:
 
 
 def _product(x: Node, axes: list[int]) -> Node | None:
-    """Multiply, as a sign times the exponential of a sum of logarithms."""
+    """Multiply a few factors in turn; and many, which might underflow, by adding logarithms."""
     if x.op == "constant":
         return None  # the Op's own product is exact
+    count = prod(x.shape[axis] for axis in axes)
+    if 0 < count <= _FEW_FACTORS:
+        others = [axis for axis in range(x.ndim) if axis not in axes]
+        factors = reshape(transpose(x, axes + others), (count, x.size // count))
+        return _fold("mul", *(subscript(factors, k) for k in range(count)))
     negatives = reductions.total(apply("gt", 0.0, x), axes)
     magnitude = apply("exp", reductions.total(apply("log", apply("abs", x)), axes))
     sign = 1.0 - 2.0 * apply("mod", negatives, 2.0)
@@ -154,7 +197,7 @@ _REDUCTIONS: dict[str, Callable[..., Node | None]] = {
 @translates(*_REDUCTIONS)
 def _reduce(tracer: Tracer, node: Apply, x: Node) -> Node | None:
     axes = reduced_axes(node.op.axis, x.ndim)
-    name = next(kind.__name__ for kind in type(node.op).__mro__ if kind.__name__ in _REDUCTIONS)
+    name = next(name for name in op_names(node.op) if name in _REDUCTIONS)
     result = _REDUCTIONS[name](x, axes)
     if result is None:
         return None
@@ -194,7 +237,7 @@ def _dot(tracer: Tracer, node: Apply, a: Node, b: Node) -> Node:
 @translates("Blockwise", "Cholesky", "SolveTriangular", "CholeskySolve")
 def _linear_algebra(tracer: Tracer, node: Apply, *args: Node) -> Node | None:
     op = core_op(node.op)
-    match type(op).__name__:
+    match op_name(op):
         case "Dot" if node.op.signature.count(",") == 4:  # (m,k),(k,n)->(m,n)
             return reductions.matmul(*args)
         case "Cholesky" if op.lower:

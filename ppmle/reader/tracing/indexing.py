@@ -16,17 +16,23 @@ from pytensor.tensor import subtensor
 from ppmle.algebra import views
 from ppmle.algebra.arithmetic import apply, where
 from ppmle.algebra.node import Node, Shape, constant
+from ppmle.algebra.reductions import every
 from ppmle.reader import compat
 from ppmle.reader.pytensor_ops import (
     READ_OPS,
     REARRANGING_OPS,
     WRITE_OPS,
     dimshuffle_steps,
+    op_name,
     perform,
     positions,
     source_positions,
 )
+from ppmle.reader.tracing.checks import Check
 from ppmle.reader.tracing.tracer import Tracer, concrete, translates
+
+# Indices that depend on a symbol are compared in pairs, for repeats. More than this may not repeat.
+_MOST_COMPARED = 300
 
 
 @translates("Shape")
@@ -85,7 +91,7 @@ def _rearrange(tracer: Tracer, node: Apply, x: Node, *rest: Any) -> list[Node]:
 @translates(*READ_OPS)
 def _read(tracer: Tracer, node: Apply, x: Node, *indices: Any) -> Node | list[Node]:
     if any(_is_symbolic(index) for index in indices):
-        return views.take(x, _positions_read(node, x.shape, indices))
+        return views.take(x, _positions_read(tracer, node, x.shape, indices))
     return _rearrange(tracer, node, x, *indices)
 
 
@@ -94,7 +100,7 @@ def _is_symbolic(index: Any) -> bool:
     return isinstance(index, Node) and index.op != "constant" and not index.boolean
 
 
-def _positions_read(node: Apply, shape: Shape, indices: Sequence[Any]) -> Node:
+def _positions_read(tracer: Tracer, node: Apply, shape: Shape, indices: Sequence[Any]) -> Node:
     """Return the flat positions that ``node`` reads from an array of this shape.
 
     They are linear in the indices: the positions with every symbolic index at zero, plus each
@@ -123,6 +129,8 @@ def _positions_read(node: Apply, shape: Shape, indices: Sequence[Any]) -> Node:
         axis = int(np.argmax(offsets))
         # Which element of the index decides each element of the result.
         deciding = read_with(_counting(shape, axis, index.size), slot, positions(index.shape)[()])
+        for in_range in (apply("ge", index, -shape[axis]), apply("gt", shape[axis], index)):
+            tracer.checks.append(Check(in_range))
         from_start = where(apply("gt", 0.0, index), index + shape[axis], index)
         stride = np.prod(shape[axis + 1 :])
         result = result + stride * views.take(from_start, deciding)
@@ -141,23 +149,35 @@ def _counting(shape: Shape, axis: int, length: int) -> np.ndarray:
 def _write(tracer: Tracer, node: Apply, x: Node, y: Node, *indices: Any) -> Node:
     """Translate ``x[indices] = y`` or ``x[indices] += y``."""
     reading = _reading_op(node.op).make_node(node.inputs[0], *node.inputs[2:])
-    targets = _positions_read(reading, x.shape, indices)
+    targets = _positions_read(tracer, reading, x.shape, indices)
     spare_axes = max(y.ndim - targets.ndim, 0)
     y = views.broadcast(views.reshape(y, y.shape[spare_axes:]), targets.shape)
     if not node.op.set_instead_of_inc:
-        return x + views.scatter(y, targets, x.shape)
+        if not getattr(node.op, "ignore_duplicates", False):
+            return x + views.scatter(y, targets, x.shape)
+        y = views.take(x, targets) + y  # and then, as in NumPy, the last write stands
     if targets.op == "constant":
         sources = np.arange(x.size)
         sources[targets.value.astype(int).ravel()] = x.size + np.arange(y.size)
         return views.take(views.concat([x, y]), sources.reshape(x.shape))
-    # An element that a symbolic index sets more than once gets the mean of the values.
     hits = views.scatter(constant(1.0), targets, x.shape)
-    return where(hits, views.scatter(y, targets, x.shape) / hits, x)
+    if targets.size <= _MOST_COMPARED:
+        y = where(_is_last_write(targets), y, 0.0)
+    else:
+        tracer.checks.append(Check(apply("ge", 1.0, hits)))
+    return where(hits, views.scatter(y, targets, x.shape), x)
+
+
+def _is_last_write(targets: Node) -> Node:
+    """Mark the targets that no later one repeats."""
+    same = apply("eq", views.reshape(targets, (targets.size, 1)), views.flatten(targets))
+    is_later = constant(~np.tri(targets.size, dtype=bool))
+    return views.reshape(every(apply("not", apply("and", same, is_later)), [1]), targets.shape)
 
 
 def _reading_op(writer: Op) -> Op:
     """Return the Op that reads the elements that ``writer`` writes."""
-    match type(writer).__name__:
+    match op_name(writer):
         case "IncSubtensor":
             return subtensor.Subtensor(writer.idx_list)
         case "AdvancedIncSubtensor":

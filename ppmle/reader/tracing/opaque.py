@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import pytensor
-from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Apply
 from pytensor.graph.utils import MethodNotDefined
 
@@ -24,7 +23,7 @@ from ppmle.algebra.reductions import scalar_total, total_to
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
 from ppmle.reader.compat import no_compiler
-from ppmle.reader.pytensor_ops import perform
+from ppmle.reader.pytensor_ops import as_input, op_name, perform
 from ppmle.reader.tracing.tracer import Tracer, VaryingShape, concrete
 
 # Differences call the Op four times for each element of its input, and a Hessian squares that.
@@ -77,7 +76,7 @@ class OpFunction:
     def __call__(self, *values: Array) -> Array:
         """Return the output for a batch of values, in one call if NumPy or SciPy has one."""
         core_op = getattr(self._op, "core_op", getattr(self._op, "scalar_op", self._op))
-        name = type(core_op).__name__
+        name = op_name(core_op)
         ufunc = getattr(core_op, "nfunc_spec", None)
         if name in _BATCHED:
             # If some member of the batch is singular, the loop marks it.
@@ -110,7 +109,8 @@ class OpFunction:
         """Return the output for one value of each numeric input."""
         inputs = list(self._settings)
         for k, value in zip(self._numeric, values):
-            inputs[k] = np.array(value, self._step.inputs[k].type.dtype)
+            variable = self._step.inputs[k]
+            inputs[k] = as_input(np.array(value, variable.type.dtype), variable)
         return perform(self._step, inputs)[self._output]
 
     def core_ranks(self, position: int) -> tuple[int, int] | None:
@@ -137,10 +137,10 @@ class OpFunction:
                     known_grads={output: cotangent},
                     disconnected_inputs="ignore",
                 )
-        except (NotImplementedError, MethodNotDefined, NullTypeGradError):
+            known = dict(zip(blanks, node.args)) | {output: node, cotangent: weight}
+            return Tracer(known)(gradient)
+        except Exception:  # it has no gradient, or one that is complex inside, or cannot be traced
             return self._vjp_by_differences(node, position, weight)
-        known = dict(zip(blanks, node.args)) | {output: node, cotangent: weight}
-        return Tracer(known)(gradient)
 
     def _vjp_by_differences(self, node: Node, position: int, weight: Node) -> Node:
         x = node.args[position]
@@ -207,7 +207,7 @@ def _output_shapes(tracer: Tracer, step: Apply, inputs: Sequence[Any]) -> list[A
         return [np.broadcast_shapes(*(x.shape for x in inputs))] * len(step.outputs)
     if all(None not in getattr(v.type, "shape", (None,)) for v in step.outputs):
         return [v.type.shape for v in step.outputs]
-    if type(step.op).__name__ in _SHAPED_BY_VALUES:
+    if op_name(step.op) in _SHAPED_BY_VALUES:
         _concrete_inputs(step, inputs)  # refuses a shape that varies
     try:
         return tracer.inferred_shapes(step)

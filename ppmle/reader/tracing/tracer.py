@@ -12,10 +12,12 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor.random.type import RandomType
 
+from ppmle.algebra.arithmetic import truth
 from ppmle.algebra.node import Node, Shape, constant, symbol
-from ppmle.errors import ModelError
+from ppmle.errors import ModelError, PpmleError
 from ppmle.reader import compat
-from ppmle.reader.pytensor_ops import SHAPE_OPS, as_input
+from ppmle.reader.pytensor_ops import SHAPE_OPS, as_input, op_name, op_names
+from ppmle.reader.tracing.checks import Check, Checks, merged, of_choice
 
 Translation = Callable[..., Any]
 
@@ -29,7 +31,7 @@ class VaryingShape(ModelError):
 
 
 def translates(*names: str) -> Callable[[Translation], Translation]:
-    """Register a translation for the Op classes with these names, and for their subclasses.
+    """Register a translation for these classes of PyTensor's or PyMC's, and their subclasses.
 
     It is called as ``function(tracer, apply_node, *traced_inputs)``. It returns the traced output,
     or a list of them; or None, to leave the Op to the translation of a base class.
@@ -79,12 +81,13 @@ class Tracer:
     known
         The traced value of each variable that was given or has been traced.
     checks
-        The conditions that PyMC's ``check_parameters`` placed on what has been traced so far.
+        The conditions that are asserted on the way to the variables that have been asked for.
     """
 
-    def __init__(self, known: Mapping[Variable, Any], checks: list[Node] | None = None) -> None:
+    def __init__(self, known: Mapping[Variable, Any], checks: list[Check] | None = None) -> None:
         self.known = dict(known)
         self.checks = [] if checks is None else checks
+        self._beneath: dict[Variable, Checks] = {}
         self._inferring: set[Apply] = set()
 
     def __call__(self, variable: Variable) -> Any:
@@ -103,7 +106,14 @@ class Tracer:
                     stack.extend(waiting)
                 else:
                     self._record_outputs(top.owner)
+        self.checks.extend(self._beneath.get(variable, ()))
         return self.known[variable]
+
+    def require(self, condition: Node, rule: str) -> None:
+        """Add a condition on a distribution's parameters, or raise if it can never hold."""
+        if condition.op == "constant" and not condition.value.all():
+            raise ModelError(f"A distribution is given values that break its rule: {rule}.")
+        self.checks.append(Check(condition))
 
     def inner(self, inputs: Sequence[Variable], values: Sequence[Any]) -> "Tracer":
         """Return a tracer of this kind for an Op's inner graph. It adds to the same ``checks``."""
@@ -114,7 +124,10 @@ class Tracer:
         stated = getattr(variable.type, "shape", ())
         if variable not in self.known and None not in stated:
             return tuple(stated)
-        return self(variable).shape
+        asserted = len(self.checks)
+        shape = self(variable).shape
+        del self.checks[asserted:]
+        return shape
 
     def inferred_shapes(self, node: Apply) -> list[Shape | None]:
         """Return the shapes of an Op's outputs as the Op infers them; None where there is none."""
@@ -137,16 +150,36 @@ class Tracer:
 
     def _operands(self, node: Apply) -> list[Variable]:
         """Return the inputs that must be traced before ``node`` can be."""
-        if type(node.op).__name__ in SHAPE_OPS or is_random(node):
+        if op_name(node.op) in SHAPE_OPS or is_random(node):
             return []
         return node.inputs
 
     def _record_outputs(self, node: Apply) -> None:
-        results = self._translate(node)
+        asserted = len(self.checks)
+        try:
+            results = self._translate(node)
+        except (PpmleError, ValueError, IndexError):
+            raise
+        except Exception as error:
+            raise ModelError(f"ppmle cannot evaluate the Op {node.op} ({error!r}).") from error
+        beneath = merged([self._checks_of_inputs(node), tuple(self.checks[asserted:])])
+        del self.checks[asserted:]
         if not isinstance(results, list):
             results = [results]
         for output, result in zip(node.outputs, results, strict=True):
-            self.known.setdefault(output, result)
+            if output not in self.known:
+                is_truth = getattr(output.type, "dtype", "") == "bool"
+                self.known[output] = truth(result) if is_truth else result
+                if beneath:
+                    self._beneath[output] = beneath
+
+    def _checks_of_inputs(self, node: Apply) -> Checks:
+        operands = self._operands(node)
+        groups = [self._beneath.get(x, ()) for x in operands]
+        is_choice = op_name(getattr(node.op, "scalar_op", node.op)) in ("Switch", "IfElse")
+        if is_choice and len(operands) == 3 and any(groups):
+            return of_choice([self.known[x] for x in operands], groups)
+        return merged(groups)
 
     def _translate(self, node: Apply) -> Any:
         if is_random(node):
@@ -155,9 +188,16 @@ class Tracer:
                 for output, shape in zip(node.outputs, self.inferred_shapes(node))
             ]
         inputs = [self.known[x] for x in self._operands(node)]
-        for kind in type(node.op).__mro__:
-            if kind.__name__ in _TRANSLATIONS:
-                result = _TRANSLATIONS[kind.__name__](self, node, *inputs)
+        if any(
+            getattr(x.type, "dtype", "").startswith("complex")
+            for x in [*node.inputs, *node.outputs]
+        ):
+            raise ModelError(
+                f"The Op {node.op} works on complex numbers. Write the model in reals."
+            )
+        for name in (*op_names(node.op), "Op"):
+            if name in _TRANSLATIONS:
+                result = _TRANSLATIONS[name](self, node, *inputs)
                 if result is not None:
                     return result
         raise AssertionError("every Op has the translation of last resort")
@@ -173,6 +213,8 @@ def _leaf(variable: Variable) -> Any:
         raise ModelError(f"The model depends on {variable}, which has no value.")
     if hasattr(value, "toarray"):  # a sparse design matrix
         value = value.toarray()
+    if np.iscomplexobj(value):
+        return value  # for the Op that reads it to refuse
     if isinstance(value, np.ndarray | np.number | np.bool_ | int | float):
         return constant(value)
     return value

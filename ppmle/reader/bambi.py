@@ -1,0 +1,80 @@
+"""What a Bambi model means, beyond what its PyMC model says."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable
+
+from ppmle.errors import ModelError
+from ppmle.reader.pytensor_ops import core_op, op_name
+from ppmle.reader.roles import used_directly
+from ppmle.reader.spec import Variable
+
+
+@dataclass(frozen=True)
+class CentredIntercept:
+    """An intercept that is that of centred predictors: Bambi's own plus ``shift``."""
+
+    rv: TensorVariable
+    shift: TensorVariable
+
+
+def centred_intercepts(given: Any) -> Iterator[CentredIntercept]:
+    """Yield those of a built Bambi model. Any other model has none."""
+    if not getattr(given, "center_predictors", False):
+        return
+    model = given.backend.model
+    for component in given.backend.distributional_components.values():
+        design = component.design_matrix_without_intercept
+        term = component.component.intercept_term
+        if design is not None and term is not None:
+            rv = model[term.alias or term.name]
+            means = design.mean(0)
+            coefficients = _multiplier(design - means, rv, model.observed_RVs, term.name)
+            yield CentredIntercept(rv, (means @ coefficients).reshape(rv.type.shape))
+
+
+def _multiplier(
+    matrix: np.ndarray, intercept: TensorVariable, outputs: Sequence[TensorVariable], name: str
+) -> TensorVariable:
+    """Return the coefficients of the first product with ``matrix`` that is added to an intercept."""
+    for total in ancestors(outputs):
+        operands = total.owner.inputs if total.owner else []
+        products = [x for x in operands if _is_product_with(x, matrix)]
+        if products and intercept in ancestors([x for x in operands if x not in products]):
+            return products[0].owner.inputs[1]
+    raise ModelError(f"Cannot undo Bambi's centring of {name}. Give it center_predictors=False.")
+
+
+def _is_product_with(x: TensorVariable, matrix: np.ndarray) -> bool:
+    while x.owner is not None and op_name(x.owner.op) == "DimShuffle":
+        x = x.owner.inputs[0]
+    if x.owner is None or op_name(core_op(x.owner.op)) != "Dot":
+        return False
+    left = x.owner.inputs[0]
+    return isinstance(left, Constant) and np.array_equal(left.data, matrix)
+
+
+def is_group_specific(variable: Variable) -> bool:
+    """Whether a variable has a value for each level of one of Bambi's grouping factors."""
+    return any(dim.endswith("__factor_dim") for dim in variable.dims)
+
+
+def group_specific_latents(free: Sequence[Variable]) -> list[str] | None:
+    """Name the latents of a model with group-specific terms in non-centred form; else return None.
+
+    They are the offsets, and any variable whose distribution depends on another free variable.
+    """
+    offsets = [v for v in free if v.name.endswith("_offset") and is_group_specific(v)]
+    if not offsets:
+        return None
+    free_rvs = [variable.rv for variable in free]
+    return [
+        variable.name
+        for variable in free
+        if variable in offsets or used_directly(variable.rv.owner.inputs, free_rvs)
+    ]

@@ -1,0 +1,131 @@
+"""The discrete families, by the class of PyMC's Op, in that Op's own parameters."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ppmle.algebra.arithmetic import apply, where
+from ppmle.algebra.node import Node, constant
+from ppmle.algebra.primitives.tails import log_rising_excess
+from ppmle.algebra.reductions import logsumexp
+from ppmle.algebra.views import broadcast, reshape, unbroadcast
+from ppmle.reader.families.family import (
+    Family,
+    Tails,
+    beta_tails,
+    exp,
+    from_small_tails,
+    from_upper,
+    gamma_tails,
+    log,
+    log1mexp,
+    log1p,
+    non_negative,
+    within,
+)
+
+_MOST_SUMMED = 5_000_000  # terms, over all the rows, in a tail that has no closed form
+
+
+def _log_factorial(n: Node) -> Node:
+    return apply("gammaln", n + 1.0)
+
+
+def _log_choose(n: Node, k: Node) -> Node:
+    return _log_factorial(n) - _log_factorial(k) - _log_factorial(n - k)
+
+
+def _logit(p: Node) -> Node:
+    return log(p) - log1p(-p)
+
+
+def _odds_against(p: Node) -> Node:
+    """Return (1 - p) / p. PyMC makes p from a mean and a size, and those are recovered."""
+    compact = unbroadcast(p)
+    inner = compact.args[0] if compact.op == "reshape" else compact
+    if inner.op == "sigmoid" and inner.args[0].op == "sub":
+        size, mean = (x.args[0] if x.op == "log" else exp(x) for x in inner.args[0].args)
+        return broadcast(reshape(mean / size, compact.shape), p.shape)
+    return (1.0 - p) / p
+
+
+def _negative_binomial_density(y: Node, size: Node, p: Node) -> Node:
+    odds = _odds_against(p)
+    like_poisson = (
+        apply("times", y, log(size * odds)) - (size + y) * log1p(odds) - _log_factorial(y)
+    )
+    return within(y, 0.0, np.inf, like_poisson + log_rising_excess(size, y))
+
+
+def _beta_binomial_density(y: Node, n: Node, a: Node, b: Node) -> Node:
+    like_binomial = _log_choose(n, y) - y * log1p(b / a) - (n - y) * log1p(a / b)
+    excess = log_rising_excess(a, y) + log_rising_excess(b, n - y) - log_rising_excess(a + b, n)
+    return within(y, 0.0, n, like_binomial + excess)
+
+
+def _hypergeometric_support(good: Node, bad: Node, n: Node) -> tuple[Node, Node]:
+    return apply("maximum", n - bad, 0.0), apply("minimum", good, n)
+
+
+def _hypergeometric_density(y: Node, good: Node, bad: Node, n: Node) -> Node:
+    ways = _log_choose(good, y) + _log_choose(bad, n - y) - _log_choose(good + bad, n)
+    return within(y, *_hypergeometric_support(good, bad, n), ways)
+
+
+def _summed_tails(density: Callable[..., Node], y: Node, most: Node, *parameters: Node) -> Tails:
+    """Add up the probabilities of the values from 0 to ``most``, on each side of y."""
+    shape = np.broadcast_shapes(y.shape, *(x.shape for x in parameters))
+    if most.symbols or (most.value.max() + 1) * np.prod(shape) > _MOST_SUMMED:
+        raise NotImplementedError("its tail would be too long a sum")
+    values = constant(np.arange(most.value.max() + 1).reshape(-1, *(1,) * len(shape)))
+    terms = density(values, *parameters)
+    is_below = apply("ge", y, values)
+    lower = logsumexp(where(is_below, terms, -np.inf), [0])
+    upper = logsumexp(where(is_below, -np.inf, terms), [0])
+    return from_small_tails(reshape(lower, shape), reshape(upper, shape))
+
+
+def _discrete_weibull_density(y: Node, q: Node, beta: Node) -> Node:
+    before = where(apply("gt", y, 0.0), y**beta, 0.0)
+    step = where(apply("gt", y, 0.0), before * apply("expm1", beta * log1p(1.0 / y)), 1.0)
+    return within(y, 0.0, np.inf, before * log(q) + log1mexp(step * log(q)))
+
+
+def _discrete_uniform_tails(y: Node, lower: Node, upper: Node) -> Tails:
+    count = upper - lower + 1.0
+    return from_small_tails(log((y - lower + 1.0) / count), log((upper - y) / count))
+
+
+def _never_between(y: Node, value: Node) -> Tails:
+    return Tails(constant(0.0), constant(-np.inf))
+
+
+DISCRETE = {
+    "PoissonRV": Family(lambda y, mu: gamma_tails(y + 1.0, mu).swapped(), non_negative),
+    "BernoulliRV": Family(lambda y, p: Tails(log1p(-p), log(p)), lambda p: (0.0, 1.0)),
+    "BinomialRV": Family(
+        lambda y, n, p: beta_tails(y + 1.0, n - y, _logit(p)).swapped(), lambda n, p: (0.0, n)
+    ),
+    "NegBinomialRV": Family(
+        lambda y, size, p: beta_tails(size, y + 1.0, -log(_odds_against(p))),
+        non_negative,
+        _negative_binomial_density,
+    ),
+    "BetaBinomialRV": Family(
+        lambda y, n, a, b: _summed_tails(_beta_binomial_density, y, n, n, a, b),
+        lambda n, a, b: (0.0, n),
+        _beta_binomial_density,
+    ),
+    "HyperGeometricRV": Family(
+        lambda y, good, bad, n: _summed_tails(_hypergeometric_density, y, n, good, bad, n),
+        _hypergeometric_support,
+    ),
+    "GeometricRV": Family(lambda y, p: from_upper(y * log1p(-p)), lambda p: (1.0, np.inf)),
+    "DiscreteWeibullRV": Family(
+        lambda y, q, beta: from_upper((y + 1.0) ** beta * log(q)),
+        non_negative,
+        _discrete_weibull_density,
+    ),
+    "DiscreteUniformRV": Family(_discrete_uniform_tails, lambda lower, upper: (lower, upper)),
+    "DiracDeltaRV": Family(_never_between, lambda value: (value, value)),
+}
