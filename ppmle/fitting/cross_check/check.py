@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ppmle.core.likelihood import Array
+from ppmle.core.likelihood import Array, Point, own_data
 from ppmle.core.model import Model
 from ppmle.description.expressions import Untranslatable
 from ppmle.errors import InferenceError, changed_settings
