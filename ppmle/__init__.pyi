@@ -11,7 +11,6 @@ from .api.loading import load as load
 from .api.simulation import simulate as simulate
 from .comparison.ports import Port as Port
 from .core.status import Status as Status
-from .errors import FitWarning as FitWarning
 from .errors import InferenceError as InferenceError
 from .errors import InputError as InputError
 from .errors import ModelError as ModelError

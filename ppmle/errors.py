@@ -28,11 +28,7 @@ class InferenceError(PpmleError):
 
 
 class PpmleWarning(UserWarning):
-    """Base of every warning that ppmle gives."""
-
-
-class FitWarning(PpmleWarning):
-    """A fit is not ``ok``, or the cross-check disputes it. The result says the same."""
+    """Every warning that ppmle gives."""
 
 
 @contextmanager
@@ -42,7 +38,7 @@ def changed_settings() -> Iterator[None]:
         yield
 
 
-def warn(message: str, category: type[PpmleWarning] = PpmleWarning) -> None:
+def warn(message: str) -> None:
     """Give a warning that points at the line of the user's code which called ppmle."""
     frame = inspect.currentframe()
     level = 1
@@ -50,4 +46,4 @@ def warn(message: str, category: type[PpmleWarning] = PpmleWarning) -> None:
         frame = frame.f_back
         level += 1
     with _SETTINGS:  # so that another thread's filter cannot swallow it
-        warnings.warn(message, category, stacklevel=level)
+        warnings.warn(message, PpmleWarning, stacklevel=level)

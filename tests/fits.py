@@ -19,7 +19,7 @@ def regular(model, **options):
 
 def irregular(model, status, **options):
     """Fit, and insist on this status, with one warning."""
-    with pytest.warns(ppmle.FitWarning) as caught:
+    with pytest.warns(ppmle.PpmleWarning) as caught:
         fit = ppmle.fit(model, **options)
     assert fit.status == status, fit
     assert len([w for w in caught if issubclass(w.category, ppmle.PpmleWarning)]) == 1

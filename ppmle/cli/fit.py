@@ -118,7 +118,7 @@ def fit(
 def fit_model(request: ModelRequest, model: pm.Model, **options: Any) -> ppmle.Fit:
     """Fit without the warning about the status, which the commands report in their own output."""
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ppmle.FitWarning)
+        warnings.filterwarnings("ignore", "Status ", ppmle.PpmleWarning)
         return ppmle.fit(model, **request.likelihood_options(model), **options)
 
 

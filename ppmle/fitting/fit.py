@@ -10,7 +10,7 @@ from ppmle.core.likelihood import Array, Point, own_data
 from ppmle.core.model import Model
 from ppmle.core.reasons import Reason
 from ppmle.core.status import FAILED, UNIDENTIFIED, Status
-from ppmle.errors import FitWarning, warn
+from ppmle.errors import warn
 from ppmle.fitting.cross_check.check import cross_check
 from ppmle.fitting.cross_check.claim import Claim
 from ppmle.fitting.estimators import Estimator
@@ -56,7 +56,7 @@ def fit_and_warn(estimator: Estimator, start: Point, *, check: bool, seed: int) 
     if outcome.cross_check is not None and not outcome.cross_check.agrees:
         complaints.append(f"The scipy cross-check: {outcome.cross_check.message}")
     if complaints:
-        warn(f"Status {outcome.record.status}. {' '.join(complaints)}", FitWarning)
+        warn(f"Status {outcome.record.status}. {' '.join(complaints)}")
     return outcome
 
 

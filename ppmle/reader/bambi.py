@@ -13,6 +13,7 @@ from ppmle.errors import ModelError
 from ppmle.reader.pytensor_ops import core_op, op_name
 from ppmle.reader.roles import used_directly
 from ppmle.reader.spec import Variable
+from ppmle.reader.tracing import Tracer
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class CentredIntercept:
 
     rv: TensorVariable
     shift: TensorVariable
+    shape: tuple[int, ...]
 
 
 def centred_intercepts(given: Any) -> Iterator[CentredIntercept]:
@@ -35,28 +37,32 @@ def centred_intercepts(given: Any) -> Iterator[CentredIntercept]:
             rv = model[term.alias or term.name]
             means = design.mean(0)
             coefficients = _multiplier(design - means, rv, model.observed_RVs, term.name)
-            yield CentredIntercept(rv, (means @ coefficients).reshape(rv.type.shape))
+            shape = Tracer({}).shape(rv)
+            yield CentredIntercept(rv, (means @ coefficients).reshape(shape), shape)
 
 
 def _multiplier(
     matrix: np.ndarray, intercept: TensorVariable, outputs: Sequence[TensorVariable], name: str
 ) -> TensorVariable:
-    """Return the coefficients of the first product with ``matrix`` that is added to an intercept."""
+    """Return the coefficients of the product with ``matrix`` that is added to an intercept."""
     for total in ancestors(outputs):
         operands = total.owner.inputs if total.owner else []
-        products = [x for x in operands if _is_product_with(x, matrix)]
-        if products and intercept in ancestors([x for x in operands if x not in products]):
-            return products[0].owner.inputs[1]
+        for operand in operands:
+            coefficients = _right_factor(operand, matrix)
+            others = [x for x in operands if x is not operand]
+            if coefficients is not None and intercept in ancestors(others):
+                return coefficients
     raise ModelError(f"Cannot undo Bambi's centring of {name}. Give it center_predictors=False.")
 
 
-def _is_product_with(x: TensorVariable, matrix: np.ndarray) -> bool:
+def _right_factor(x: TensorVariable, matrix: np.ndarray) -> TensorVariable | None:
+    """Return b if ``x`` is ``matrix @ b``, give or take axes of length one."""
     while x.owner is not None and op_name(x.owner.op) == "DimShuffle":
         x = x.owner.inputs[0]
     if x.owner is None or op_name(core_op(x.owner.op)) != "Dot":
-        return False
-    left = x.owner.inputs[0]
-    return isinstance(left, Constant) and np.array_equal(left.data, matrix)
+        return None
+    left, right = x.owner.inputs
+    return right if isinstance(left, Constant) and np.array_equal(left.data, matrix) else None
 
 
 def is_group_specific(variable: Variable) -> bool:

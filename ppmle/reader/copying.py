@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-import pytensor
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors, toposort
-from pytensor.tensor.random.type import RandomType
 
 from ppmle.reader.pytensor_ops import op_name
 
@@ -50,6 +48,4 @@ def copy_graphs(
 
 def _copy_shared(variable: SharedVariable) -> SharedVariable:
     value = variable.get_value()  # which is a copy
-    if isinstance(variable.type, RandomType):
-        return pytensor.shared(value)
     return type(variable)(type=variable.type, value=value, strict=False, name=variable.name)

@@ -10,13 +10,16 @@ from collections.abc import Callable
 import numpy as np
 import pymc as pm
 import pytensor
+from pytensor.graph.basic import Variable
 from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.tensor import TensorVariable
 
 from ppmle.algebra.node import constant
 from ppmle.core.likelihood import Array, Point
 from ppmle.reader.compat import no_compiler
 from ppmle.reader.families.densities import detach, is_corrected, log_density
+from ppmle.reader.pytensor_ops import op_name
 from ppmle.reader.spec import Observed, Spec
 from ppmle.reader.terms import Known, constants
 
@@ -59,7 +62,30 @@ def _compiled(
             rv, extended = detach(each.rv, inputs)
             placeholders = {x: extended[x] for x in extended if x not in inputs}
             graphs.insert(0, clone_replace(pm.logp(rv, inputs[each.rv]), placeholders))
-        return pytensor.function(list(inputs.values()), graphs, on_unused_input="ignore")
+        widened = _in_double_precision(graphs)
+        return pytensor.function(list(inputs.values()), widened, on_unused_input="ignore")
+
+
+def _in_double_precision(graphs: list[TensorVariable]) -> list[TensorVariable]:
+    """Rebuild graphs without single precision, which PyTensor uses for functions of small integers.
+
+    Its log(200), say, has 7 digits, and would contradict a likelihood that has 16.
+    """
+    copies = {x: x.astype("float64") for x in graph_inputs(graphs) if _is_single(x)}
+    for step in toposort(graphs):
+        inputs = [copies.get(x, x) for x in step.inputs]
+        if op_name(step.op) != "Elemwise" or not _is_single(step.outputs[0]):
+            outputs = step.clone_with_new_inputs(inputs, strict=False).outputs
+        elif op_name(step.op.scalar_op) == "Cast":
+            outputs = [inputs[0].astype("float64")]
+        else:
+            outputs = step.op.make_node(*(x.astype("float64") for x in inputs)).outputs
+        copies.update(zip(step.outputs, outputs))
+    return [copies.get(x, x) for x in graphs]
+
+
+def _is_single(x: Variable) -> bool:
+    return isinstance(x, TensorVariable) and x.dtype in ("float16", "float32")
 
 
 def _weighted(observed: Observed, rows: Array) -> float:

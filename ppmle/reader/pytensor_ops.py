@@ -15,7 +15,10 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
+from pytensor.graph.utils import MethodNotDefined
 from scipy import sparse
+
+from ppmle.errors import ModelError
 
 Shape = tuple[int, ...]
 
@@ -89,7 +92,12 @@ def as_input(array: np.ndarray, variable: Variable) -> np.ndarray | np.generic:
 def perform(node: Apply, inputs: list[Any]) -> list[Any]:
     """Run an Op's Python implementation, which compiles nothing, and return its outputs."""
     storage: list[list[Any]] = [[None] for _ in node.outputs]
-    node.op.perform(node, inputs, storage)
+    try:
+        node.op.perform(node, inputs, storage)
+    except (NotImplementedError, MethodNotDefined) as error:
+        raise ModelError(
+            f"The Op {type(node.op).__name__} cannot be run in Python. {error}"
+        ) from None
     return [cell[0].toarray() if sparse.issparse(cell[0]) else cell[0] for cell in storage]
 
 

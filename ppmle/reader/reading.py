@@ -132,7 +132,7 @@ class _Reader:
         outputs = [*named, *values, *graphs, *model.dim_lengths.values()]
         # Bambi reports the intercept of the predictors as they were given, so that is the
         # parameter.
-        self._uncentred = {x.rv: pm.Flat.dist(shape=x.rv.type.shape) for x in intercepts}
+        self._uncentred = {x.rv: pm.Flat.dist(shape=x.shape) for x in intercepts}
         centring = copy_graphs([x.shift for x in intercepts])
         replacements = {x: centring(x) for x in ancestors([x.shift for x in intercepts])}
         replacements |= {x.rv: self._uncentred[x.rv] + centring(x.shift) for x in intercepts}

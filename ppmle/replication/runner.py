@@ -5,16 +5,16 @@ import pickle
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import islice
 from threading import Lock
 from typing import Any
 
 import cloudpickle
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from ppmle.errors import InputError, PpmleError
+from ppmle.replication.blas import one_blas_thread
 from ppmle.replication.checkpoints import Checkpoint, Chunk
 from ppmle.replication.experiment import Columns, Experiment
 from ppmle.replication.pilot import first_height
@@ -29,7 +29,6 @@ _QUEUED_PER_CORE = 4
 _QUEUED_BESIDES = 64
 
 _BUILDING = Lock()  # PyTensor's graphs are built by one thread at a time
-_libraries = cache(ThreadpoolController)
 
 
 def check_room(replicates: int, numbers_each: int) -> None:
@@ -60,7 +59,7 @@ def replicate(
     running: dict[Future[Columns], Chunk] = {}
 
     with ExitStack() as stack:
-        stack.enter_context(_one_blas_thread())
+        stack.enter_context(one_blas_thread())
         executor, width = _executor(resources, largest, stack)
         stack.callback(_cancel, running)
         advance = stack.enter_context(
@@ -90,11 +89,6 @@ def _has_failed(future: Future[Columns]) -> bool:
 def _cancel(running: dict[Future[Columns], Chunk]) -> None:
     for future in running:
         future.cancel()
-
-
-def _one_blas_thread() -> Any:
-    """Threaded BLAS would contend with the other chunks, and round differently on each machine."""
-    return _libraries().limit(limits=1, user_api="blas")
 
 
 def _cores() -> int:
@@ -135,7 +129,7 @@ class _Worker:
         return _Worker, (None, self._pickled)
 
     def __call__(self, start: int, stop: int) -> Columns:
-        with _one_blas_thread():
+        with one_blas_thread():
             with _BUILDING:
                 experiment = self._experiment or _unpickled(self._pickled)
             return experiment.run(start, stop)

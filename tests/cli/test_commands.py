@@ -1,11 +1,14 @@
 """``ppmle fit``, ``simulate`` and ``models``, as a user runs them."""
 
+import datetime
 import json
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import openpyxl
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from scipy import stats
@@ -189,3 +192,40 @@ def test_mistakes_get_a_message_and_exit_code_2(arguments, cause):
     assert cause in result.stderr
     assert not result.stdout
     assert Path("own.py").read_text() == OWN_MODELS
+
+
+def test_large_whole_numbers_given_to_a_model_file():
+    Path("large.csv").write_text("dose,y\n1,5000000000\n2,10000000000\n")
+    result = run_json("fit", "own.py:line", "large.csv")
+    assert result["estimates"]["slope"] == pytest.approx(5e9)
+
+
+def test_dates_of_a_parquet_file_are_categories():
+    days = [datetime.date(2020, 1, 1), datetime.date(2020, 1, 2)] * 2
+    pd.DataFrame({"day": days, "y": [1.0, 4.0, 2.0, 7.0]}).to_parquet("days.parquet")
+    result = run_json("fit", "linear_regression", "days.parquet", "--formula", "y ~ day")
+    assert result["estimates"]["beta"] == pytest.approx([1.5, 4.0])
+
+
+def test_a_workbooks_formulas_that_were_never_calculated():
+    book = openpyxl.Workbook()
+    for cell in ["x", 1.2, 0.7, 3.1, "=A2*100"]:
+        book.active.append([cell])
+    book.save("book.xlsx")
+    assert "line 5 has '#UNCALCULATED!'" in run("fit", "normal", "book.xlsx", code=2).output
+
+
+def test_a_merged_cell_stands_for_all_its_rows():
+    dose = np.repeat([1.0, 2, 4], 2)
+    y = np.array([4.1, 5.4, 5.2, 6.3, 8.1, 7.8])
+    table = pd.DataFrame({"dose": dose, "plot": [1, 2] * 3, "y": y})
+    table.set_index(["dose", "plot"]).to_excel("book.xlsx", merge_cells=True)
+    result = run_json("fit", "linear_regression", "book.xlsx", "--formula", "y ~ dose")
+    assert result["estimates"]["beta"] == pytest.approx(np.polyfit(dose, y, 1)[::-1])
+
+
+def test_a_space_that_could_part_two_columns_or_thousands():
+    Path("table.txt").write_text("dose count\n1 120\n2 135\n3 160\n")
+    assert "one number or two" in run("fit", "normal", "table.txt", code=2).output
+    result = run_json("fit", "normal", "table.txt", "--delimiter", " ", "--column", "dose")
+    assert result["estimates"]["mu"] == pytest.approx(2)

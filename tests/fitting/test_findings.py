@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import ppmle
 from tests.fits import irregular
 
-pytestmark = pytest.mark.filterwarnings("ignore::ppmle.errors.FitWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:Status :ppmle.errors.PpmleWarning")
 
 
 def test_multinomial_with_every_count_in_one_cell():

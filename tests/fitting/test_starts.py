@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import ppmle
 from tests.fits import limits, regular
 
-pytestmark = pytest.mark.filterwarnings("ignore::ppmle.errors.FitWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:Status :ppmle.errors.PpmleWarning")
 
 
 @pytest.mark.slow

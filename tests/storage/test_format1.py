@@ -45,7 +45,7 @@ def test_files_of_every_format_still_open(path):
     assert picture(result).std() > 0
 
 
-@pytest.mark.filterwarnings("ignore::ppmle.FitWarning")
+@pytest.mark.filterwarnings("ignore::ppmle.PpmleWarning")
 @pytest.mark.parametrize("name", saved_models.FITS)
 def test_a_saved_fit_takes_its_model_back(name):
     declare, options = saved_models.FITS[name]

@@ -92,7 +92,8 @@ def _log(x: Node) -> Node | None:
     if x.op in _OWN_LOGARITHM:
         return apply(f"log_{x.op}", *x.args)
     if x.op == "reshape" and x.args[0].op == "sum":
-        return reshape(apply("log", x.args[0]), x.shape)
+        inner = _log(x.args[0])
+        return None if inner is None else reshape(inner, x.shape)
     if x.op == "neg" and x.args[0].op == "expm1":
         return apply("log1mexp", x.args[0].args[0])
     if x.op == "sub" and x.args[0].number == 1:

@@ -13,8 +13,10 @@ from typing import Any
 
 import numpy as np
 import pytensor
-from pytensor.graph.basic import Apply
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.traversal import ancestors
 from pytensor.graph.utils import MethodNotDefined
+from pytensor.scalar.loop import ScalarLoop
 
 from ppmle.algebra.arithmetic import apply
 from ppmle.algebra.derivatives import central_difference
@@ -101,6 +103,8 @@ class OpFunction:
         for member in np.ndindex(batch):
             try:
                 result[member] = self.run([x[member] for x in full])
+            except ModelError:
+                raise
             except (ArithmeticError, ValueError):
                 result[member] = False if boolean else np.nan
         return result
@@ -137,6 +141,8 @@ class OpFunction:
                     known_grads={output: cotangent},
                     disconnected_inputs="ignore",
                 )
+            if _sums_a_series(gradient):
+                return self._vjp_by_differences(node, position, weight)
             known = dict(zip(blanks, node.args)) | {output: node, cotangent: weight}
             return Tracer(known)(gradient)
         except Exception:  # it has no gradient, or one that is complex inside, or cannot be traced
@@ -185,6 +191,12 @@ def translate(tracer: Tracer, step: Apply, *args: Any) -> list[Any]:
 
 def _is_elementwise(op: Any) -> bool:
     return hasattr(op, "scalar_op")
+
+
+def _sums_a_series(graph: Variable) -> bool:
+    """Whether a graph loops over scalars, which Python runs slowly or not at all."""
+    steps = [x.owner for x in ancestors([graph]) if x.owner is not None]
+    return any(isinstance(getattr(x.op, "scalar_op", None), ScalarLoop) for x in steps)
 
 
 def _concrete_inputs(step: Apply, inputs: Sequence[Any]) -> list[Any]:

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import ppmle
 
-pytestmark = pytest.mark.filterwarnings("ignore::ppmle.errors.FitWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:Status :ppmle.errors.PpmleWarning")
 
 
 X = np.linspace(0, 10, 60)

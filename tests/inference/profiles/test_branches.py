@@ -10,7 +10,7 @@ from scipy import stats
 import ppmle
 from tests.fits import limits
 
-pytestmark = pytest.mark.filterwarnings("ignore::ppmle.errors.FitWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:Status :ppmle.errors.PpmleWarning")
 
 Z = stats.norm.ppf(0.975)
 
