@@ -95,6 +95,8 @@ def fit(
 
     checks = [each.reference for each in fits.values() if each.reference is not None]
     code = exit_code(best.status, agrees=all(check.agrees for check in checks))
+    if any(finding.reason == "contradicted" for finding in best.problems):
+        code = ExitCode.DISAGREES
     try:
         further_keys, further_sections = uncertainty.describe(best, groups[best_name])
     except InferenceError as error:  # the fit itself is still worth seeing

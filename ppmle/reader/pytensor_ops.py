@@ -147,3 +147,17 @@ def reduced_axes(axis: int | Sequence[int] | None, ndim: int) -> list[int]:
     if axis is None or ndim == 0:
         return list(range(ndim))
     return [int(each) % ndim for each in np.atleast_1d(axis)]
+
+
+def inline(variable: Variable) -> Variable:
+    """Return the inner graph that computes an output of an ``OpFromGraph``, on its own inputs."""
+    op = core_op(variable.owner.op)
+    copies = dict(zip(op.inner_inputs, variable.owner.inputs))
+
+    def copy(x: Variable) -> Variable:
+        if x not in copies and x.owner is not None:
+            node = x.owner.op.make_node(*map(copy, x.owner.inputs))
+            copies.update(zip(x.owner.outputs, node.outputs))
+        return copies.get(x, x)
+
+    return copy(op.inner_outputs[variable.index])

@@ -2,8 +2,10 @@
 
 import datetime
 import json
+import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from scipy import stats
 
 import ppmle
 from ppmle.cli import cli
+from ppmle.reader.families.continuous import CONTINUOUS
 from tests import cases
 
 BEEF = str(cases.FOLDER / "gamma_groundbeef" / "data.csv")
@@ -229,3 +232,37 @@ def test_a_space_that_could_part_two_columns_or_thousands():
     assert "one number or two" in run("fit", "normal", "table.txt", code=2).output
     result = run_json("fit", "normal", "table.txt", "--delimiter", " ", "--column", "dose")
     assert result["estimates"]["mu"] == pytest.approx(2)
+
+
+def test_a_fit_that_scipy_contradicts_has_the_code_of_a_disagreement(monkeypatch):
+    right = CONTINUOUS["LogisticRV"]
+    wrong = replace(right, density=lambda *arguments: right.density(*arguments) + 0.01)
+    monkeypatch.setitem(CONTINUOUS, "LogisticRV", wrong)
+    assert run_json("fit", "logistic", BEEF, code=4)["status"] == "failed"
+
+
+GREEK = """
+import pymc as pm
+
+def model(table):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("ρ"), 1, observed=table["y"])
+    return model
+"""
+
+
+@pytest.mark.slow
+def test_a_greek_name_under_a_code_page_that_lacks_it():
+    Path("greek.py").write_text(GREEK, encoding="utf-8")
+    legacy = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    environment = os.environ | legacy | {"PYTHONIOENCODING": "cp1252"}
+    for command in (
+        "fit greek.py:model two.csv --save fit.nc",
+        "compare greek.py:model two.csv --engines scipy --html report.html",
+        "export greek.py:model two.csv --to scipy --output program.py",
+    ):
+        arguments = [sys.executable, "-m", "ppmle", *command.split()]
+        done = subprocess.run(arguments, env=environment, capture_output=True)
+        assert done.returncode == 0, done.stderr
+    assert ppmle.load("fit.nc").estimates["ρ"] == pytest.approx(5)
+    assert "ρ" in Path("report.html").read_text("utf-8")

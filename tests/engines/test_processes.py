@@ -1,6 +1,8 @@
 """Child processes: their error messages, their time limit, and what they leave behind."""
 
 import os
+import select
+import subprocess
 import sys
 import time
 
@@ -54,3 +56,20 @@ def test_nothing_is_left_running(tmp_path, hangs):
         except BlockingIOError:  # a writer is still alive
             time.sleep(0.05)
     pytest.fail("the grandchild outlived the run")
+
+
+@pytest.mark.slow
+def test_a_parent_that_is_killed_takes_its_workers_with_it(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    script = (
+        "import pathlib, sys; from ppmle.engines.processes import run; "
+        "run([sys.executable, '-c', sys.argv[1], '60'], pathlib.Path.cwd(), 60)"
+    )
+    with (
+        subprocess.Popen([sys.executable, "-c", script, _SPAWN], cwd=tmp_path) as parent,
+        open(tmp_path / "pipe", "rb", buffering=0) as pipe,
+    ):
+        assert pipe.read(100) == b"started"
+        parent.kill()
+        has_closed, _, _ = select.select([pipe], [], [], 30)
+        assert has_closed, "the grandchild outlived the parent"

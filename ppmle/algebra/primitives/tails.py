@@ -134,7 +134,7 @@ def _log_betainc_far(a: Array, b: Array, logit: Array) -> Array:
         k = m - 1
         fraction = 1 - (a + k) * (a + b + k) * x / ((a + 2 * k) * (a + 2 * k + 1)) / fraction
     powers = a * sp.log_expit(logit) + b * sp.log_expit(-logit)
-    return powers - np.log(a * fraction) - sp.betaln(a, b)
+    return powers - np.log(a * fraction) - log_beta(constant(a), constant(b)).value
 
 
 def _log_betainc_in_logit(f: Node, a: Node, b: Node, logit: Node) -> Node:

@@ -19,8 +19,8 @@ from ppmle.description import expressions as ex
 from ppmle.description import records
 from ppmle.description.expressions import Expr, Untranslatable
 from ppmle.description.records import Distribution, Named
-from ppmle.reader.describing.tensors import Translator, inline
-from ppmle.reader.pytensor_ops import op_name, op_names
+from ppmle.reader.describing.tensors import Translator
+from ppmle.reader.pytensor_ops import inline, op_name, op_names
 
 # Another package may use a family's name for another parameterisation.
 _TRUSTED_PACKAGES = ("pymc.", "pytensor.", "ppmle.")

@@ -20,7 +20,14 @@ from ppmle.description.expressions import Expr, Untranslatable
 from ppmle.description.operations import ELEMENTWISE, LOGICAL, REDUCTIONS
 from ppmle.description.parsing import parse
 from ppmle.reader.describing.indexing import STRUCTURAL_OPS, run_op, translate_structural
-from ppmle.reader.pytensor_ops import IDENTITY_OPS, core_op, is_numeric, op_name, reduced_axes
+from ppmle.reader.pytensor_ops import (
+    IDENTITY_OPS,
+    core_op,
+    inline,
+    is_numeric,
+    op_name,
+    reduced_axes,
+)
 
 # The scalar Ops whose neutral name is not their own in lower case, as formulas in x, y and z.
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne", "and", "or", "not")
@@ -211,20 +218,6 @@ def _operands(node: Apply) -> list[Variable]:
         elif x.owner is not None:
             operands.extend(_operands(x.owner))
     return operands
-
-
-def inline(variable: Variable) -> Variable:
-    """Return the inner graph that computes an output of an ``OpFromGraph``, on its own inputs."""
-    op = core_op(variable.owner.op)
-    copies = dict(zip(op.inner_inputs, variable.owner.inputs))
-
-    def copy(x: Variable) -> Variable:
-        if x not in copies and x.owner is not None:
-            node = x.owner.op.make_node(*map(copy, x.owner.inputs))
-            copies.update(zip(x.owner.outputs, node.outputs))
-        return copies.get(x, x)
-
-    return copy(op.inner_outputs[variable.index])
 
 
 def _neutral_name(scalar_op: Op) -> str:

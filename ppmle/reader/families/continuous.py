@@ -7,6 +7,7 @@ from ppmle.algebra.node import Node, Operand
 from ppmle.algebra.primitives.tails import HALF_LOG_TWO_PI, log_beta, log_rising_excess
 from ppmle.reader.families.family import (
     LOG_HALF,
+    TINY_EXPONENT,
     Family,
     Tails,
     beta_tails,
@@ -116,8 +117,16 @@ def _logistic_tails(y: Node, mu: Node, s: Node) -> Tails:
     return Tails(-softplus((mu - y) / s), -softplus((y - mu) / s))
 
 
+def _logistic_density(y: Node, mu: Node, s: Node) -> Node:
+    lower, upper = _logistic_tails(y, mu, s)
+    return lower + upper - log(s)
+
+
 def _kumaraswamy_tails(y: Node, a: Node, b: Node) -> Tails:
-    return from_upper(b * log1mexp(a * log(y)))
+    log_power = a * log(y)
+    return from_log_hazard(
+        log(b) + by_sign(log_power - TINY_EXPONENT, log_power, log(-log1mexp(log_power)))
+    )
 
 
 def _uniform_tails(y: Node, lower: Node, upper: Node) -> Tails:
@@ -173,7 +182,7 @@ CONTINUOUS = {
     ),
     "LaplaceRV": Family(_laplace_tails),
     "AsymmetricLaplaceRV": Family(_asymmetric_laplace_tails),
-    "LogisticRV": Family(_logistic_tails),
+    "LogisticRV": Family(_logistic_tails, density=_logistic_density),
     "BetaRV": Family(lambda y, a, b: beta_tails(a, b, log(y) - log1p(-y)), _unit_interval),
     "KumaraswamyRV": Family(_kumaraswamy_tails, _unit_interval),
     "UniformRV": Family(_uniform_tails, lambda lower, upper: (lower, upper)),

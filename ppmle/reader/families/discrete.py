@@ -3,17 +3,19 @@
 from collections.abc import Callable
 
 import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import equal_computations
+from pytensor.tensor import TensorVariable
 
 from ppmle.algebra.arithmetic import apply, where
 from ppmle.algebra.node import Node, constant
 from ppmle.algebra.primitives.tails import log_rising_excess
 from ppmle.algebra.reductions import logsumexp
-from ppmle.algebra.views import broadcast, reshape, unbroadcast
+from ppmle.algebra.views import reshape
 from ppmle.reader.families.family import (
     Family,
     Tails,
     beta_tails,
-    exp,
     from_small_tails,
     from_upper,
     gamma_tails,
@@ -23,6 +25,7 @@ from ppmle.reader.families.family import (
     non_negative,
     within,
 )
+from ppmle.reader.pytensor_ops import op_name
 
 _MOST_SUMMED = 5_000_000  # terms, over all the rows, in a tail that has no closed form
 
@@ -39,18 +42,27 @@ def _logit(p: Node) -> Node:
     return log(p) - log1p(-p)
 
 
-def _odds_against(p: Node) -> Node:
-    """Return (1 - p) / p. PyMC makes p from a mean and a size, and those are recovered."""
-    compact = unbroadcast(p)
-    inner = compact.args[0] if compact.op == "reshape" else compact
-    if inner.op == "sigmoid" and inner.args[0].op == "sub":
-        size, mean = (x.args[0] if x.op == "log" else exp(x) for x in inner.args[0].args)
-        return broadcast(reshape(mean / size, compact.shape), p.shape)
+def _size_and_odds(size: TensorVariable, p: TensorVariable) -> list[TensorVariable]:
+    """Replace p by (1 - p) / p. PyMC makes p from a mean and a size, and it may round to 1."""
+    return [size, _odds_against(p)]
+
+
+def _odds_against(p: TensorVariable) -> TensorVariable:
+    step = p.owner
+    name = op_name(getattr(step.op, "scalar_op", step.op)) if step else ""
+    if name == "DimShuffle":
+        return _odds_against(step.inputs[0]).dimshuffle(step.op.new_order)
+    if name == "Sigmoid":
+        return pt.exp(-step.inputs[0].astype("float64"))
+    if name == "TrueDiv":
+        part, whole = step.inputs
+        is_sum = whole.owner and op_name(getattr(whole.owner.op, "scalar_op", None)) == "Add"
+        if is_sum and equal_computations(whole.owner.inputs[1:], [part]):
+            return whole.owner.inputs[0].astype("float64") / part
     return (1.0 - p) / p
 
 
-def _negative_binomial_density(y: Node, size: Node, p: Node) -> Node:
-    odds = _odds_against(p)
+def _negative_binomial_density(y: Node, size: Node, odds: Node) -> Node:
     like_poisson = (
         apply("times", y, log(size * odds)) - (size + y) * log1p(odds) - _log_factorial(y)
     )
@@ -86,8 +98,9 @@ def _summed_tails(density: Callable[..., Node], y: Node, most: Node, *parameters
 
 
 def _discrete_weibull_density(y: Node, q: Node, beta: Node) -> Node:
-    before = where(apply("gt", y, 0.0), y**beta, 0.0)
-    step = where(apply("gt", y, 0.0), before * apply("expm1", beta * log1p(1.0 / y)), 1.0)
+    count = apply("maximum", y, 1.0)  # which keeps the unused branch finite
+    before = where(apply("gt", y, 0.0), count**beta, 0.0)
+    step = where(apply("gt", y, 0.0), before * apply("expm1", beta * log1p(1.0 / count)), 1.0)
     return within(y, 0.0, np.inf, before * log(q) + log1mexp(step * log(q)))
 
 
@@ -107,9 +120,10 @@ DISCRETE = {
         lambda y, n, p: beta_tails(y + 1.0, n - y, _logit(p)).swapped(), lambda n, p: (0.0, n)
     ),
     "NegBinomialRV": Family(
-        lambda y, size, p: beta_tails(size, y + 1.0, -log(_odds_against(p))),
+        lambda y, size, odds: beta_tails(size, y + 1.0, -log(odds)),
         non_negative,
         _negative_binomial_density,
+        _size_and_odds,
     ),
     "BetaBinomialRV": Family(
         lambda y, n, a, b: _summed_tails(_beta_binomial_density, y, n, n, a, b),

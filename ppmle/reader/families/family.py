@@ -1,10 +1,11 @@
 """The record of one family's formulas, and the pieces that several of them share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from pytensor.tensor import TensorVariable
 
 from ppmle.algebra.arithmetic import apply, where
 from ppmle.algebra.node import Node, Operand, constant
@@ -15,7 +16,7 @@ LOG_HALF = np.log(0.5)
 # Below this, so many terms of the series for Mills's ratio (DLMF 7.12.1) give every digit.
 _MILLS_SERIES_BELOW = -15.0
 _MILLS_TERMS = 12
-_TINY_EXPONENT = -30.0  # exp of less than this is so small that its square is lost beside 1
+TINY_EXPONENT = -30.0  # exp of less than this is so small that its square is lost beside 1
 
 
 class Tails(NamedTuple):
@@ -41,11 +42,14 @@ class Family:
         The least and the greatest value.
     density
         The log-density at any y; None to use PyMC's.
+    parameters
+        The graphs of other parameters, for the functions above to take in place of the Op's.
     """
 
     tails: Callable[..., Tails] | None = None
     support: Callable[..., tuple[Operand, Operand]] = lambda *_: (-np.inf, np.inf)
     density: Callable[..., Node] | None = None
+    parameters: Callable[..., Sequence[TensorVariable]] = lambda *own: own
 
 
 def non_negative(*_: Node) -> tuple[float, float]:
@@ -104,7 +108,7 @@ def from_small_tails(lower: Node, upper: Node) -> Tails:
 def from_log_hazard(log_hazard: Node) -> Tails:
     """Return the tails, given the logarithm of the cumulative hazard -log P(Y > y)."""
     hazard = exp(log_hazard)
-    lower = by_sign(log_hazard - _TINY_EXPONENT, log_hazard - hazard / 2, log1mexp(-hazard))
+    lower = by_sign(log_hazard - TINY_EXPONENT, log_hazard - hazard / 2, log1mexp(-hazard))
     return Tails(lower, -hazard)
 
 
@@ -129,7 +133,7 @@ def half_normal_tails(log_z: Node) -> Tails:
     """Return the tails of |Z| at exp(``log_z``)."""
     tails = gamma_tails(0.5, exp(2 * log_z) / 2)
     near_zero = log_z + np.log(2) - HALF_LOG_TWO_PI
-    return Tails(by_sign(log_z - _TINY_EXPONENT, near_zero, tails.lower), tails.upper)
+    return Tails(by_sign(log_z - TINY_EXPONENT, near_zero, tails.lower), tails.upper)
 
 
 def _log_mills_far(x: Node) -> Node:

@@ -88,7 +88,8 @@ class Plain(Univariate):
         self._has_atoms = name in DISCRETE
 
     def _parameters(self) -> list[Node]:
-        return [self.tracer(x) for x in self.rv.owner.op.dist_params(self.rv.owner)]
+        own = self.rv.owner.op.dist_params(self.rv.owner)
+        return [self.tracer(x) for x in self.family.parameters(*own)]
 
     def log_density(self, y: Node) -> Node:
         theirs = derived_by_pymc(pm.logp, self.rv, y, self.tracer)  # which also has the checks

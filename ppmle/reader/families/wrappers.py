@@ -1,10 +1,13 @@
 """The distributions that PyMC builds from others: truncated, censored, mixed or with a hurdle."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
 import pymc as pm
+from pymc.logprob.abstract import _logprob
+from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
 
 from ppmle.algebra.arithmetic import apply, where
@@ -13,10 +16,21 @@ from ppmle.algebra.reductions import logsumexp, total
 from ppmle.algebra.views import reshape, subscript
 from ppmle.reader.families.family import Tails, from_small_tails, log, within
 from ppmle.reader.families.univariate import Plain, Univariate
-from ppmle.reader.pytensor_ops import op_name
+from ppmle.reader.pytensor_ops import event_axes, inline, op_name, op_names
 from ppmle.reader.tracing import Tracer
+from ppmle.reader.tracing.tracer import is_random
 
 _SUMS_TO_ONE = 1e-5  # as PyMC asks of a mixture's weights
+
+
+def _log_of_positive(y: Node) -> Node:
+    return where(apply("gt", y, 0.0), log(y), -np.inf)
+
+
+_INVERSES = {
+    "Exp": _log_of_positive,
+    "Sigmoid": lambda y: _log_of_positive(y) - _log_of_positive(1.0 - y),
+}
 
 
 def univariate(rv: TensorVariable, tracer: Tracer) -> Univariate:
@@ -40,7 +54,47 @@ def univariate(rv: TensorVariable, tracer: Tracer) -> Univariate:
             _rng, weights, *components = inputs
             kind = _Mixture if name == "MixtureRV" else _Hurdle
             return kind(tracer(weights), [univariate(x, tracer) for x in components], tracer)
+        case _ if "CustomSymbolicDistRV" in op_names(op):
+            return _custom(rv, tracer)
     return Plain(rv, tracer)
+
+
+def _custom(rv: TensorVariable, tracer: Tracer) -> Univariate:
+    """Look inside a ``CustomDist`` that is a draw, or an increasing function of one."""
+    inner = inline(rv)
+    if type(rv.owner.op) in _logprob.registry or inner.owner is None:
+        return Plain(rv, tracer)
+    if _is_one_draw(inner, rv):
+        return univariate(inner, tracer)
+    inverse = _INVERSES.get(op_name(getattr(inner.owner.op, "scalar_op", None)))
+    if inverse is not None and _is_one_draw(inner.owner.inputs[0], rv):
+        base = univariate(inner.owner.inputs[0], tracer)
+        if not base.spacing:
+            return _Increasing(Plain(rv, tracer), base, inverse)
+    return Plain(rv, tracer)
+
+
+def _is_one_draw(x: TensorVariable, custom: TensorVariable) -> bool:
+    """Whether ``x`` is drawn inside ``custom``, and nothing else that it depends on is."""
+    drawn = [step for step in toposort([x], blockers=custom.owner.inputs) if is_random(step)]
+    return drawn == [x.owner] and not event_axes(x)
+
+
+@dataclass
+class _Increasing(Univariate):
+    """An increasing function of a continuous variable, whose density PyMC derives."""
+
+    whole: Plain
+    base: Univariate
+    inverse: Callable[[Node], Node]
+    spacing = 0.0
+    is_corrected = False
+
+    def log_density(self, y: Node) -> Node:
+        return self.whole.log_density(y)
+
+    def tails(self, y: Node) -> Tails:
+        return self.base.tails(self.inverse(y))
 
 
 def _limits(lower: TensorVariable, upper: TensorVariable, tracer: Tracer) -> tuple[Node, Node]:

@@ -155,6 +155,15 @@ def test_a_formula_of_the_users_is_not_claimed_as_independent():
     assert "y has its own formula" in reference.message
 
 
+def test_a_misread_formula_is_caught_by_pytensor():
+    with pm.Model() as model:
+        mu = pm.Normal("mu")
+        pm.CustomDist("y", mu, logp=lambda y, mu: -((y - mu) ** 2), observed=[1.0, 3.0])
+    reference, _ = check(model, [2], [[0.5]], lambda u: -abs(1 - u[0]) - abs(3 - u[0]) - 1)
+    assert not reference.agrees
+    assert "from PyTensor differs" in reference.message
+
+
 def test_priors_count_in_a_map():
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("mu", 0, 1), 1, observed=3.0)

@@ -1,12 +1,15 @@
 """Every problem of the catalogue, through every search path."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ppmle.core.likelihood import Problem
+from ppmle.core.likelihood import EPS, Problem
 from ppmle.core.status import Status
 from ppmle.numerics.verdict.elements import reported_point
+from tests.numerics.catalogue.checking import answer_for, check, statuses
 from tests.numerics.catalogue.paths import paths_for
 from tests.numerics.catalogue.problems import CASES
 
@@ -17,32 +20,29 @@ def runs():
             yield pytest.param(case, path, id=f"{case.name}-{path}")
 
 
-def check(case, path, solution):
-    """Insist that every member of the solution is the right answer."""
-    answer = case.answer
-    if path == "solve" and case.local is not None:
-        answer = case.local
-    assert {Status.from_code(code) for code in solution.status} == {answer.status}
-    if answer.loglik is not None:
-        assert (solution.unbounded == (answer.loglik == np.inf)).all()
-    if answer.loglik is not None and answer.loglik < np.inf:
-        assert_allclose(solution.value, answer.loglik, rtol=0, atol=answer.shortfall)
-    if answer.point is None:
-        return
-    problem = Problem.of(case.likelihood(len(solution.u)))
-    found = reported_point(problem, solution)
-    for j, expected in enumerate(answer.point):
-        if np.isinf(expected):
-            assert (solution.direction[:, j] == np.sign(expected)).all()
-        elif expected in case.bounds[j]:
-            assert (found[:, j] == expected).all()
-        elif not np.isnan(expected):
-            assert_allclose(found[:, j], expected, rtol=10 * answer.shortfall)
-
-
 @pytest.mark.parametrize(("case", "path"), list(runs()))
 def test_the_answer_is_right(case, path):
     check(case, path, paths_for(case)[path](case))
+
+
+def perturbed(case, seed):
+    """Return the case with each measurement changed by up to three units in its last place."""
+    rng = np.random.default_rng(seed)
+    data = {}
+    for name, column in case.data.items():
+        column = np.asarray(column, float)
+        is_count = (column == np.round(column)).all()
+        ulps = 0 if is_count else rng.integers(-3, 4, column.shape)
+        data[name] = column * (1 + EPS * ulps)
+    return replace(case, data=data)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("case", "path"), list(runs()))
+def test_no_verdict_hangs_on_the_last_bit(case, path):
+    for seed in range(1, 4):
+        solution = paths_for(case)[path](perturbed(case, seed), seed)
+        assert statuses(solution) == {answer_for(case, path).status}
 
 
 def test_every_status_is_expected_somewhere():

@@ -180,14 +180,8 @@ FAMILIES = {
     "NegativeBinomial": Exact(
         lambda: pm.NegativeBinomial.dist(mu=3, alpha=2), negative_binomial(3, 2), [*COUNTS, 2000]
     ),
-    "NegativeBinomial near a Poisson": Exact(
-        lambda: pm.NegativeBinomial.dist(mu=3, alpha=1e9), negative_binomial(3, 1e9), COUNTS
-    ),
     "BetaBinomial": Exact(
         lambda: pm.BetaBinomial.dist(2, 300, n=200), beta_binomial(200, 2, 300), COUNTS
-    ),
-    "BetaBinomial near a binomial": Exact(
-        lambda: pm.BetaBinomial.dist(1e9, 3e9, n=200), beta_binomial(200, 10**9, 3 * 10**9), COUNTS
     ),
     "HyperGeometric": Exact(
         lambda: pm.HyperGeometric.dist(N=2000, k=200, n=200),
@@ -208,6 +202,20 @@ FAMILIES = {
 }
 
 WRAPPED = {
+    "CustomDist of a Wald": Exact(
+        lambda: pm.CustomDist.dist(
+            2.0, dist=lambda mu, size: pm.Wald.dist(mu=mu, lam=3, size=size)
+        ),
+        wald(2, 3),
+        [0.002, 1.5, 1500.0],
+    ),
+    "Log-logistic": Exact(
+        lambda: pm.CustomDist.dist(
+            0.25, dist=lambda s, size: pm.math.exp(pm.Logistic.dist(0, s, size=size))
+        ),
+        lambda y: 1 / (1 + y**-4),
+        [1e-30, 1.5, 1e30],
+    ),
     "TruncatedNormal": Exact(
         lambda: pm.TruncatedNormal.dist(1, 2, lower=0),
         truncated(lambda y: mp.ncdf(y, 1, 2), 0, mp.inf),

@@ -11,7 +11,15 @@ from ppmle.algebra.node import constant
 from ppmle.reader.families.densities import density_formula
 from ppmle.reader.families.wrappers import univariate
 from ppmle.reader.tracing import Tracer
-from tests.reader.families.exact import DIGITS, FAMILIES, WRAPPED
+from tests.reader.families.exact import (
+    COUNTS,
+    DIGITS,
+    FAMILIES,
+    WRAPPED,
+    Exact,
+    beta_binomial,
+    negative_binomial,
+)
 
 CASES = FAMILIES | WRAPPED
 TEN_DIGITS = 1e-10
@@ -53,5 +61,31 @@ def test_rows_censored_in_each_tail(name):
         pm.Censored("y", case.dist(), lower=low, upper=high, observed=[low, high])
     expected = exact_logs(case, low)[1] + exact_logs(case, high - is_discrete)[2]
     fit = ppmle.fit(model)
+    assert fit.status == "ok"
+    assert_allclose(fit.loglik + np.log(2 * np.pi) / 2, expected, TEN_DIGITS)
+
+
+HUGE = 2**30
+NEAR_A_LIMIT = [
+    Exact(
+        lambda size: pm.NegativeBinomial.dist(mu=3, alpha=size), negative_binomial(3, HUGE), COUNTS
+    ),
+    Exact(
+        lambda size: pm.BetaBinomial.dist(size, 3 * size, n=200),
+        beta_binomial(200, HUGE, 3 * HUGE),
+        COUNTS,
+    ),
+]
+
+
+@pytest.mark.parametrize("case", NEAR_A_LIMIT, ids=["NegativeBinomial", "BetaBinomial"])
+def test_a_right_fit_does_not_fail_where_scipy_has_lost_its_digits(case):
+    low, *middle, high = case.values
+    with pm.Model() as model:
+        pm.Normal("other", pm.Flat("mu"), 1, observed=0.0)
+        pm.Censored("y", case.dist(pm.HalfFlat("size")), low, high, observed=case.values)
+    expected = exact_logs(case, low)[1] + exact_logs(case, high - 1)[2]
+    expected += sum(exact_logs(case, y)[0] for y in middle)
+    fit = ppmle.fit(model, fixed={"size": HUGE})
     assert fit.status == "ok"
     assert_allclose(fit.loglik + np.log(2 * np.pi) / 2, expected, TEN_DIGITS)
