@@ -77,14 +77,18 @@ def _record(
 ) -> _Codec:
     """Return the codec of a dataclass, given each stored field's attribute and codec.
 
-    A file may lack the ``optional`` keys, whose attributes then have their defaults.
+    An ``optional`` key is left out of a file where its attribute has the default.
     """
     unlisted = {field.name for field in fields(kind)} - {name for name, _ in table.values()}
     if unlisted:
         raise TypeError(f"The file format has no place for {sorted(unlisted)} of {kind.__name__}.")
 
     def write(record: Any) -> Tagged:
-        stored = {key: codec.write(getattr(record, name)) for key, (name, codec) in table.items()}
+        stored = {
+            key: codec.write(getattr(record, name))
+            for key, (name, codec) in table.items()
+            if key not in optional or getattr(record, name) != getattr(kind, name)
+        }
         return Tagged(tag, stored)
 
     def read(stored: Tagged) -> Any:

@@ -45,7 +45,6 @@ def test_values_outside_the_support_are_refused(name):
         (lambda: models.weibull([1, 2], event=[1]), "has 1 values"),
         (lambda: models.weibull(pd.Series([1, 2]), event=pd.Series([1, 0], [1, 0])), "index"),
         (lambda: models.poisson([1, 2], truncate_below=0.5), "whole number"),
-        (lambda: models.geometric([2, 3], truncate_below=2, censor_above=3), "both truncated"),
         (lambda: models.binomial([1, 2], None), "trials must be"),
         (lambda: models.binomial([1, 2], 2.5), "whole numbers"),
         (lambda: models.normal_mixture([1, 2, 2, 3]), "4 different values"),

@@ -75,9 +75,10 @@ def test_the_page_is_self_contained_and_names_stay_text(comparison, tmp_path):
         def handle_data(self, data):
             words.append(data)
 
+    figures = plt.get_fignums()
     comparison.to_html(tmp_path / "report.html")
     Reader().feed((tmp_path / "report.html").read_text(encoding="utf-8"))
     assert not {"script", "b", "link"} & {tag for tag, _ in tags}
     assert [a["src"][:15] for _, a in tags if "src" in a] == ["data:image/png;"]
     assert NAME in words
-    assert not plt.get_fignums()
+    assert plt.get_fignums() == figures

@@ -53,7 +53,8 @@ def test_a_saved_fit_takes_its_model_back(name):
     assert_allclose(loaded.confint(), then(f"{name}-intervals"), 1e-6)
     fresh = ppmle.fit(declare(), check=False, **options)
     assert loaded.status == fresh.status
-    assert loaded.problems == fresh.problems
+    # 0.1.0 recorded no reason.
+    assert loaded.problems == tuple(replace(finding, reason="") for finding in fresh.problems)
     xr.testing.assert_allclose(loaded.estimates, fresh.estimates, rtol=1e-6)
     xr.testing.assert_allclose(loaded.se(), fresh.se(), rtol=1e-6)
 

@@ -111,4 +111,4 @@ def test_outputs_that_cannot_be_written(tmp_path):
     with pytest.raises(ppmle.InputError, match="a folder that exists"):
         ppmle.export(model, "scipy", obstacle / "output")
     with pytest.raises(ppmle.InputError, match="Cannot write"):
-        ppmle.compare(model, engines=[]).to_html(obstacle / "output")
+        ppmle.compare(model, engines=["scipy"]).to_html(obstacle / "output")

@@ -1,7 +1,6 @@
 """A saved result opens whole, and a file that is not one gets a clear error."""
 
 import io
-from pathlib import Path
 
 import arviz as az
 import h5netcdf
@@ -110,12 +109,11 @@ def test_a_damaged_foreign_or_newer_file_gets_a_clear_error(saved, tmp_path):
 
 
 def test_a_failed_save_leaves_the_earlier_file(saved, tmp_path, monkeypatch):
-    def fill_the_disk(self, path, **options):
-        Path(path).write_bytes(b"half")
+    def fill_the_disk(descriptor):
         raise OSError(28, "No space left on device")
 
     (path := tmp_path / "fit.nc").write_bytes(b"earlier")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fill_the_disk)
+    monkeypatch.setattr("os.fsync", fill_the_disk)
     with pytest.raises(ppmle.InputError, match="No space left"):
         saved[0].save(path)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"earlier"]

@@ -13,6 +13,7 @@ from ppmle.algebra.views import reshape, take
 
 # The functions f for which there is a primitive log_f.
 _OWN_LOGARITHM = ("gammainc", "gammaincc", "erfc")
+_LOG_TINY = -100.0  # below its exponential, the first term of a power series has every digit
 
 
 def _other_operand(x: Node, op: str, known: float) -> Node | None:
@@ -89,6 +90,8 @@ def _log(x: Node) -> Node | None:
         return x.args[0]
     if x.op == "sigmoid":
         return -apply("softplus", -x.args[0])
+    if x.op in ("gammainc", "gammaincc") and x.args[1].op in ("exp", "pow"):
+        return _log_gamma_tail_of_power(x)
     if x.op in _OWN_LOGARITHM:
         return apply(f"log_{x.op}", *x.args)
     if x.op == "reshape" and x.args[0].op == "sum":
@@ -110,6 +113,15 @@ def _log(x: Node) -> Node | None:
     if x.op == "take" and _has_simple_log(x.args[0]):
         return take(apply("log", x.args[0]), x.args[1])
     return None
+
+
+def _log_gamma_tail_of_power(tail: Node) -> Node:
+    """Allow for an x that underflows: with a small shape a, x^a / Γ(a + 1) is still far from 0."""
+    a, x = tail.args
+    log_x = x.args[0] if x.op == "exp" else x.args[1] * apply("log", apply("abs", x.args[0]))
+    lower = a * log_x - apply("gammaln", a + 1.0)
+    if_tiny = lower if tail.op == "gammainc" else apply("log1mexp", lower)
+    return where(apply("seam", log_x - _LOG_TINY), if_tiny, apply(f"log_{tail.op}", a, x))
 
 
 def _has_simple_log(x: Node) -> bool:

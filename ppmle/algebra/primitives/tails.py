@@ -55,6 +55,7 @@ smooth(
 def _stirling_error(order: Array, x: Array) -> Array:
     """Return a derivative of log Γ(x) - (x - ½) log x + x - ½ log 2π. All have the one ``order``."""
     k = int(np.max(order))
+    _, x = np.broadcast_arrays(order, x)
     inverse = 1 / x
     series = np.zeros(np.shape(x))
     for n in reversed(range(len(_STIRLING_SERIES))):

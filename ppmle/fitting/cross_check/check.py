@@ -29,6 +29,7 @@ _Argument = TypeVar("_Argument")
 _DISTANCES = (1.0, 3.0)  # in standard errors: where the likelihoods are compared, besides the top
 _LARGE = 2e5  # observations times directions, beyond which scipy's search is kept short
 _TOO_NOISY = 0.1  # in log-likelihood: a value with this much rounding error says nothing
+_HELD_STEP = 1e-3  # relative: what stands for a standard error where there is none
 _GAP_MULTIPLE = 3  # of the gap between two quadrature rules: the error that the fit admits to
 _WORTH_MENTIONING = 1e-3  # in log-likelihood: how far short scipy's search may stop unremarked
 
@@ -192,6 +193,9 @@ class _Checker:
         """Return how erratically the two log-likelihoods differ along a short line from ``u``."""
         region = self._region
         direction = region.basis @ self._rng.normal(size=region.size)
+        # A parameter that has run off has no standard error, and is the likeliest cause.
+        is_held = ~region.basis.any(1) & ~self._model.coordinates.integer
+        direction += is_held * _HELD_STEP * u
 
         def gap(distance: float) -> float:
             at = np.clip(u + distance * direction, region.lower, region.upper)

@@ -7,7 +7,7 @@ is of the Laplace approximation: differences of scipy's densities test the mode 
 and SuperLU gives the determinant.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -31,7 +31,8 @@ _TAIL_SCALE = 3.0  # in standard deviations: where the grid begins to spread
 _ERROR_PER_ROW = 1e-8  # in log-likelihood: a tenth of what the check allows
 _FEWEST_ROWS = 100
 _ERROR_POWER = 1.75  # halving the spacing about squares the error; this leaves a margin
-_DIFFERENCE_STEP = 0.01  # in conditional standard deviations
+# In conditional standard deviations. A density with a sharp shoulder needs the shorter ones.
+_DIFFERENCE_STEPS = (1e-2, 1e-3, 1e-4)
 # A scale of zero has no density in scipy, so the comparison is made just inside a bound.
 _INWARD_IN_ERRORS = 0.03
 _INWARD_RELATIVE = 1e-3
@@ -109,8 +110,8 @@ class ScipyIntegral:
                 return value - ours
         if approximations.laplace is not model.likelihood:
             self.remark = " (checked up to the Laplace approximation)"
-        step = 1.0 if approximations.exact else _DIFFERENCE_STEP
-        return _laplace(density, given.z, at_mode, normal, step) - normal.laplace
+        steps = (1.0,) if approximations.exact else _DIFFERENCE_STEPS
+        return _laplace(density, given.z, at_mode, normal, steps) - normal.laplace
 
 
 class _TrapezoidRule:
@@ -184,7 +185,11 @@ class _TrapezoidRule:
 
 
 def _laplace(
-    density: GroupDensity, mode: Array, at_mode: Array, normal: NormalApproximation, step: float
+    density: GroupDensity,
+    mode: Array,
+    at_mode: Array,
+    normal: NormalApproximation,
+    steps: Sequence[float],
 ) -> float:
     """Return the Laplace approximation, plus any error that scipy finds along a random line."""
     precision = normal.precision
@@ -195,9 +200,14 @@ def _laplace(
     log_determinant = np.log(factors.U.diagonal()).sum()
 
     line = np.random.default_rng(0).choice([-1.0, 1.0], size) / np.sqrt(precision.diagonal())
-    rises = [(density(mode + k * step * line) - at_mode).sum() for k in (-2, -1, 1, 2)]
-    # Five-point differences, of the first derivative and of minus the second.
-    slope = np.dot(rises, [1, -8, 8, -1]) / (12 * step)
-    curvature = np.dot(rises, [1, -16, -16, 1]) / (12 * step**2)
-    error = abs(slope) + abs(curvature - line @ precision @ line) / 2
+    errors = []
+    for step in steps:
+        rises = [(density(mode + k * step * line) - at_mode).sum() for k in (-2, -1, 1, 2)]
+        # Five-point differences, of the first derivative and of minus the second.
+        slope = np.dot(rises, [1, -8, 8, -1]) / (12 * step)
+        curvature = np.dot(rises, [1, -16, -16, 1]) / (12 * step**2)
+        errors.append(abs(slope) + abs(curvature - line @ precision @ line) / 2)
+        if errors[-1] < _ERROR_PER_ROW * size:
+            break
+    error = np.fmin.reduce(errors)
     return float(at_mode.sum() + (size * np.log(2 * np.pi) - log_determinant) / 2 + error)

@@ -12,9 +12,9 @@ from scipy.special import chdtri
 
 from ppmle.core.likelihood import Array, Quantities, own_data
 from ppmle.errors import InferenceError
-from ppmle.inference.profiles.change_points import change_point_cutoff
 from ppmle.inference.profiles.profiler import Profiler
 from ppmle.inference.profiles.ratios import RatioAtTruth
+from ppmle.numerics.change_points import change_point_cutoff
 from ppmle.numerics.optimise.equalities import Equalities
 from ppmle.replication.parametric import simulate_statistic
 

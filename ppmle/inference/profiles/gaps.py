@@ -5,9 +5,9 @@ That shows when a span covers the place where another found its limit.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import brentq
 
 from ppmle.core.likelihood import Array, Quantities, own_data
 from ppmle.inference.profiles.follower import SIDES, Follower, Span
@@ -16,7 +16,6 @@ from ppmle.numerics.profiles import End, ProfileLimits
 
 _JUST_OUTSIDE = 0.05  # in standard errors
 _RESOLUTION = 1e-7  # in standard errors
-_MOST_BISECTIONS = 70
 
 
 def split_at_gaps(
@@ -43,21 +42,28 @@ class _Cutter:
         self.other = other
         self.side = side
         self.outside = other.values[side] + SIDES[side] * _JUST_OUTSIDE * other.scale
+        self.edge: ProfileLimits | None = None  # the far side of the gap, once it is known
 
     def cut(self, span: Span) -> list[Span]:
-        origin = self.target.value(span.start[None], own_data())[0, 0]
-        comes_from_beyond = SIDES[self.side] * (origin - self.outside) > 0
-        if not (comes_from_beyond and span.values[0] < self.outside < span.values[1]):
+        if not span.values[0] < self.outside < span.values[1]:
             return [span]
         starts = np.vstack([span.start, span.limits.u, self.other.limits.u[self.side]])
-        _, heights = self._profile(self.outside, starts)
-        if np.isnan(heights).all() or self.follower.is_inside(heights, self.drop).any():
-            return [span]
-        near = span.limits[[0, 1]]
-        near[[1 - self.side]] = self._edge(span.start, origin)
-        far = span.limits[[0, 1]]
-        far[[self.side]] = self.other.limits[[self.side]]
-        return [replace(span, limits=near), Span(self.other.start, far, self.other.scale)]
+        if self.edge is None:
+            _, heights = self._profile(self.outside, starts)
+            if np.isnan(heights).all() or self.follower.is_inside(heights, self.drop).any():
+                return [span]
+            values = self.target.value(starts, own_data(len(starts)))[:, 0]
+            distances = SIDES[self.side] * (values - self.outside)
+            nearest = np.where(distances > 0, distances, np.inf).argmin()
+            if not 0 < distances[nearest] < np.inf:
+                return [span]
+            self.edge = self._find_edge(starts[nearest], values[nearest])
+        hither = span.limits[[0, 1]]
+        hither[[self.side]] = self.other.limits[[self.side]]
+        beyond = span.limits[[0, 1]]
+        beyond[[1 - self.side]] = self.edge
+        scale = self.other.scale
+        return [Span(self.other.start, hither, scale), Span(self.edge.u[0], beyond, scale)]
 
     def _profile(self, value: float, starts: Array) -> tuple[Array, Array]:
         count = len(starts)
@@ -68,20 +74,21 @@ class _Cutter:
         problem = self.follower.problem_at(starts)
         return maximise_constrained(problem, [self.target], equalities, values[:, None], starts)
 
-    def _edge(self, u: Array, inside: float) -> ProfileLimits:
-        """Bisect between an accepted value, which ``u`` (p,) has, and the rejected one."""
-        outside = self.outside
-        for _ in range(_MOST_BISECTIONS):
-            if abs(inside - outside) < _RESOLUTION * self.other.scale:
-                break
-            middle = (inside + outside) / 2
-            points, heights = self._profile(middle, u[None])
-            if self.follower.is_inside(heights, self.drop)[0]:
-                inside = middle
-                u = points[0]
-            else:
-                outside = middle
-        height = self.follower.maximum.height - self.drop
+    def _find_edge(self, u: Array, inside: float) -> ProfileLimits:
+        """Find the limit between an accepted value, which ``u`` (p,) has, and the rejected one."""
+        goal = self.follower.maximum.height - self.drop
+        accepted = [u]
+
+        def surplus(value: float) -> float:
+            if value in (inside, self.outside):
+                return self.drop if value == inside else -self.drop
+            points, heights = self._profile(value, accepted[-1][None])
+            if heights[0] >= goal:
+                accepted.append(points[0])
+            return float(np.fmax(heights[0] - goal, -self.drop))
+
+        tolerance = _RESOLUTION * self.other.scale
+        limit = brentq(surplus, inside, self.outside, xtol=tolerance, disp=False)
         return ProfileLimits(
-            np.array([End.found]), np.array([[inside]]), u[None], np.array([height])
+            np.array([End.found]), np.array([[limit]]), accepted[-1][None], np.array([goal])
         )

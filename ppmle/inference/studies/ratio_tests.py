@@ -10,7 +10,7 @@ from ppmle.core.status import BOUNDARY, FAILED, OK
 from ppmle.fitting.edges import decided_by_support
 from ppmle.fitting.enumeration import enumerated_coordinates
 from ppmle.fitting.estimands import NO_COORDINATE, Estimands
-from ppmle.inference.profiles.change_points import change_point_pvalue
+from ppmle.numerics.change_points import change_point_pvalue
 from ppmle.numerics.optimise.ascent import Ascent
 from ppmle.numerics.optimise.equalities import Equalities, maximise_constrained
 from ppmle.numerics.optimise.maximise import maximise

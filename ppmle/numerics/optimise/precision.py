@@ -49,8 +49,9 @@ def lost_digits(problem: Problem, value: Array, noise: Array) -> Array:
 def has_height(problem: Problem, value: Array, noise: Array) -> Array:
     """Mark the values (B,) that are finite, and not lost in their noise."""
     most = min(tolerances.NOISE_PER_ROW * np.sqrt(problem.likelihood.rows), tolerances.MOST_NOISE)
-    is_lost = (noise > most) & lost_digits(problem, value, noise)
-    return np.isfinite(value) & ~is_lost
+    # Only far below the top is so much noise just the value's own last digits.
+    is_lost = (noise > most) & (lost_digits(problem, value, noise) | (value > 0))
+    return np.isfinite(value) & ~is_lost & (value < tolerances.VAST)
 
 
 def at_end_of_range(problem: Problem, u: Array, gradient: Array) -> Array:

@@ -129,23 +129,26 @@ def _improve(
     transform: LogTransform,
     steps: Array,
     reach: float = FIRST_REACH,
+    least_gain: float = 0.0,
 ) -> Array:
     """Try steps for some members, keep what is better, and return the members that gained."""
     if not members.size:
         return members
     tried = attempt(problem[members], transform[members], steps, move.origin[members], reach)
-    better = tried.height > move.height[members]
+    better = tried.height > move.height[members] + least_gain
     move[members[better]] = tried[better]
     return members[better]
 
 
 def lengthen(move: Move, members: Array, problem: Problem, transform: LogTransform) -> None:
-    """Double the step for as long as that gains."""
+    """Double the step for as long as that gains. A negligible gain would lead far towards a limit."""
     for _ in range(_DOUBLINGS):
         if not members.size:
             break
         doubled = 2 * move.step[members, None]
-        members = _improve(move, members, problem, transform, doubled, _LONGEST_REACH)
+        members = _improve(
+            move, members, problem, transform, doubled, _LONGEST_REACH, tolerances.NEGLIGIBLE
+        )
 
 
 def try_damping(move: Move, members: Array, problem: Problem, model: QuadraticModel) -> None:

@@ -22,6 +22,7 @@ _SAME_EXTREME = 0.25  # relative to the radius: climbs that end this near have m
 _MOST_EXTREMES = 3  # on each side; a lower one could hardly be the highest in the true region
 _ALIGNED = 0.8  # a cosine: within about 37° of a direction, a smooth quantity follows its slope
 _SHELLS = np.array([0.25, 0.5, 0.75, 0.9, 1.0])  # relative to the radius
+_CLEARLY_NEARER = 0.9  # than a known point, as a share of its distance
 _REFINEMENTS = 10  # of the nearest point beyond a value, which is then known to about 0.1%
 _REFINING = 0.55  # each looks this far around the best point, relative to the one before
 
@@ -155,7 +156,7 @@ def nearest_beyond(
     read
         Marks the coordinates (p,) that the quantity depends on.
     known
-        A point (B, p) at which it has that value. That direction is not searched again.
+        A point (B, p) at which it has that value. The way beyond it is not searched again.
     radius
         How far to look (B,), in standard errors.
 
@@ -167,10 +168,12 @@ def nearest_beyond(
     ellipsoids = ellipsoids.moving(read)
     side = np.sign(value - target.value(ellipsoids.centre, own_data(len(known))))
     to_known = (known - ellipsoids.centre)[:, read]
-    towards = _unit(np.matvec(np.linalg.pinv(ellipsoids.axes[:, read]), np.nan_to_num(to_known)))
+    z_known = np.matvec(np.linalg.pinv(ellipsoids.axes[:, read]), np.nan_to_num(to_known))
     directions = ellipsoids.directions(read)
     z = shells(directions, radius)
-    is_new = np.matvec(_unit(z), towards) < _ALIGNED
+    is_aside = np.matvec(_unit(z), _unit(z_known)) < _ALIGNED
+    is_nearer = np.vecdot(z, z) < _CLEARLY_NEARER**2 * np.vecdot(z_known, z_known)[:, None]
+    is_new = is_aside | is_nearer
     is_beyond = is_new & (side * (ellipsoids.values(target, z) - value) > 0)
     members = np.flatnonzero(is_beyond.any(1))
     if not members.size:

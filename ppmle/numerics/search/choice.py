@@ -10,11 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppmle.core.likelihood import Array, Problem
+from ppmle.core.reasons import Reason
 from ppmle.core.starts import StartScales
 from ppmle.core.status import FAILED, UNIDENTIFIED
 from ppmle.numerics import tolerances
 from ppmle.numerics.optimise.ascent import Ascent, pinned
 from ppmle.numerics.optimise.maximise import maximise
+from ppmle.numerics.search.starts import sizes_of
 from ppmle.numerics.spectrum import decompose, diagonal
 from ppmle.numerics.verdict.judge import Solution, judge
 from ppmle.numerics.verdict.runaways import is_exhausted
@@ -33,6 +35,7 @@ _MOST_LISTED = 5
 
 _NO_CURVATURE = 1e-13  # an eigenvalue on a unit diagonal, not recomputed
 _FADED = 1e-8  # of the curvature that a coordinate has at another point that is as high
+_STEP_BACK = 0.5  # of a coordinate's size, or of its gap from a bound
 _STILL = 1e-20  # a decrement: the climb has stopped, even in a coordinate whose estimate is 0
 _SAME_DISTANCE = 1e-3  # from the start, in the squared relative measure of ``_distances``
 
@@ -96,11 +99,12 @@ def choose(problem: Problem, found: Ascent, start: Array, scales: StartScales) -
     every = problem[np.zeros(len(found.u), int)]
     exhausted = is_exhausted(every, found)
     sound = np.isfinite(found.value) & ~exhausted
-    regular = sound & looks_regular(every, found)
+    faded = _has_faded(every, found, scales)
+    regular = sound & ~faded & looks_regular(every, found)
     is_alias = _beyond_grids(found.u, scales)
     is_alias[0] = False
     distance = np.where(is_alias, np.inf, _distances(found.u, start))
-    levels = list(_levels(found, sound, regular, distance))
+    levels = list(_levels(found, sound, regular, faded, distance))
 
     floor = found.height.max(initial=-np.inf, where=regular)
     could_win = found.value + tolerances.WITHIN_NOISE * found.noise > floor
@@ -123,6 +127,22 @@ def choose(problem: Problem, found: Ascent, start: Array, scales: StartScales) -
     )
 
 
+def _has_faded(problem: Problem, found: Ascent, scales: StartScales) -> Array:
+    """Mark the points (B,) so far towards a limit that a step back changes nothing.
+
+    Their derivatives are rounding error, and may look like those at a maximum.
+    """
+    u = found.u
+    side, gap = problem.nearest_bound(u)
+    is_far = np.abs(u) > sizes_of(scales, u.shape[1])
+    inward = np.where(np.isfinite(gap), side * gap, u * is_far)
+    members, columns = np.nonzero((inward != 0) & ~problem.fixed & np.isfinite(u))
+    points = u[members]
+    points[np.arange(len(members)), columns] -= _STEP_BACK * inward[members, columns]
+    change = problem[members].value(points) - found.value[members]
+    return np.isin(np.arange(len(u)), members[np.abs(change) < tolerances.NOTHING])
+
+
 def _beyond_grids(u: Array, scales: StartScales) -> Array:
     """Mark the points (B,) with a frequency that may be a mere alias of one in its grid."""
     beyond = np.zeros(len(u), bool)
@@ -139,7 +159,9 @@ def _distances(u: Array, start: Array) -> Array:
     return (np.nan_to_num((u - start) / (np.abs(u) + np.abs(start))) ** 2).sum(-1)
 
 
-def _levels(found: Ascent, among: Array, regular: Array, distance: Array) -> Iterator[int]:
+def _levels(
+    found: Ascent, among: Array, regular: Array, faded: Array, distance: Array
+) -> Iterator[int]:
     """Yield one climb for each height, from the highest down."""
     while among.any():
         highest = np.where(among, found.height, -np.inf).argmax()
@@ -153,6 +175,7 @@ def _levels(found: Ascent, among: Array, regular: Array, distance: Array) -> Ite
         else:
             tied = _preferred(tied, found.converged)
             # Near a limit, stay where the value is sound, not where a formula has switched to it.
+            tied = _preferred(tied, ~faded)
             curvature = np.abs(diagonal(found.hessian))
             tied = _preferred(tied, (curvature >= _FADED * curvature[tied].max(0)).all(-1))
             tied = _preferred(tied, found.noise < tolerances.NEGLIGIBLE)
@@ -199,8 +222,16 @@ def _stands(solution: Solution, judged: list[Solution]) -> bool:
     return bool(solution.is_answer[0])
 
 
+def _is_blurred(solution: Solution) -> bool:
+    is_level = solution.reason[0] in (Reason.ridge, Reason.finite_limit)
+    return is_level and solution.noise[0] > tolerances.FALL
+
+
 def _best(judged: list[Solution]) -> Solution:
     """Return the highest answer; the first, among ties. With none, the highest point of any kind."""
+    # Amid noise all looks level. Where the way to a limit was seen clearly, that says more.
+    if any(x.reason[0] == Reason.finite_limit and not _is_blurred(x) for x in judged):
+        judged = [solution for solution in judged if not _is_blurred(solution)]
     answers = [solution for solution in judged if _stands(solution, judged)]
     spikes = [solution for solution in judged if solution.unbounded[0]]
     if not answers:

@@ -22,7 +22,13 @@ from ppmle.numerics.verdict.edges import find_edges, snap_to_bounds
 from ppmle.numerics.verdict.evidence import SIDES, Evidence
 from ppmle.numerics.verdict.probes import Probe, probe_profile
 from ppmle.numerics.verdict.rules import Verdict, classify, is_spike
-from ppmle.numerics.verdict.runaways import Runaways, broke_barrier, is_exhausted, pull_back
+from ppmle.numerics.verdict.runaways import (
+    Runaways,
+    broke_barrier,
+    find_runaways,
+    is_exhausted,
+    pull_back,
+)
 from ppmle.numerics.verdict.screening import Screening, screen
 
 _RESTARTS = 3
@@ -74,6 +80,17 @@ def judge(
     """Give each point its verdict, going on from any higher point that turns up."""
     examination = _Examination(problem, ascent, may_restart=restarts > 0)
     solution = examination.run()
+
+    # Noise ends a climb and a probe alike, so that a spike or an error would pass for a limit.
+    is_unproven = (solution.reason == Reason.finite_limit) & (solution.noise > tolerances.FALL)
+    members = np.flatnonzero(is_unproven & ~examination.has_higher)
+    if members.size:
+        column = solution.reasons[members].argmax(-1)
+        runaways = Runaways.towards(problem[members], column, solution.direction[members, column])
+        again = _Examination(problem[members], examination.ascent[members], may_restart=False)
+        again.pull_back(np.arange(len(members)), runaways)
+        solution[members] = again.run()
+
     members = np.flatnonzero(examination.has_higher)
     if members.size:
         further = maximise(problem[members], examination.higher[members], iterations)
@@ -126,10 +143,14 @@ class _Examination:
         self.evidence.steepness[is_infinite] = np.inf
         members = np.flatnonzero(exhausted & ~is_infinite.any(-1) & ~self.problem.fixed.all(-1))
         if members.size:
-            self.ascent = self.ascent[np.arange(len(exhausted))]  # a copy
-            held, runaways = pull_back(self.problem[members], self.ascent[members])
-            self.ascent[members] = held
-            self._measure_steepness(members, runaways, held)
+            self.pull_back(members, find_runaways(self.problem[members], self.ascent[members]))
+
+    def pull_back(self, members: Array, runaways: Runaways) -> None:
+        """Bring some members back along their runaway coordinates, to where they are sound."""
+        self.ascent = self.ascent[np.arange(len(self.problem))]  # a copy
+        held = pull_back(self.problem[members], self.ascent[members], runaways)
+        self.ascent[members] = held
+        self._measure_steepness(members, runaways, held)
 
     def _measure_steepness(self, members: Array, runaways: Runaways, held: Ascent) -> None:
         before = runaways.held(self.problem[members], held.u, back=True)

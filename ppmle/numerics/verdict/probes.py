@@ -14,6 +14,7 @@ from ppmle.numerics.batches import Batched
 from ppmle.numerics.log_transform import LogTransform
 from ppmle.numerics.optimise.ascent import Ascent
 from ppmle.numerics.optimise.maximise import maximise
+from ppmle.numerics.optimise.precision import has_height
 from ppmle.numerics.verdict.evidence import SIDES, ProbeEvidence
 from ppmle.numerics.verdict.screening import QUADRATIC_WITHIN
 
@@ -173,7 +174,8 @@ def _one_way(problem: Problem, top: Ascent, plan: _Plan) -> Probe:
         )
 
         part = probe[active]
-        _record(part, plan[active], start, found, ~is_lagging)
+        is_false_gain = (fall < 0) & ~has_height(problem[active], found.value, found.noise)
+        _record(part, plan[active], start, found, ~is_lagging & ~is_false_gain)
         probe[active] = part
         has_fallen = ~(
             fall < tolerances.FALL + tolerances.BEYOND_NOISE * (found.noise + start.noise)

@@ -91,7 +91,10 @@ def _coordinate_rules(evidence: Evidence) -> list[tuple[Reason, Array, Array | i
 
 def is_spike(evidence: Evidence) -> Array:
     """Mark the coordinates (B, p) along which the likelihood grows without limit."""
-    is_steep = evidence.steepness > tolerances.STEEP
+    # Amid noise, a steepness is believed only if it was much the same a step before.
+    is_steady = evidence.steepness_before >= _UNDIMINISHED * evidence.steepness
+    is_measured = evidence.has_height[:, None] | np.isinf(evidence.steepness) | is_steady
+    is_steep = is_measured & (evidence.steepness > tolerances.STEEP)
     return is_steep & (evidence.steepness >= _UNDIMINISHED * evidence.steepness_before)
 
 

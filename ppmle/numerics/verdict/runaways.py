@@ -6,7 +6,7 @@ likelihood can be trusted again, and the *steepness* of its profile is measured 
 each e-fold of the coordinate's size, or of its gap from a bound.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,7 +31,10 @@ _TRIAL_FACTORS = np.array([1 / 2, 2, 1 / 256, 256])
 _EXPONENTIAL = 1e-2
 _QUIETER = 0.9  # the share of the noise that is left, at most, if a trial has found its source
 _OVER_JITTER = 3  # the analysis of the noise counts this much more than a trial, which is erratic
+_HALF_A_SPIKE = 0.5  # the rise for each e-fold is 1 where a density shrinks onto one row
+_LEAP = 0.3  # of a coordinate's size
 _MOST_STEPS = 8
+_SHARES_OF_STEP = (1 / 2, 1 / 4, 1 / 8)
 _ITERATIONS = 50
 
 
@@ -82,10 +85,18 @@ class Runaways(Batched):
 @np.errstate(all="ignore")
 def is_exhausted(problem: Problem, ascent: Ascent) -> Array:
     """Mark the climbs (B,) that the arithmetic stopped."""
-    is_noisy = ~has_height(problem, ascent.value, ascent.noise)
-    is_out_of_range = _out_of_range(problem, ascent).any(-1) | (ascent.value > tolerances.VAST)
-    stopped = is_noisy | is_out_of_range | broke_barrier(ascent).any(-1)
+    is_out_of_range = _out_of_range(problem, ascent).any(-1)
+    stopped = _is_drowned(problem, ascent) | is_out_of_range | broke_barrier(ascent).any(-1)
     return np.isfinite(ascent.value) & stopped
+
+
+def _is_drowned(problem: Problem, ascent: Ascent) -> Array:
+    """Mark the climbs (B,) that have no height, or that noise stopped on a steep slope."""
+    is_steep = slope_per_efold(problem, ascent.u, ascent.gradient) > _HALF_A_SPIKE
+    would_leap = np.abs(ascent.step) > _LEAP * np.abs(ascent.u)
+    was_climbing = (is_steep & would_leap).any(-1) & ascent.converged
+    is_cut_short = was_climbing & (ascent.noise > tolerances.FALL)
+    return is_cut_short | ~has_height(problem, ascent.value, ascent.noise)
 
 
 def broke_barrier(ascent: Ascent) -> Array:
@@ -104,22 +115,40 @@ def _out_of_range(problem: Problem, ascent: Ascent) -> Array:
     return is_touching | at_end
 
 
-def pull_back(problem: Problem, exhausted: Ascent) -> tuple[Ascent, Runaways]:
+def pull_back(problem: Problem, exhausted: Ascent, runaways: Runaways) -> Ascent:
     """Return the furthest sound point of each climb, with its runaway coordinate held there."""
-    runaways = _find_runaways(problem, exhausted)
     ascent = runaways.held(problem, exhausted.u, back=True)
     for _ in range(_MOST_STEPS - 1):
-        is_sound = (ascent.noise < tolerances.SHALLOW) & ~_out_of_range(problem, ascent).any(-1)
-        members = np.flatnonzero(~is_sound & np.isfinite(ascent.value))
+        members = np.flatnonzero(~_is_sound(problem, ascent) & np.isfinite(ascent.value))
         if not members.size:
             break
         ascent[members] = runaways[members].held(problem[members], ascent.u[members], back=True)
+    # Where a coordinate acts through an exponential, one step may leap back over a maximum.
+    has_leapt = (ascent.noise < tolerances.LEVEL) & (exhausted.noise > tolerances.SHALLOW)
+    members = np.flatnonzero(has_leapt & np.isfinite(ascent.value))
+    if members.size:
+        ascent[members] = _edge_forward(problem[members], ascent[members], runaways[members])
     is_lost = ~np.isfinite(ascent.value)
     ascent[is_lost] = exhausted[is_lost]
-    return ascent, runaways
+    return ascent
 
 
-def _find_runaways(problem: Problem, ascent: Ascent) -> Runaways:
+def _is_sound(problem: Problem, ascent: Ascent) -> Array:
+    is_quiet = np.isfinite(ascent.value) & (ascent.noise < tolerances.SHALLOW)
+    return is_quiet & ~_out_of_range(problem, ascent).any(-1)
+
+
+def _edge_forward(problem: Problem, sound: Ascent, runaways: Runaways) -> Ascent:
+    """Bisect the last step back, for the furthest point that is still sound."""
+    for share in _SHARES_OF_STEP:
+        forward = replace(runaways, factor=runaways.factor**-share)
+        tried = forward.held(problem, sound.u, back=True)
+        is_sound = _is_sound(problem, tried)
+        sound[is_sound] = tried[is_sound]
+    return sound
+
+
+def find_runaways(problem: Problem, ascent: Ascent) -> Runaways:
     """Blame a coordinate that is out of range, or else the one that the noise comes from."""
     u = ascent.u
     members = np.arange(len(u))
@@ -131,7 +160,7 @@ def _find_runaways(problem: Problem, ascent: Ascent) -> Runaways:
     side = np.where(gap < 1 / tolerances.VAST, near_side, side)
     runaways = Runaways.towards(problem, column, side[members, column])
 
-    noisy = np.flatnonzero(~at_end.any(-1) & ~has_height(problem, ascent.value, ascent.noise))
+    noisy = np.flatnonzero(~at_end.any(-1) & _is_drowned(problem, ascent))
     if noisy.size:
         sources, is_found = _sources_of_noise(problem[noisy], ascent[noisy])
         runaways[noisy[is_found]] = sources[is_found]

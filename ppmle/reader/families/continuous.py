@@ -8,7 +8,7 @@ from ppmle.algebra.primitives.tails import HALF_LOG_TWO_PI, log_beta, log_rising
 from ppmle.reader.families.family import (
     LOG_HALF,
     TINY_EXPONENT,
-    Family,
+    Formulas,
     Tails,
     beta_tails,
     by_sign,
@@ -151,42 +151,42 @@ def _von_mises_density(y: Node, mu: Node, kappa: Node) -> Node:
 
 
 CONTINUOUS = {
-    "NormalRV": Family(lambda y, mu, sigma: normal_tails((y - mu) / sigma)),
-    "LogNormalRV": Family(lambda y, mu, sigma: normal_tails((log(y) - mu) / sigma), non_negative),
-    "HalfNormalRV": Family(
+    "NormalRV": Formulas(lambda y, mu, sigma: normal_tails((y - mu) / sigma)),
+    "LogNormalRV": Formulas(lambda y, mu, sigma: normal_tails((log(y) - mu) / sigma), non_negative),
+    "HalfNormalRV": Formulas(
         lambda y, least, sigma: half_normal_tails(log((y - least) / sigma)),
         lambda least, sigma: (least, np.inf),
     ),
-    "MoyalRV": Family(lambda y, mu, sigma: half_normal_tails((mu - y) / sigma / 2).swapped()),
-    "ExGaussianRV": Family(_ex_gaussian_tails, density=_ex_gaussian_density),
-    "WaldRV": Family(_wald_tails, lambda mu, lam, shift: (shift, np.inf)),
-    "StudentTRV": Family(
+    "MoyalRV": Formulas(lambda y, mu, sigma: half_normal_tails((mu - y) / sigma / 2).swapped()),
+    "ExGaussianRV": Formulas(_ex_gaussian_tails, density=_ex_gaussian_density),
+    "WaldRV": Formulas(_wald_tails, lambda mu, lam, shift: (shift, np.inf)),
+    "StudentTRV": Formulas(
         lambda y, nu, mu, sigma: _skew_t_tails(y, nu / 2, nu / 2, mu, sigma), density=_t_density
     ),
-    "HalfStudentTRV": Family(_half_t_tails, non_negative, _half_t_density),
-    "SkewStudentTRV": Family(_skew_t_tails, density=_skew_t_density),
-    "CauchyRV": Family(_cauchy_tails),
-    "HalfCauchyRV": Family(lambda y, width: _half_t_tails(y, 1.0, width), non_negative),
-    "ExponentialRV": Family(lambda y, mean: from_upper(-y / mean), non_negative),
-    "GammaRV": Family(lambda y, shape, scale: gamma_tails(shape, y / scale), non_negative),
-    "InvGammaRV": Family(
+    "HalfStudentTRV": Formulas(_half_t_tails, non_negative, _half_t_density),
+    "SkewStudentTRV": Formulas(_skew_t_tails, density=_skew_t_density),
+    "CauchyRV": Formulas(_cauchy_tails),
+    "HalfCauchyRV": Formulas(lambda y, width: _half_t_tails(y, 1.0, width), non_negative),
+    "ExponentialRV": Formulas(lambda y, mean: from_upper(-y / mean), non_negative),
+    "GammaRV": Formulas(lambda y, shape, scale: gamma_tails(shape, y / scale), non_negative),
+    "InvGammaRV": Formulas(
         lambda y, shape, scale: gamma_tails(shape, scale / y).swapped(), non_negative
     ),
-    "WeibullBetaRV": Family(
+    "WeibullBetaRV": Formulas(
         lambda y, shape, scale: from_log_hazard(shape * (log(y) - log(scale))), non_negative
     ),
-    "GumbelRV": Family(lambda y, mu, beta: from_log_hazard((mu - y) / beta).swapped()),
-    "ParetoRV": Family(
+    "GumbelRV": Formulas(lambda y, mu, beta: from_log_hazard((mu - y) / beta).swapped()),
+    "ParetoRV": Formulas(
         lambda y, alpha, least: from_upper(-alpha * log1p((y - least) / least)),
         lambda alpha, least: (least, np.inf),
     ),
-    "LaplaceRV": Family(_laplace_tails),
-    "AsymmetricLaplaceRV": Family(_asymmetric_laplace_tails),
-    "LogisticRV": Family(_logistic_tails, density=_logistic_density),
-    "BetaRV": Family(lambda y, a, b: beta_tails(a, b, log(y) - log1p(-y)), _unit_interval),
-    "KumaraswamyRV": Family(_kumaraswamy_tails, _unit_interval),
-    "UniformRV": Family(_uniform_tails, lambda lower, upper: (lower, upper)),
-    "TriangularRV": Family(_triangular_tails, lambda lower, mode, upper: (lower, upper)),
-    "RiceRV": Family(density=_rice_density),
-    "VonMisesRV": Family(density=_von_mises_density),
+    "LaplaceRV": Formulas(_laplace_tails),
+    "AsymmetricLaplaceRV": Formulas(_asymmetric_laplace_tails),
+    "LogisticRV": Formulas(_logistic_tails, density=_logistic_density),
+    "BetaRV": Formulas(lambda y, a, b: beta_tails(a, b, log(y) - log1p(-y)), _unit_interval),
+    "KumaraswamyRV": Formulas(_kumaraswamy_tails, _unit_interval),
+    "UniformRV": Formulas(_uniform_tails, lambda lower, upper: (lower, upper)),
+    "TriangularRV": Formulas(_triangular_tails, lambda lower, mode, upper: (lower, upper)),
+    "RiceRV": Formulas(density=_rice_density),
+    "VonMisesRV": Formulas(density=_von_mises_density),
 }

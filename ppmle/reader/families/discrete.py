@@ -13,7 +13,7 @@ from ppmle.algebra.primitives.tails import log_rising_excess
 from ppmle.algebra.reductions import logsumexp
 from ppmle.algebra.views import reshape
 from ppmle.reader.families.family import (
-    Family,
+    Formulas,
     Tails,
     beta_tails,
     from_small_tails,
@@ -114,32 +114,32 @@ def _never_between(y: Node, value: Node) -> Tails:
 
 
 DISCRETE = {
-    "PoissonRV": Family(lambda y, mu: gamma_tails(y + 1.0, mu).swapped(), non_negative),
-    "BernoulliRV": Family(lambda y, p: Tails(log1p(-p), log(p)), lambda p: (0.0, 1.0)),
-    "BinomialRV": Family(
+    "PoissonRV": Formulas(lambda y, mu: gamma_tails(y + 1.0, mu).swapped(), non_negative),
+    "BernoulliRV": Formulas(lambda y, p: Tails(log1p(-p), log(p)), lambda p: (0.0, 1.0)),
+    "BinomialRV": Formulas(
         lambda y, n, p: beta_tails(y + 1.0, n - y, _logit(p)).swapped(), lambda n, p: (0.0, n)
     ),
-    "NegBinomialRV": Family(
+    "NegBinomialRV": Formulas(
         lambda y, size, odds: beta_tails(size, y + 1.0, -log(odds)),
         non_negative,
         _negative_binomial_density,
         _size_and_odds,
     ),
-    "BetaBinomialRV": Family(
+    "BetaBinomialRV": Formulas(
         lambda y, n, a, b: _summed_tails(_beta_binomial_density, y, n, n, a, b),
         lambda n, a, b: (0.0, n),
         _beta_binomial_density,
     ),
-    "HyperGeometricRV": Family(
+    "HyperGeometricRV": Formulas(
         lambda y, good, bad, n: _summed_tails(_hypergeometric_density, y, n, good, bad, n),
         _hypergeometric_support,
     ),
-    "GeometricRV": Family(lambda y, p: from_upper(y * log1p(-p)), lambda p: (1.0, np.inf)),
-    "DiscreteWeibullRV": Family(
+    "GeometricRV": Formulas(lambda y, p: from_upper(y * log1p(-p)), lambda p: (1.0, np.inf)),
+    "DiscreteWeibullRV": Formulas(
         lambda y, q, beta: from_upper((y + 1.0) ** beta * log(q)),
         non_negative,
         _discrete_weibull_density,
     ),
-    "DiscreteUniformRV": Family(_discrete_uniform_tails, lambda lower, upper: (lower, upper)),
-    "DiracDeltaRV": Family(_never_between, lambda value: (value, value)),
+    "DiscreteUniformRV": Formulas(_discrete_uniform_tails, lambda lower, upper: (lower, upper)),
+    "DiracDeltaRV": Formulas(_never_between, lambda value: (value, value)),
 }

@@ -31,7 +31,7 @@ class Tails(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Family:
+class Formulas:
     """Each function takes the Op's parameters, after the value y if it has one.
 
     Attributes

@@ -15,7 +15,7 @@ from ppmle.algebra.views import broadcast
 from ppmle.reader.compat import no_compiler
 from ppmle.reader.families.continuous import CONTINUOUS
 from ppmle.reader.families.discrete import DISCRETE
-from ppmle.reader.families.family import Family, Tails, by_sign, from_small_tails, log_difference
+from ppmle.reader.families.family import Formulas, Tails, by_sign, from_small_tails, log_difference
 from ppmle.reader.pytensor_ops import op_name
 from ppmle.reader.tracing import Tracer
 
@@ -82,7 +82,7 @@ class Plain(Univariate):
         self.rv = rv
         self.tracer = tracer
         name = op_name(rv.owner.op)
-        self.family = _FAMILIES.get(name, Family())
+        self.family = _FAMILIES.get(name, Formulas())
         self.spacing = float(not rv.dtype.startswith("float"))
         self.is_corrected = self.family.density is not None
         self._has_atoms = name in DISCRETE

@@ -40,19 +40,19 @@ def univariate(rv: TensorVariable, tracer: Tracer) -> Univariate:
     match op_name(op):
         case "CensoredRV":
             base, lower, upper = inputs
-            return _Censored(univariate(base, tracer), *_limits(lower, upper, tracer))
+            return _CensoredUnivariate(univariate(base, tracer), *_limits(lower, upper, tracer))
         case "TruncatedRV":
             *base_inputs, lower, upper = inputs
             base = op.base_rv_op.make_node(*base_inputs).default_output()
-            return _Truncated(univariate(base, tracer), *_limits(lower, upper, tracer))
+            return _TruncatedUnivariate(univariate(base, tracer), *_limits(lower, upper, tracer))
         case "TruncatedNormalRV":
             _rng, _size, mu, sigma, lower, upper = inputs
-            return _Truncated(
+            return _TruncatedUnivariate(
                 Plain(pm.Normal.dist(mu, sigma), tracer), *_limits(lower, upper, tracer)
             )
         case "MixtureRV" | "_HurdleRV" as name:
             _rng, weights, *components = inputs
-            kind = _Mixture if name == "MixtureRV" else _Hurdle
+            kind = _MixtureUnivariate if name == "MixtureRV" else _HurdleUnivariate
             return kind(tracer(weights), [univariate(x, tracer) for x in components], tracer)
         case _ if "CustomSymbolicDistRV" in op_names(op):
             return _custom(rv, tracer)
@@ -124,7 +124,7 @@ class _Limited(Univariate):
         )
 
 
-class _Truncated(_Limited):
+class _TruncatedUnivariate(_Limited):
     def log_density(self, y: Node) -> Node:
         renormalised = self.base.log_density(y) - self.base.log_mass(self.lower, self.upper)
         return within(y, self.lower, self.upper, renormalised)
@@ -136,7 +136,7 @@ class _Truncated(_Limited):
         return self._cut(y, from_small_tails(lower, upper))
 
 
-class _Censored(_Limited):
+class _CensoredUnivariate(_Limited):
     def log_density(self, y: Node) -> Node:
         result = self.base.log_density(y)
         if self.upper.number != np.inf:
@@ -155,7 +155,7 @@ class _Censored(_Limited):
         return self._cut(y, self.base.tails(y))
 
 
-class _Mixture(Univariate):
+class _MixtureUnivariate(Univariate):
     """A single component has a last axis that runs over the classes."""
 
     def __init__(self, weights: Node, components: list[Univariate], tracer: Tracer) -> None:
@@ -201,7 +201,7 @@ class _Mixture(Univariate):
         return from_small_tails(self._mixed(list(lowers)), self._mixed(list(uppers)))
 
 
-class _Hurdle(_Mixture):
+class _HurdleUnivariate(_MixtureUnivariate):
     """Zero with the first weight, and otherwise the second component, which is never zero."""
 
     def log_density(self, y: Node) -> Node:

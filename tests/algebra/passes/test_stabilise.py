@@ -18,6 +18,11 @@ from ppmle.reader.tracing import Tracer
         (lambda x: pt.log(pt.exp(x) / (1 + pt.exp(x))), -800, -800),
         (lambda x: pt.log(0.5 + 0.5 * pt.erf(x / np.sqrt(2))), -50, special.log_ndtr(-50)),
         (lambda x: pt.log1mexp(pt.log1mexp(-x)), 900, -900),
+        (
+            lambda x: pt.log(pt.gammaincc(1 / x, 0.5**x)),
+            4096,
+            np.log1p(-0.5 / special.gamma(1 + 1 / 4096)),
+        ),
         (lambda x: pt.log1mexp(pt.log(pt.gammainc(2, x))), 900, np.log(901) - 900),
         (
             lambda x: pt.log(pt.gammainc(200, x)),

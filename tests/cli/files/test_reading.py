@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from ppmle import InputError
-from ppmle.cli.files import grid
+from ppmle.cli.files import grid, workbooks
 from ppmle.cli.files.reading import read_table
 from ppmle.cli.files.settings import MAX_BYTES, FileSettings
 
@@ -256,7 +256,7 @@ def test_limits(tmp_path, monkeypatch, read):
         read_table(tmp_path / "big.csv")
     with pytest.raises(InputError, match="5,001 columns"):
         read("x," * 5000 + "x\n" + "1," * 5000 + "1\n")
-    monkeypatch.setattr(grid, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(workbooks, "MAX_BYTES", 10_000)
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", " " * 20_000)
     with pytest.raises(InputError, match="unpacks to more"):

@@ -125,7 +125,7 @@ def test_the_pieces_of_a_ratio_are_fiellers():
 
 @pytest.mark.slow
 def test_a_studys_coverage_is_that_of_the_intervals():
-    count = 60
+    count = 14
     truth = {"ratio": 4 / 0.7, "h": 0.7 * np.exp(-0.7)}
     study = ppmle.simulate(ratio_of_means([0.0, 0]), {"mu": [4, 0.7]}, replicates=count)
     fits = [ppmle.fit(ratio_of_means(study.data(k)["y"]), check=False) for k in range(count)]

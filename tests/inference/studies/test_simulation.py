@@ -243,7 +243,7 @@ def test_heavy_tails_are_flagged_and_rare_events_are_not():
     assert not simulate(models.bernoulli([0, 1, 0, 1]), truths, replicates=300).problems
 
 
-def test_a_series_is_biased_as_theory_says_and_a_fixed_lag_is_flagged():
+def test_a_series_is_biased_as_theory_says_and_a_fixed_lag_is_refused():
     y = np.random.default_rng(0).normal(size=61)
     with pm.Model() as series:
         pm.AR("y", [pm.Flat("rho")], sigma=1, init_dist=pm.Normal.dist(0, 1.25), observed=y)
@@ -251,7 +251,7 @@ def test_a_series_is_biased_as_theory_says_and_a_fixed_lag_is_flagged():
     assert near(row, "bias", -2 * 0.6 / 61)
     with pm.Model() as regression:
         pm.Normal("y", pm.Flat("rho") * y[:-1], 1, observed=y[1:])
-    with pytest.warns(PpmleWarning, match="HELD FIXED"):
+    with pytest.raises(ppmle.ModelError, match="Past values of y"):
         simulate(regression, {"rho": 0.6}, replicates=10)
 
 

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ppmle.core.likelihood import EPS, Problem
+from ppmle.core.likelihood import EPS
 from ppmle.core.status import Status
-from ppmle.numerics.verdict.elements import reported_point
 from tests.numerics.catalogue.checking import answer_for, check, statuses
 from tests.numerics.catalogue.paths import paths_for
 from tests.numerics.catalogue.problems import CASES

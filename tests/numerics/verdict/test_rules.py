@@ -40,6 +40,7 @@ def evidence(probe=None, **measured):
         (evidence(RISES_UPWARDS), Reason.finite_limit, 1),
         (evidence(RISES_UPWARDS, converged=False), Reason.finite_limit, 1),
         (evidence(steepness=1, steepness_before=1, rises_towards=-1), Reason.spike, -1),
+        (evidence(steepness=9e16, has_height=False), Reason.no_height, 0),
         (evidence(steepness=np.inf, has_height=False), Reason.spike, 0),
         (evidence(RISES_UPWARDS, steepness=0.1, steepness_before=1), Reason.finite_limit, 1),
         (evidence(HIGHER_BEYOND_A_DIP), Reason.higher_nearby, 0),

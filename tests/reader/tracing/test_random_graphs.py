@@ -20,26 +20,25 @@ X = pt.tensor("x", shape=(6,))
 OPERANDS = [X.reshape((2, 3)), X[np.array([[4, 0, 5], [2, 3, 1]])]]
 
 # Ops that only PyTensor's rewrites make, that one line of it lacks, or that are tested elsewhere.
-NOT_BUILT = set(
-    [
-        "AdvancedIncSubtensor1",
-        "AdvancedSubtensor1",
-        "BatchedDot",
-        "DeepCopyOp",
-        "DenseFromSparse",
-        "Iv",
-        "LogAddExp",
-        "LogSumExp",
-        "Repeat",
-        "Shape_i",
-        "SpecifyAssumptions",
-        "StructuredDot",
-        "TriGamma",
-        "ViewOp",
-        "XlogX",
-        "XlogY0",
-    ]
-)
+NOT_BUILT = {
+    "AdvancedIncSubtensor1",
+    "AdvancedSubtensor1",
+    "BatchedDot",
+    "DeepCopyOp",
+    "DenseFromSparse",
+    "Iv",
+    "LogAddExp",
+    "LogMass",
+    "LogSumExp",
+    "Repeat",
+    "Shape_i",
+    "SpecifyAssumptions",
+    "StructuredDot",
+    "TriGamma",
+    "ViewOp",
+    "XlogX",
+    "XlogY0",
+}
 
 
 def as_operand(result):
