@@ -318,7 +318,7 @@ class Model(ABC):
         _lacks("describe itself to other frameworks")
 
     def declared_loglik(self) -> Callable[[Point], float] | None:
-        """Return ``likelihood_alone`` as the model's own framework evaluates it, if that is cheap."""
+        """Return ``likelihood_alone`` as the model's own framework computes it, if cheaply."""
         return None
 
     @property

@@ -9,7 +9,7 @@ from ppmle.errors import InputError
 
 
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
-    """Replace the file at ``path`` in one step, keeping its permissions, or raise ``InputError``."""
+    """Replace a file in one step, keeping its permissions, or raise ``InputError``."""
     target = Path(path).expanduser().resolve()
     try:
         with TemporaryDirectory(dir=target.parent, prefix=".ppmle-") as folder:

@@ -45,8 +45,8 @@ _FAILURES = {
     ),
     Reason.contradicted: (
         "at a point that the cross-check contradicts",
-        "If scipy's point is higher, pass start=fit.reference.estimates. If the likelihoods differ, "
-        "ppmle.compare asks other frameworks, and check=False accepts this one.",
+        "If scipy's point is higher, pass start=fit.reference.estimates. If the likelihoods "
+        "differ, ppmle.compare asks other frameworks, and check=False accepts this one.",
     ),
 }
 

@@ -129,7 +129,7 @@ def checked_values(column: pd.Series, domain: Domain) -> np.ndarray:
 
 
 def for_pymc(values: np.ndarray) -> np.ndarray:
-    """Return data in a type that PyMC will not change. It narrows integers, which then wrap round."""
+    """Return data in a type that PyMC will not change. It narrows integers, which then wrap."""
     if values.dtype.kind != "i" or (intX(values) == values).all():
         return values
     floats = floatX(values)

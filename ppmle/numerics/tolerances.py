@@ -74,4 +74,4 @@ SINGULAR = 1e-25
 """Such an eigenvalue is zero if it is this small once recomputed in the whitened basis."""
 
 VAST = 1e100
-"""No coordinate is followed beyond this, or nearer to a bound than its reciprocal: cubes overflow."""
+"""No coordinate goes beyond this, or nearer to a bound than its reciprocal: cubes overflow."""

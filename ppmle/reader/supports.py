@@ -44,7 +44,7 @@ def limits(transform: Transform | None, rv: TensorVariable) -> tuple[Limit, Limi
 
 
 def is_argument(limit: TensorVariable | None, rv: TensorVariable) -> bool:
-    """Whether a limit comes from the prior's arguments, as a Uniform's do and a HalfNormal's not."""
+    """Whether a limit comes from the prior's arguments, as a Uniform's do."""
     return limit is not None and not set(ancestors([limit])).isdisjoint(rv.owner.inputs)
 
 

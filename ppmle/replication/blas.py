@@ -14,7 +14,7 @@ _libraries = cache(ThreadpoolController)
 
 
 class _SharedLimit:
-    """The limit belongs to the process, so the first thread in sets it and the last out lifts it."""
+    """The limit is the process's, so the first thread in sets it and the last out lifts it."""
 
     def __init__(self) -> None:
         self._lock = Lock()

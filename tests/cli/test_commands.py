@@ -17,7 +17,7 @@ from scipy import stats
 
 import ppmle
 from ppmle.cli import cli
-from ppmle.reader.families.continuous import CONTINUOUS
+from ppmle.reader.families import univariate
 from tests import cases
 
 BEEF = str(cases.FOLDER / "gamma_groundbeef" / "data.csv")
@@ -235,9 +235,9 @@ def test_a_space_that_could_part_two_columns_or_thousands():
 
 
 def test_a_fit_that_scipy_contradicts_has_the_code_of_a_disagreement(monkeypatch):
-    right = CONTINUOUS["LogisticRV"]
+    right = univariate._FAMILIES["LogisticRV"]
     wrong = replace(right, density=lambda *arguments: right.density(*arguments) + 0.01)
-    monkeypatch.setitem(CONTINUOUS, "LogisticRV", wrong)
+    monkeypatch.setitem(univariate._FAMILIES, "LogisticRV", wrong)
     assert run_json("fit", "logistic", BEEF, code=4)["status"] == "failed"
 
 

@@ -53,7 +53,7 @@ smooth(
 
 
 def _stirling_error(order: Array, x: Array) -> Array:
-    """Return a derivative of log Γ(x) - (x - ½) log x + x - ½ log 2π. All have the one ``order``."""
+    """Return a derivative, of one ``order``, of log Γ(x) - (x - ½) log x + x - ½ log 2π."""
     k = int(np.max(order))
     _, x = np.broadcast_arrays(order, x)
     inverse = 1 / x

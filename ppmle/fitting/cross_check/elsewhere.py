@@ -1,4 +1,4 @@
-"""Looks far from an estimate for a higher point: at plain points, and by scipy's search from them."""
+"""Looks far from an estimate for a higher point: at plain points, and by scipy's search."""
 
 import numpy as np
 from scipy import optimize, special

@@ -69,7 +69,7 @@ def _flat_directions(problem: Problem, u: Array, scales: Array, enumerated: Arra
 
 
 def _bends(problem: Problem, u: Array, steps: Array) -> Array:
-    """Return the size of the second difference (K,) over two of each step, whichever way is open."""
+    """Return the size of a second difference (K,) along each step, whichever way is open."""
     points = u + np.arange(-2, 3)[:, None] * steps[:, None]
     is_within = ((problem.lower <= points) & (points <= problem.upper)).all(-1)
     values = problem.value(points.reshape(1, -1, len(u))).reshape(is_within.shape)

@@ -89,7 +89,7 @@ class _Tester:
         return self._from_heights(elements, self._restricted(elements, values)[1])
 
     def interval_pvalues(self, element: int, value: float) -> Array:
-        """Return the greatest p-value (B,) of one element at ``value``, or further from its estimate."""
+        """Return the greatest p-value (B,) of one element at ``value``, or beyond it."""
         elements = np.array([element])
         u, heights = self._restricted(elements, np.array([value]))
         coordinate = self.experiment.estimands.same_coordinate[element]
@@ -100,7 +100,7 @@ class _Tester:
         return self._from_heights(elements, np.fmax(heights, beyond))
 
     def _restricted(self, elements: Array, values: Array) -> tuple[Array, Array]:
-        """Return the best points (B, p) at which the elements have the values, and their heights."""
+        """Return the best points (B, p) where the elements have the values, with heights."""
         coordinates = self.experiment.estimands.same_coordinate[elements]
         if (coordinates == NO_COORDINATE).any():
             return self._with_functions_held(elements, values)

@@ -1,4 +1,4 @@
-"""Local maximisation: Newton's method, and what takes over where a constraint or a kink stops it."""
+"""Local maximisation: Newton's method, and what takes over at a constraint or a kink."""
 
 import numpy as np
 

@@ -142,7 +142,8 @@ def _quadratic_model(problem: Problem, state: Ascent, *, straight: bool) -> step
     would_creep = (curvature < 0) & (gradient * transform.relative_curvature > -curvature)
     transform.curved &= ~(would_creep | straight)
     chain_rule = -gradient * transform.relative_curvature
-    least = np.where(curvature == 0, gradient**2, 0.0)
+    # Where the likelihood is straight, as a spike is on the log scale, its slope sets the scale.
+    least = np.where((curvature == 0) | (curvature == chain_rule), gradient**2, 0.0)
     spectrum = information(problem, u, state.hessian, free, chain_rule, least)
 
     state.step = steps.damped(spectrum, gradient, np.zeros(1))[:, 0]

@@ -141,7 +141,7 @@ def _improve(
 
 
 def lengthen(move: Move, members: Array, problem: Problem, transform: LogTransform) -> None:
-    """Double the step for as long as that gains. A negligible gain would lead far towards a limit."""
+    """Double the step while that gains. Negligible gains would lead far towards a limit."""
     for _ in range(_DOUBLINGS):
         if not members.size:
             break

@@ -77,7 +77,7 @@ def is_still(problem: Problem, found: Ascent) -> Array:
 
 
 def looks_regular(problem: Problem, found: Ascent) -> Array:
-    """Mark the points (B,) that look like maxima, in their range or on its edge, before a verdict."""
+    """Mark the points (B,) that look like maxima, within or on an edge, before a verdict."""
     free = ~pinned(problem, found.u, found.gradient) & ~found.constrained
     is_curved = decompose(-found.hessian, free).lowest > _NO_CURVATURE
     return is_still(problem, found) & (is_curved | found.nonsmooth)
@@ -228,7 +228,7 @@ def _is_blurred(solution: Solution) -> bool:
 
 
 def _best(judged: list[Solution]) -> Solution:
-    """Return the highest answer; the first, among ties. With none, the highest point of any kind."""
+    """Return the highest answer; the first, among ties. With none, the highest point."""
     # Amid noise all looks level. Where the way to a limit was seen clearly, that says more.
     if any(x.reason[0] == Reason.finite_limit and not _is_blurred(x) for x in judged):
         judged = [solution for solution in judged if not _is_blurred(solution)]

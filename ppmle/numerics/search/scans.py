@@ -79,7 +79,7 @@ def _grid_points(
 
 
 def _peaks(problem: Problem, points: Array, j: int) -> tuple[Array, Array]:
-    """Climb from ``points`` (B, G, p) with coordinate j held, and return the best that are apart."""
+    """Climb from ``points`` (B, G, p) with coordinate j held; return the best that are apart."""
     count, length, size = points.shape
     members = np.arange(count)[:, None]
     places = np.tile(np.unique(points[0, :, j], return_inverse=True)[1], (count, 1))

@@ -258,7 +258,7 @@ class _Examination:
         )
 
     def _move_along_constraints(self, members: Array, direction: Array) -> None:
-        """Let the covariance show that the coordinates which a constraint stops can move together."""
+        """Let the covariance show that coordinates which a constraint stops can move together."""
         barrier = with_barrier(self.problem[members])
         u = self.ascent.u[members]
         _, hessian = barrier.likelihood.derivatives(u, barrier.data_index)

@@ -68,7 +68,7 @@ class Runaways(Batched):
         return np.where(self.factor < 1, distance, -distance)
 
     def steepness(self, ascent: Ascent) -> Array:
-        """Return the rise (B,) for one more e-fold, where the other coordinates are at their best."""
+        """Return the rise (B,) for one more e-fold, with the other coordinates at their best."""
         slope = ascent.gradient[np.arange(len(ascent.u)), self.column]
         return np.where(ascent.converged, slope * self.outward(ascent.u), np.nan)
 

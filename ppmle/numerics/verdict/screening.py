@@ -103,7 +103,7 @@ def screen(
 
 
 def is_drifting(problem: Problem, ascent: Ascent) -> Array:
-    """Mark the coordinates (B, p) that the next step would still change, as it does near a limit."""
+    """Mark the coordinates (B, p) that the next step would still change, as near a limit."""
     _, gap = problem.nearest_bound(ascent.u)
     size = np.minimum(np.abs(ascent.u), np.where(gap > 0, gap, np.inf))
     return np.abs(ascent.step) > tolerances.DRIFT * size

@@ -1,4 +1,4 @@
-"""Notices a series whose own past is among its covariates. Drawing it would hold that past fixed."""
+"""Notices a series whose own past is among its covariates, and would stay fixed in a draw."""
 
 from typing import Any
 
@@ -31,9 +31,9 @@ def refuse_lagged_covariates(spec: Spec) -> None:
             is_table = isinstance(value, np.ndarray) and value.ndim in (1, 2)
             if is_table and len(value) == len(observed.values) and _holds_lag_of(series, value):
                 raise ModelError(
-                    f"Past values of {observed.name} are among its covariates, and would stay fixed "
-                    f"while {observed.name} was drawn, which hides the bias of a time series. Write "
-                    "it with pm.AR or a scan, or with ppmle.models.ar."
+                    f"Past values of {observed.name} are among its covariates, and would stay "
+                    f"fixed while {observed.name} was drawn, which hides the bias of a time "
+                    "series. Write it with pm.AR or a scan, or with ppmle.models.ar."
                 )
 
 

@@ -221,7 +221,7 @@ class TracedRows:
 
     @property
     def has_cdf(self) -> bool:
-        """Whether the distribution function has a formula. Integrating is hundreds of times dearer."""
+        """Whether the distribution function has a formula. Integrating is far dearer."""
         return self._closed_log_cdf is not None
 
     def log_cdf(self, u: Array, y: Array) -> Array:

@@ -5,10 +5,12 @@ import pymc as pm
 import pytest
 from scipy import optimize, special, stats
 
+import ppmle
 from ppmle.core.options import LikelihoodOptions
 from ppmle.fitting.cross_check.check import cross_check
 from ppmle.fitting.cross_check.claim import Claim
 from ppmle.reader.model import read_model
+from ppmle.reader.tracing import formulas
 from tests import cases
 
 SERVING = cases.data("gamma_groundbeef")["serving"].to_numpy(float)
@@ -155,13 +157,13 @@ def test_a_formula_of_the_users_is_not_claimed_as_independent():
     assert "y has its own formula" in reference.message
 
 
-def test_a_misread_formula_is_caught_by_pytensor():
+def test_a_misread_formula_is_caught_by_pytensor(monkeypatch):
+    monkeypatch.setitem(formulas._SCALAR_OPS, "Cosh", lambda x: x * x)
     with pm.Model() as model:
         mu = pm.Normal("mu")
-        pm.CustomDist("y", mu, logp=lambda y, mu: -((y - mu) ** 2), observed=[1.0, 3.0])
-    reference, _ = check(model, [2], [[0.5]], lambda u: -abs(1 - u[0]) - abs(3 - u[0]) - 1)
-    assert not reference.agrees
-    assert "from PyTensor differs" in reference.message
+        pm.CustomDist("y", mu, logp=lambda y, mu: -pm.math.cosh(y - mu), observed=[1.0, 3.0])
+    with pytest.warns(ppmle.PpmleWarning, match="from PyTensor differs"):
+        assert ppmle.fit(model).status == "failed"
 
 
 def test_priors_count_in_a_map():

@@ -11,9 +11,9 @@ from pytensor.raise_op import Assert
 from pytensor.tensor.xlogx import xlogx, xlogy0
 
 MATRIX = np.random.default_rng(1).normal(size=(4, 6))
-UNARY = """neg sqrt square reciprocal exp exp2 expm1 log log2 log10 log1p sigmoid softplus sin cos tan
-    arcsin arccos arctan sinh cosh tanh arcsinh arctanh erf erfc erfcx erfinv erfcinv gamma gammaln
-    psi i0 i1 j0 identity"""
+UNARY = """neg sqrt square reciprocal exp exp2 expm1 log log2 log10 log1p sigmoid softplus sin cos
+    tan arcsin arccos arctan sinh cosh tanh arcsinh arctanh erf erfc erfcx erfinv erfcinv gamma
+    gammaln psi i0 i1 j0 identity"""
 STEPPED = "abs sign floor ceil trunc round_half_to_even round_half_away_from_zero"
 BINARY = "add sub mul true_div pow arctan2 maximum minimum logaddexp second"
 COMPARISONS = "lt le gt ge eq neq"
