@@ -91,9 +91,11 @@ class BruteForce:
             ends.append((z, height))
         z, height = self._polish(max(ends, key=lambda end: end[1])[0], free)
         further = np.where(free & (np.abs(z) > EDGE - 1), z + np.sign(z), z)
-        return height, bool(
-            (further == z).all() or abs(self.loglik(further[None])[0] - height) < _AT_REST
-        )
+        has_room = (further == z).all() or abs(self.loglik(further[None])[0] - height) < _AT_REST
+        # A parameter that has no effect within the box may have one beyond it.
+        at_edges = np.where(np.eye(len(z), dtype=bool)[free], EDGE, z)
+        all_matter = (np.abs(self.loglik(at_edges) - height) > _AT_REST).all()
+        return height, bool(has_room and all_matter)
 
     def _starts(self, count: int, first: float | None = None) -> np.ndarray:
         """Return the best of many random points, and as many again that are merely feasible."""

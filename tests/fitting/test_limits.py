@@ -5,7 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 
 import ppmle
 from tests.fits import irregular, limits
@@ -247,3 +247,19 @@ def test_a_location_that_becomes_an_edge_has_settled():
     assert fit.statuses["mu"] == "boundary"
     # The half-normal's own standard error.
     assert_allclose(fit.se()["sigma"], 3.062270 / np.sqrt(2 * len(x)), rtol=1e-3)
+
+
+@pytest.mark.slow
+def test_ex_gaussian_that_is_a_shifted_exponential():
+    y = np.array([0.0, 0.1, 0.15, 0.3, 0.45, 0.7, 0.9, 1.3, 1.8, 2.6, 3.9, 6.2])
+    with pm.Model() as model:
+        mu, sigma, nu = pm.Flat("mu"), pm.HalfFlat("sigma"), pm.HalfFlat("nu")
+        pm.ExGaussian("y", mu=mu, sigma=sigma, nu=nu, observed=y + 2)
+    fit = ppmle.fit(model)
+    assert (fit.statuses["mu"], fit.statuses["nu"]) == ("boundary", "ok")
+    assert np.isnan(fit.se()["mu"])
+
+    def surplus(nu):  # of the exponential's own profile
+        return stats.expon.logpdf(y, 0, nu).sum() - fit.loglik + stats.chi2.ppf(0.95, 1) / 2
+
+    assert_allclose(limits(fit, "nu")[1], optimize.brentq(surplus, y.mean(), 10), rtol=1e-3)

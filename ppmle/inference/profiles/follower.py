@@ -23,6 +23,7 @@ from ppmle.numerics.profiles import (
     retreat_along_ridge,
 )
 from ppmle.numerics.profiles.ellipsoids import Ellipsoids
+from ppmle.numerics.profiles.holding import follow_by_holding
 from ppmle.numerics.profiles.starts import local_steps
 from ppmle.numerics.profiles.surveys import Survey, survey
 from ppmle.numerics.verdict.judge import solve
@@ -197,6 +198,11 @@ class Follower:
             limits[moving] = self.follow(
                 u[at], targets, equalities, signs[moving, None], drops[owner[at]], steps[at]
             )
+        for row in moving[np.isin(limits.end[moving], (End.bound, End.failed))]:
+            k = owner[rows[row]]
+            limits[[row]] = self._followed_further(
+                targets[k], u[rows[row]], limits[[row]], signs[row], scales[rows[row]], drops[k]
+            )
         infinite = limits.end == End.infinite
         limits.values[infinite, 0] = signs[infinite] * np.inf
 
@@ -204,6 +210,32 @@ class Follower:
         for row, k in enumerate(owner):
             spans[k].append(Span(u[row], limits[2 * row : 2 * row + 2], float(scales[row])))
         return spans
+
+    def _followed_further(
+        self,
+        target: Quantities,
+        start: Array,
+        limit: ProfileLimits,
+        sign: float,
+        scale: float,
+        drop: float,
+    ) -> ProfileLimits:
+        """Go on with a coordinate's profile that stopped short of its bound and its drop."""
+        if not isinstance(target, Linear) or np.count_nonzero(target.vector) != 1:
+            return limit
+        j = int(np.flatnonzero(target.vector)[0])
+        slope = target.vector[j]
+        further = follow_by_holding(
+            self.problem_at(limit.u),
+            j,
+            sign * np.sign(slope),
+            np.vstack([limit.u, start]),
+            scale / abs(slope),
+            self.maximum.height - drop,
+        )
+        if further is None or self.is_higher(further.height)[0]:
+            return limit
+        return replace(further, values=slope * further.values + target.offset)
 
     def spans_from_maxima(self, targets: Sequence[Quantities], drops: Array) -> list[list[Span]]:
         """Follow each quantity from every maximum that is within its drop of the top."""

@@ -3,8 +3,10 @@
 import numpy as np
 
 from ppmle.core.likelihood import Array, Problem, Quantities
+from ppmle.core.reasons import Reason
 from ppmle.core.status import BOUNDARY, FAILED, NO_MAXIMUM, OK
 from ppmle.numerics import tolerances
+from ppmle.numerics.optimise.maximise import maximise
 from ppmle.numerics.spectrum import information
 from ppmle.numerics.verdict.judge import Solution
 
@@ -13,6 +15,8 @@ _NO_ERROR = 1e-14  # a standard error this small is rounding
 _SAME_VALUE = 1e-10
 _SAME_ERROR = 0.1  # of the standard error, for a quantity that has settled
 _VANISHING_ERROR = 0.5  # a standard error that falls to this share on the way to a limit ends at 0
+_GAP_FACTOR = 100.0  # by which a gap from a bound is widened, to see what follows it
+_ITERATIONS = 20
 _OFF_THE_EDGE = 1e-3  # any step would do that is within the range
 
 
@@ -63,6 +67,8 @@ def _irregular(
         _moved_by_edges(problem, solution, quantities, values) & ~has_error, BOUNDARY, OK
     )
 
+    codes[_become_edges(problem, solution, quantities, free, errors)] = BOUNDARY
+
     equivalents = [
         (member, code, point)
         for member, listed in enumerate(solution.equivalent_points)
@@ -93,6 +99,26 @@ def _irregular(
         found[far] = np.select([becomes_edge, is_steady], [BOUNDARY, found[far]], NO_MAXIMUM)
     np.maximum.at(codes, owner, found)
     return codes
+
+
+def _become_edges(
+    problem: Problem, solution: Solution, quantities: Quantities, free: Array, errors: Array
+) -> Array:
+    """Mark the quantities (B, m) whose errors vanish as some coordinate closes in on its bound.
+
+    So does an ex-Gaussian's location as its normal part shrinks: it becomes the exponential's edge.
+    """
+    bound = problem.bound(solution.direction)
+    is_closing = (solution.reasons == Reason.on_bound) & (solution.u != bound) & np.isfinite(bound)
+    members = np.flatnonzero(is_closing.any(-1) & free.any(-1))
+    vanishing = np.zeros(errors.shape, bool)
+    if members.size:
+        further_in = np.where(is_closing, bound + _GAP_FACTOR * (solution.u - bound), solution.u)
+        held = problem[members].fix(~free[members], further_in[members])
+        u = maximise(held, further_in[members], _ITERATIONS).u
+        there = _errors_at(problem[members], u, free[members], quantities)
+        vanishing[members] = errors[members] * np.sqrt(_GAP_FACTOR) < there
+    return vanishing
 
 
 def _moved_by_edges(
