@@ -201,7 +201,7 @@ class Follower:
         for row in moving[np.isin(limits.end[moving], (End.bound, End.failed))]:
             k = owner[rows[row]]
             limits[[row]] = self._followed_further(
-                targets[k], u[rows[row]], limits[[row]], signs[row], scales[rows[row]], drops[k]
+                targets[k], u[rows[row]], limits[[row]], signs[row], drops[k]
             )
         infinite = limits.end == End.infinite
         limits.values[infinite, 0] = signs[infinite] * np.inf
@@ -217,7 +217,6 @@ class Follower:
         start: Array,
         limit: ProfileLimits,
         sign: float,
-        scale: float,
         drop: float,
     ) -> ProfileLimits:
         """Go on with a coordinate's profile that stopped short of its bound and its drop."""
@@ -230,7 +229,7 @@ class Follower:
             j,
             sign * np.sign(slope),
             np.vstack([limit.u, start]),
-            scale / abs(slope),
+            self.coordinate_scales[j],
             self.maximum.height - drop,
         )
         if further is None or self.is_higher(further.height)[0]:

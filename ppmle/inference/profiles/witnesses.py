@@ -8,12 +8,14 @@ from ppmle.core.likelihood import Array, Quantities
 from ppmle.core.status import OK
 from ppmle.inference.profiles.branches import Branches
 from ppmle.inference.profiles.follower import SIDES, USUAL_DROP, Follower, Span
-from ppmle.numerics.optimise.equalities import PENALTY_WIDTH, Equalities, maximise_penalised
+from ppmle.numerics.optimise.ascent import Ascent
+from ppmle.numerics.optimise.equalities import PENALTY_WIDTH, Equalities, Linear, maximise_penalised
 from ppmle.numerics.optimise.maximise import maximise
 from ppmle.numerics.profiles import End, ProfileLimits
 from ppmle.numerics.profiles.ellipsoids import Ellipsoids
 from ppmle.numerics.profiles.limits import MOST_NOISE
 from ppmle.numerics.profiles.surveys import departures_from_quadratic
+from ppmle.numerics.search.scans import limit_starts
 
 # The work that exploring may add, for each limit, in elementary operations. A search is counted as
 # so many values of the likelihood, and so many more for each coordinate.
@@ -22,6 +24,8 @@ _VALUES_PER_SEARCH = 200
 _VALUES_PER_COORDINATE = 30
 
 _RESTART_DISTANCES = np.array([2.0, 2, 4, 4, 4, 8, 8, 16])  # in standard errors of each coordinate
+_LOOSE = 0.25  # a standard error, as a share of the gap from a bound
+_MOST_HELD_FAR_OUT = 4  # coordinates, beside each limit
 _RESTART_SEED = 0  # the restarts are part of the method, and the same in every call
 _JUST_OUTSIDE = 0.05  # in standard errors: how far beyond a limit the restarts aim
 _PULLED_IN = np.array([0.9, 0.75, 0.5, 0.25])  # of the way to an extreme of the approximation
@@ -49,6 +53,9 @@ class Witnesses:
                 )
                 # Where the search has found a second maximum, there may be a third.
                 is_suspect = (maximum.solution.causes[0] != OK) | (len(maximum.others) > 0)
+                # A loosely held scale may have a branch of its own near its bound.
+                _, gap = follower.problem.nearest_bound(follower.u)
+                is_suspect |= follower.coordinate_scales > _LOOSE * gap[0]
                 departures[is_suspect & ~maximum.enumerated] += 2
             order = np.argsort(-departures, kind="stable")
             self._irregular[drop] = order[departures[order] > 1]
@@ -118,7 +125,44 @@ class Witnesses:
             points, _ = self.restarts(targets, Equalities.single(owner, values, scales), u)
             for k, own in zip(owner, points):
                 found[k].append(own)
+            points, ends = self._from_far_out(targets, Equalities.single(owner, values, scales), u)
+            for k, point in zip(owner[ends], points):
+                found[k].append(point[None])
         return [np.vstack(parts) for parts in found]
+
+    @np.errstate(all="ignore")
+    def _from_far_out(
+        self, targets: Sequence[Quantities], equalities: Equalities, u: Array
+    ) -> tuple[Array, Array]:
+        """Look for a branch that runs along a limit, such as a scale of zero, beside each of ``u``.
+
+        Return the points (K, p), and the row of ``u`` that each came from.
+        """
+        follower = self.follower
+        held = np.zeros(u.shape, bool)
+        for row, k in enumerate(equalities.which[:, 0]):
+            target = targets[k]
+            held[row] = isinstance(target, Linear) and target.vector != 0
+        problem = follower.problem_at(u).fix(held, u)
+        scales = follower.maximum.model.start_scales
+        most = min(self._searches, _MOST_HELD_FAR_OUT)
+        starts, rows = limit_starts(problem, u, problem.value(u), scales, most)
+        if not rows.size:
+            return starts, rows
+        return self._near_centre(targets, equalities[rows], starts).u, rows
+
+    def _near_centre(
+        self, targets: Sequence[Quantities], equalities: Equalities, starts: Array
+    ) -> Ascent:
+        count = len(starts)
+        return maximise_penalised(
+            self.follower.problem_at(starts),
+            targets,
+            equalities,
+            np.zeros((count, equalities.metric.shape[1])),
+            np.full(count, PENALTY_WIDTH),
+            starts[:, None],
+        )
 
     def _past_the_ends(self, span: Span) -> Array:
         """Return points around where a span stopped short of the cut-off: at a pole, perhaps."""
@@ -158,14 +202,7 @@ class Witnesses:
         heights = follower.problem_at(points).value(points)
         members = np.flatnonzero(np.isfinite(heights))
         if members.size:
-            found = maximise_penalised(
-                follower.problem_at(points[members]),
-                targets,
-                equalities[owner[members]],
-                np.zeros((len(members), equalities.metric.shape[1])),
-                np.full(len(members), PENALTY_WIDTH),
-                points[members, None],
-            )
+            found = self._near_centre(targets, equalities[owner[members]], points[members])
             points[members] = found.u
             heights[members] = found.value
         return points.reshape(starts.shape), heights.reshape(starts.shape[:2])

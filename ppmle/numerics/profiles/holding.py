@@ -15,7 +15,7 @@ _FIRST_STEP = 0.02  # of a standard error, or of the way covered so far if that 
 _GROWTH = 3.0
 _MOST_STEPS = 20  # by then the way is 10⁸ times as long
 _SHARE_OF_GAP = 0.9  # the longest step towards a bound
-_AT_THE_BOUND = 1e-4  # in the same unit as the first step
+_AT_THE_BOUND = 1e-4  # in standard errors
 _RESOLUTION = 1e-7  # likewise
 _ITERATIONS = 50
 _FAR_BELOW = -10.0  # in log-likelihood: what stands for a value that has no height
@@ -62,12 +62,11 @@ def follow_by_holding(
     """
     profile = _HeldProfile(problem, j, goal, known)
     bound = problem.bound(np.array([[sign]]))[0, j]
-    unit = max(scale, np.ptp(known[:, j]))
     inside = known[0, j]
-    step = _FIRST_STEP * unit
+    step = _FIRST_STEP * max(scale, np.ptp(known[:, j]))
     for _ in range(_MOST_STEPS):
         gap = abs(bound - inside)
-        if gap < _AT_THE_BOUND * unit:
+        if gap < _AT_THE_BOUND * scale:
             return profile.ended(End.bound, bound)
         value = inside + sign * min(step, _SHARE_OF_GAP * gap)
         surplus = profile.surplus(value)
@@ -76,7 +75,7 @@ def follow_by_holding(
         if surplus < 0:
             if profile.surplus(inside) < 0:
                 return None
-            limit = brentq(profile.surplus, inside, value, xtol=_RESOLUTION * unit, disp=False)
+            limit = brentq(profile.surplus, inside, value, xtol=_RESOLUTION * scale, disp=False)
             is_crossing = profile.height - goal < NEGLIGIBLE_DROP
             return profile.ended(End.found, limit) if is_crossing else None
         inside = value

@@ -21,7 +21,7 @@ from ppmle.numerics.search.choice import (
     looks_regular,
     tie_margin,
 )
-from ppmle.numerics.search.scans import grid_starts, limit_starts
+from ppmle.numerics.search.scans import exchanged_starts, grid_starts, limit_starts
 from ppmle.numerics.search.starts import Dispersal, across_data, dispersed, natural_point
 from ppmle.numerics.spectrum import decompose, diagonal
 from ppmle.numerics.verdict.judge import solve
@@ -209,12 +209,16 @@ class _Climbs:
         return (number > 0 and not converged.any()) or (number > 1 and is_agreed)
 
     def try_limits(self) -> None:
-        """Climb from far out in the coordinates that the top leaves loose, while that gains."""
-        for _ in range(_LIMIT_ROUNDS):
+        """Climb again with like coordinates exchanged, or loose ones far out, while that gains."""
+        most = self.count // 4
+        for number in range(_LIMIT_ROUNDS):
             top = self._top()
             if not top.converged[0]:
                 return
-            points, _ = limit_starts(self.problem, top.u, top.value, self.scales, self.count // 4)
+            points, _ = limit_starts(self.problem, top.u, top.value, self.scales, most)
+            if number == 0:
+                exchanged = exchanged_starts(self.problem, top.u[0], self.scales, most)
+                points = np.vstack([points, exchanged])
             self._climb(points)
             if not self._top().value[0] > top.value[0] + tie_margin(top.noise[0]):
                 return

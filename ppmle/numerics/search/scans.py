@@ -1,8 +1,8 @@
-"""Starts near the maxima that random starts seldom reach: narrow ones, and those at a limit.
+"""Starts near the maxima that random starts seldom reach: narrow ones, limits, and exchanges.
 
-Both are found in one way. A coordinate is held at each of some values while the others climb a
-little, and the points that turn out high are returned, to be climbed from freely. Each function
-takes a batch of problems, and returns the starts (K, p) with the member (K,) that each is for.
+All are found in one way. A coordinate is held at each of some values while the others climb a
+little, and the points that turn out high are returned, to be climbed from freely. A function that
+takes a batch of problems returns the starts (K, p) with the member (K,) that each is for.
 """
 
 import numpy as np
@@ -35,6 +35,9 @@ _FIRMLY_HELD = 0.14
 _OUTWARD_FACTORS = (5.0, 20.0)  # one after the other
 _LIMIT_ITERATIONS = 12
 _CONTENDS = 5.0  # in log-likelihood: a held point that is further below the top is given up
+
+_ALIKE_WITHIN = 3.0  # a factor between two coordinates' natural sizes
+_MOST_EXCHANGED = 30  # only so many coordinates are looked at
 
 
 def _nothing(problem: Problem) -> tuple[Array, Array]:
@@ -138,6 +141,28 @@ def limit_starts(
         parts.append((points, owners))
     points, owners = map(np.concatenate, zip(*parts))
     return points, owners
+
+
+@np.errstate(all="ignore")
+def exchanged_starts(problem: Problem, u: Array, scales: StartScales, most: int) -> Array:
+    """Exchange up to ``most`` pairs of like coordinates of ``u`` (p,), and refit the rest.
+
+    Two rates can often change places if an amplitude follows, as those of uptake and loss can.
+    """
+    sizes = np.log(sizes_of(scales, len(u)))
+    first, second = np.triu_indices(min(len(u), _MOST_EXCHANGED), 1)
+    lower = problem.lower[0]
+    upper = problem.upper[0]
+    is_alike = (lower[first] == lower[second]) & (upper[first] == upper[second])
+    is_alike &= np.isfinite(lower[first]) & ~problem.fixed[0, first]
+    unlikeness = np.abs(sizes[first] - sizes[second])
+    pairs = np.flatnonzero(is_alike & (unlikeness < np.log(_ALIKE_WITHIN)))
+    pairs = pairs[np.argsort(unlikeness[pairs], kind="stable")][:most]
+    rows = np.arange(len(pairs))
+    points = np.tile(u, (len(pairs), 1))
+    points[rows, first[pairs]] = u[second[pairs]]
+    points[rows, second[pairs]] = u[first[pairs]]
+    return _held(problem[np.zeros(len(pairs), int)], points != u, points).u.reshape(-1, len(u))
 
 
 def _held(problem: Problem, marks: Array, u: Array) -> Ascent:

@@ -14,7 +14,7 @@ from ppmle.algebra.primitives.tails import HALF_LOG_TWO_PI
 LOG_HALF = np.log(0.5)
 
 # Below this, so many terms of the series for Mills's ratio (DLMF 7.12.1) give every digit.
-_MILLS_SERIES_BELOW = -15.0
+MILLS_SERIES_BELOW = -15.0
 _MILLS_TERMS = 12
 TINY_EXPONENT = -30.0  # exp of less than this is so small that its square is lost beside 1
 
@@ -136,7 +136,8 @@ def half_normal_tails(log_z: Node) -> Tails:
     return Tails(by_sign(log_z - TINY_EXPONENT, near_zero, tails.lower), tails.upper)
 
 
-def _log_mills_far(x: Node) -> Node:
+def log_mills_far(x: Node) -> Node:
+    """Return log(Φ(x) / φ(x)), for an x below ``MILLS_SERIES_BELOW``."""
     inverse_square = 1.0 / square(x)
     series = constant(0.0)
     for n in range(_MILLS_TERMS, 0, -1):
@@ -147,14 +148,14 @@ def _log_mills_far(x: Node) -> Node:
 def _log_mills(x: Node) -> Node:
     """Return log(Φ(x) / φ(x))."""
     direct = apply("log_ndtr", x) + square(x) / 2 + HALF_LOG_TWO_PI
-    return by_sign(x - _MILLS_SERIES_BELOW, _log_mills_far(x), direct)
+    return by_sign(x - MILLS_SERIES_BELOW, log_mills_far(x), direct)
 
 
 def log_tilted_normal(z: Node, k: Node) -> Node:
     """Return log(exp(k² / 2 - k z) Φ(z - k)), whose two terms cancel where k is far above z."""
-    far = _log_mills_far(z - k) - square(z) / 2 - HALF_LOG_TWO_PI
+    far = log_mills_far(z - k) - square(z) / 2 - HALF_LOG_TWO_PI
     direct = k * (k / 2 - z) + apply("log_ndtr", z - k)
-    return by_sign(z - k - _MILLS_SERIES_BELOW, far, direct)
+    return by_sign(z - k - MILLS_SERIES_BELOW, far, direct)
 
 
 def log_normal_less_tilted(z: Node, k: Node) -> Node:

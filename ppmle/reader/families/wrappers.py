@@ -14,7 +14,16 @@ from ppmle.algebra.arithmetic import apply, where
 from ppmle.algebra.node import Node
 from ppmle.algebra.reductions import logsumexp, total
 from ppmle.algebra.views import reshape, subscript
-from ppmle.reader.families.family import Tails, from_small_tails, log, within
+from ppmle.reader.families.family import (
+    MILLS_SERIES_BELOW,
+    Tails,
+    by_sign,
+    from_small_tails,
+    log,
+    log1mexp,
+    log_mills_far,
+    within,
+)
 from ppmle.reader.families.univariate import Plain, Univariate
 from ppmle.reader.pytensor_ops import event_axes, inline, op_name, op_names
 from ppmle.reader.tracing import Tracer
@@ -47,9 +56,9 @@ def univariate(rv: TensorVariable, tracer: Tracer) -> Univariate:
             return _TruncatedUnivariate(univariate(base, tracer), *_limits(lower, upper, tracer))
         case "TruncatedNormalRV":
             _rng, _size, mu, sigma, lower, upper = inputs
-            return _TruncatedUnivariate(
-                Plain(pm.Normal.dist(mu, sigma), tracer), *_limits(lower, upper, tracer)
-            )
+            normal = Plain(pm.Normal.dist(mu, sigma), tracer)
+            limits = _limits(lower, upper, tracer)
+            return _TruncatedNormal(normal, *limits, tracer(mu), tracer(sigma))
         case "MixtureRV" | "_HurdleRV" as name:
             _rng, weights, *components = inputs
             kind = _MixtureUnivariate if name == "MixtureRV" else _HurdleUnivariate
@@ -134,6 +143,40 @@ class _TruncatedUnivariate(_Limited):
         lower = self.base.log_mass(self.lower, y) - mass
         upper = self.base.log_mass(y + self.spacing, self.upper) - mass
         return self._cut(y, from_small_tails(lower, upper))
+
+
+@dataclass
+class _TruncatedNormal(_TruncatedUnivariate):
+    """As its mean moves far beyond a limit, it tends to an exponential, and vast terms cancel."""
+
+    mu: Node
+    sigma: Node
+
+    def log_density(self, y: Node) -> Node:
+        density = super().log_density(y)
+        for near, far, sign in ((self.lower, self.upper, 1.0), (self.upper, self.lower, -1.0)):
+            if near.number != -sign * np.inf:
+                seam = near + sign * MILLS_SERIES_BELOW * self.sigma
+                beyond = sign * (self.mu - seam)
+                mu = by_sign(beyond, self.mu, seam)  # which keeps the unused formula finite
+                in_tail = within(y, self.lower, self.upper, self._in_tail(y, mu, near, far, sign))
+                density = by_sign(beyond, in_tail, density)
+        return density
+
+    def _in_tail(self, y: Node, mu: Node, near: Node, far: Node, sign: float) -> Node:
+        """Measure the density and the mass from the density at the ``near`` limit."""
+
+        def fall(x: Node) -> Node:
+            return (x - near) / self.sigma * (((x + near) / 2 - mu) / self.sigma)
+
+        def log_tail(x: Node) -> Node:
+            return log_mills_far(sign * (mu - x) / self.sigma)
+
+        mass = log_tail(near)
+        if far.number != sign * np.inf:
+            kept = log1mexp(log_tail(far) - fall(far) - mass)
+            mass = mass + where(apply("eq", far, sign * np.inf), 0.0, kept)
+        return -fall(y) - mass - log(self.sigma)
 
 
 class _CensoredUnivariate(_Limited):

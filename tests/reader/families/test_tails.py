@@ -89,3 +89,13 @@ def test_a_right_fit_does_not_fail_where_scipy_has_lost_its_digits(case):
     fit = ppmle.fit(model, fixed={"size": HUGE})
     assert fit.status == "ok"
     assert_allclose(fit.loglik + np.log(2 * np.pi) / 2, expected, TEN_DIGITS)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("width", [3.0, np.inf])
+def test_a_truncated_normal_tends_to_an_exponential(sign, width):
+    lower, upper = sorted([0.0, sign * width])
+    rv = pm.TruncatedNormal.dist(-sign * 2e16, 1e8, lower=lower, upper=upper)
+    y = np.array([0.1, 1.0, 2.5])
+    found = density_formula(rv, constant(sign * y), Tracer({})).value
+    assert_allclose(found, np.log(2) - 2 * y - np.log1p(-np.exp(-2 * width)), rtol=TEN_DIGITS)
