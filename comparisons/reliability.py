@@ -123,6 +123,12 @@ class Trial:
             if not is_within and side * (z[0] - side * EDGE / 2) > 0:
                 continue
             value = limit if is_within else first.from_box(np.sign(place) * EDGE / 2)
+            # The outermost piece may begin further out, beyond values that are rejected.
+            inner_end = row["pieces"][0][1] if side < 0 else row["pieces"][-1][0]
+            if not is_within and side * (inner_end / first.unit - value) > 0:
+                value = inner_end / first.unit
+                if abs(first.to_box(value)) > EDGE - 1:
+                    continue
             profile, is_complete = self.scipy.profile(value, [z, furthest])
             surplus = profile - floor
             is_too_narrow = is_within and surplus > WRONG_LIMIT

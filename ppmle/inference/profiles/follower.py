@@ -198,7 +198,10 @@ class Follower:
             limits[moving] = self.follow(
                 u[at], targets, equalities, signs[moving, None], drops[owner[at]], steps[at]
             )
-        for row in moving[np.isin(limits.end[moving], (End.bound, End.failed))]:
+        # Far out towards a limit, the way back is level too for very many standard errors.
+        is_way_back = start.is_remote[rows] & (signs * limits.values[:, 0] < 0)
+        may_be_short = np.where(limits.end == End.infinite, is_way_back, limits.end != End.found)
+        for row in moving[may_be_short[moving] & (limits.end[moving] != End.higher)]:
             k = owner[rows[row]]
             limits[[row]] = self._followed_further(
                 targets[k], u[rows[row]], limits[[row]], signs[row], drops[k]

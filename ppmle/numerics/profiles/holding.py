@@ -9,6 +9,7 @@ from scipy.optimize import brentq
 
 from ppmle.core.likelihood import Array, Problem
 from ppmle.numerics.optimise.maximise import maximise
+from ppmle.numerics.optimise.precision import at_end_of_range
 from ppmle.numerics.profiles.limits import MOST_NOISE, NEGLIGIBLE_DROP, End, ProfileLimits
 
 _FIRST_STEP = 0.02  # of a standard error, or of the way covered so far if that is more
@@ -43,6 +44,8 @@ class _HeldProfile:
         if heights[best] >= self.goal:
             self.u = found.u[best]
             self.height = heights[best]
+        elif at_end_of_range(held, found.u, found.gradient)[best].any():
+            return _FAR_BELOW  # the others cannot follow, so the fall is no evidence
         return float(max(heights[best] - self.goal, _FAR_BELOW))
 
     def ended(self, end: End, value: float) -> ProfileLimits:

@@ -36,6 +36,7 @@ _MOST_LISTED = 5
 _NO_CURVATURE = 1e-13  # an eigenvalue on a unit diagonal, not recomputed
 _FADED = 1e-8  # of the curvature that a coordinate has at another point that is as high
 _STEP_BACK = 0.5  # of a coordinate's size, or of its gap from a bound
+_SHARE_OF_WAY = 0.382  # not a simple fraction, at which a periodic likelihood has another top
 _STILL = 1e-20  # a decrement: the climb has stopped, even in a coordinate whose estimate is 0
 _SAME_DISTANCE = 1e-3  # from the start, in the squared relative measure of ``_distances``
 
@@ -121,7 +122,7 @@ def choose(problem: Problem, found: Ascent, start: Array, scales: StartScales) -
         best,
         starts=len(found.u),
         reached=max(int(is_tied.sum()), 1),
-        ties=_apart(ties, best.u[0]),
+        ties=_apart(problem, ties, best.u[0]),
         others=tuple(found.u[lower[:_MOST_LISTED]]),
         beside_spike=best.is_answer[0] and any(_is_higher_spike(x, best) for x in judged),
     )
@@ -247,12 +248,16 @@ def _best(judged: list[Solution]) -> Solution:
     return best
 
 
-def _apart(maxima: Ascent, best: Array) -> tuple[Array, ...]:
+def _apart(problem: Problem, maxima: Ascent, best: Array) -> tuple[Array, ...]:
     """Return one of each group of maxima that are the same point, other than ``best``."""
     kept = [best]
-    for u, hessian in zip(maxima.u, np.nan_to_num(maxima.hessian)):
+    for u, value, hessian in zip(maxima.u, maxima.value, np.nan_to_num(maxima.hessian)):
         offsets = np.array(kept) - u
         falls = np.abs(np.vecdot(offsets, offsets @ hessian)) / 2
-        if (falls > tolerances.FALL).all():
+        if not (falls > tolerances.FALL).all():
+            continue
+        # Near a limit the curvature may be rounding error, so look at the ground between as well.
+        between = problem.value((u + _SHARE_OF_WAY * offsets)[None])[0]
+        if not (np.abs(value - between) < tolerances.SHALLOW).any():
             kept.append(u)
     return tuple(kept[1:])
