@@ -1,6 +1,6 @@
 """The tolerances by which the search and the verdict decide, each with its unit and its reason.
 
-None depends on the units of the data. Each is needed by some problem of the tests' catalogue, which
+None depends on the units of the data. Each is needed by some problem, which
 ``tests/numerics/test_tolerances.py`` names. It changes them, so read them as ``tolerances.NAME``.
 """
 

@@ -114,10 +114,11 @@ def _become_edges(
     vanishing = np.zeros(errors.shape, bool)
     if members.size:
         further_in = np.where(is_closing, bound + _GAP_FACTOR * (solution.u - bound), solution.u)
-        held = problem[members].fix(~free[members], further_in[members])
-        u = maximise(held, further_in[members], _ITERATIONS).u
-        there = _errors_at(problem[members], u, free[members], quantities)
-        vanishing[members] = errors[members] * np.sqrt(_GAP_FACTOR) < there
+        further_in = np.clip(further_in, problem.lower, problem.upper)[members]
+        found = maximise(problem[members].fix(~free[members], further_in), further_in, _ITERATIONS)
+        there = _errors_at(problem[members], found.u, free[members], quantities)
+        is_as_high = found.value > solution.value[members] - tolerances.FALL
+        vanishing[members] = is_as_high[:, None] & (errors[members] * np.sqrt(_GAP_FACTOR) < there)
     return vanishing
 
 
