@@ -258,4 +258,5 @@ def _parse_floats(cells: pd.Series) -> np.ndarray:
 
 
 def _matches(cells: pd.Series, pattern: str) -> np.ndarray:
-    return cells.str.fullmatch(pattern).to_numpy(dtype=bool)
+    # Before 2.3.3, pandas anchors only the first and the last of several alternatives.
+    return cells.str.fullmatch(f"(?:{pattern})").to_numpy(dtype=bool)
