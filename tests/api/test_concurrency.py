@@ -53,6 +53,7 @@ def test_fit_can_be_pickled():
     assert fit.status == "ok"
 
 
+@pytest.mark.slow
 def test_every_result_can_be_pickled():
     model = models.gamma(SAMPLE)
     fit = ppmle.fit(model)

@@ -80,6 +80,7 @@ def test_pareto_incomes_as_json():
     assert found["cross_check"]["agrees"]
 
 
+@pytest.mark.slow
 def test_profile_intervals_and_files():
     Path("<b>.csv").write_bytes(Path(BEEF).read_bytes())
     files = ["--plot", "a.png", "--html", "a.html", "--save", "a.nc"]

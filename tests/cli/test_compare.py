@@ -16,6 +16,7 @@ def invoke(*arguments):
     return CliRunner().invoke(cli, [str(argument) for argument in arguments])
 
 
+@pytest.mark.slow
 def test_agreement_exits_with_zero_and_writes_its_report(tmp_path):
     report = tmp_path / "report.html"
     result = invoke("compare", "gamma", FILE, "--engines", "scipy", "--json", "--html", report)
@@ -27,6 +28,7 @@ def test_agreement_exits_with_zero_and_writes_its_report(tmp_path):
     assert "ppmle agrees with scipy." in report.read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_port_that_differs_exits_with_four(tmp_path):
     require("r")
     port = tmp_path / "mine.R"

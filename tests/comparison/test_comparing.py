@@ -17,6 +17,7 @@ from tests.engines.installed import require
 pytestmark = pytest.mark.filterwarnings("ignore:Status boundary")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ENGINES)
 def test_an_engine_finds_the_known_answers_under_awkward_names(name, monkeypatch, tmp_path):
     require(name)
@@ -34,6 +35,7 @@ def test_an_engine_finds_the_known_answers_under_awkward_names(name, monkeypatch
     assert result.density_digits > 12
 
 
+@pytest.mark.slow
 def test_a_mistranslation_is_another_density(monkeypatch):
     wrong = dataclasses.replace(FAMILIES["gamma"], scipy="gamma(alpha, scale=1 / scale)")
     monkeypatch.setitem(FAMILIES, "gamma", wrong)
@@ -54,6 +56,7 @@ def _with_source(monkeypatch, old, new):
     monkeypatch.setattr(ENGINES["scipy"], "translate", altered)
 
 
+@pytest.mark.slow
 def test_an_optimiser_that_gives_up_is_told_from_another_density(monkeypatch):
     _with_source(monkeypatch, "MOST_ITERATIONS = 1000", "MOST_ITERATIONS = 1")
     result = ppmle.compare(models.gamma(), "scipy").results["scipy"]
@@ -62,6 +65,7 @@ def test_an_optimiser_that_gives_up_is_told_from_another_density(monkeypatch):
     assert result.loglik < cases.expected("gamma_groundbeef")["loglik"] - 1e-3
 
 
+@pytest.mark.slow
 def test_an_engine_that_crashes_is_one_row_and_the_rest_run(monkeypatch):
     require("r")
     _with_source(monkeypatch, "scale = pack(step)", "scale = 1 / 0")
@@ -77,6 +81,7 @@ def test_an_engine_that_crashes_is_one_row_and_the_rest_run(monkeypatch):
     assert list(comparison.table().index) == ["ppmle", "scipy", "r"]
 
 
+@pytest.mark.slow
 def test_fixed_values_weights_and_missing_rows_reach_the_engine():
     y = np.array([1.0, np.nan, 2.0, 6.0])
     weights = np.array([3, 1, 2, 1])
@@ -111,6 +116,7 @@ def test_a_model_that_no_engine_can_express_does_not_agree():
     assert str(comparison).startswith("NOTHING WAS COMPARED")
 
 
+@pytest.mark.slow
 def test_a_missing_engine_is_an_error_only_if_it_was_asked_for(monkeypatch):
     for name in ("numpyro", "stan"):
         monkeypatch.setattr(ENGINES[name], "missing", lambda: "get it")

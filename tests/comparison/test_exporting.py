@@ -17,6 +17,7 @@ EXPECTED = cases.expected("gamma_groundbeef")
 pytestmark = pytest.mark.filterwarnings("ignore:Status boundary")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("engine", "file"), [("scipy", "it's é.py"), ("numpyro", "my fit.py"), ("r", 'a "fit".R')]
 )

@@ -83,6 +83,7 @@ def verdicts(ports, **options):
     return comparison, {name: (r.verdict, r.message) for name, r in comparison.results.items()}
 
 
+@pytest.mark.slow
 def test_python_functions_with_mappings():
     def loglik(shape, scale, values):
         from math import lgamma
@@ -104,11 +105,13 @@ def test_python_functions_with_mappings():
     assert not comparison.agrees
 
 
+@pytest.mark.slow
 def test_a_port_that_hangs_is_one_row():
     _, found = verdicts({"slow": lambda alpha, beta: time.sleep(60)}, timeout=1)
     assert found["slow"] == ("failed", "no answer within the time limit of 1 s")
 
 
+@pytest.mark.slow
 def test_a_numpyro_model_is_compared_without_its_priors_in_double_precision():
     require("numpyro")
     import numpyro
@@ -124,6 +127,7 @@ def test_a_numpyro_model_is_compared_without_its_priors_in_double_precision():
     assert comparison.agrees
 
 
+@pytest.mark.slow
 def test_r_functions(tmp_path):
     require("r")
     file = tmp_path / "by hand.R"
@@ -143,6 +147,7 @@ def test_r_functions(tmp_path):
     assert found["unnamed"] == ("failed", "name one of its functions with function=: nll, scaled")
 
 
+@pytest.mark.slow
 def test_stan_files(tmp_path, monkeypatch):
     require("stan")
     monkeypatch.setenv("O", "0")

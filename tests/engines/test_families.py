@@ -38,6 +38,7 @@ def everything():
     return description, points, before.sum(), after - before
 
 
+@pytest.mark.slow
 def test_every_family_in_the_table_is_among_the_cases():
     description, *_ = everything()
     distributions = [term.distribution for term in description.terms]
@@ -46,6 +47,7 @@ def test_every_family_in_the_table_is_among_the_cases():
     assert len(tested) >= 30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["r", "stan", "numpyro"])
 def test_an_engine_has_pymcs_density_for_every_case(name, monkeypatch):
     monkeypatch.setenv("O", "0")  # CmdStan's optimisation level: this program is long

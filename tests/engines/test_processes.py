@@ -38,6 +38,7 @@ def test_arguments_meet_no_shell(tmp_path):
     assert not (tmp_path / "made").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hangs", [True, False])
 def test_nothing_is_left_running(tmp_path, hangs):
     os.mkfifo(tmp_path / "pipe")

@@ -185,6 +185,7 @@ def test_truncated_exponential():
     assert_allclose([fit.estimates["rate"], fit.se()["rate"]], [5 / 7, np.sqrt(5) / 7], 1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 1e5])
 def test_a_mixture_from_a_symmetric_start_with_tied_data(scale):
     rng = np.random.default_rng(3)

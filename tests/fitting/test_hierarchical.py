@@ -50,6 +50,7 @@ def test_a_non_centred_model_without_latent_is_not_ok():
     assert fit.status != "ok"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["lkj", "cov", "non-centred"])
 def test_sleepstudy(form):
     fit = regular(hierarchies.sleepstudy(form), latent=["z"] if form == "non-centred" else None)
@@ -106,6 +107,7 @@ def test_a_series_with_no_innovations():
     assert float(irregular(model, "boundary").estimates["tau"]) == 0
 
 
+@pytest.mark.slow
 def test_a_correlation_of_one():
     rng = np.random.default_rng(0)
     b, noise = rng.normal(size=(2, 12))
@@ -122,12 +124,14 @@ def test_an_effect_for_each_normal_row_is_unidentified():
     assert named(irregular(model, "unidentified")) == {"tau", "sigma"}
 
 
+@pytest.mark.slow
 def test_a_large_model_is_started_from_the_pooled_fit(monkeypatch):
     thorough = cbpp()
     monkeypatch.setattr(warm_start, "_DEAR", 0)
     assert regular(hierarchies.cbpp(), check=False).loglik == pytest.approx(thorough.loglik, 1e-12)
 
 
+@pytest.mark.slow
 def test_weights_and_missing_values_are_repeated_and_dropped_rows():
     rng = np.random.default_rng(0)
     y = rng.poisson(np.exp(rng.normal(size=12)[GROUP]))

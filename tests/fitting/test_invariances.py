@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -35,6 +36,7 @@ def decay(x=X, y=Y, order=NAMES, priors=(0, 0, 0, 0)):
 baseline = cache(decay)
 
 
+@pytest.mark.slow
 @given(units, units)
 @example(1e-9, 1e9)
 @example(1e9, 1e-9)
@@ -53,6 +55,7 @@ def lifetimes(family, unit):
     return np.array([flat(fit.estimates, "shape", "scale"), flat(fit.se(), "shape", "scale")])
 
 
+@pytest.mark.slow
 @given(st.sampled_from([pm.Gamma, pm.Weibull]), units)
 @example(pm.Gamma, 1e9)
 @example(pm.Weibull, 1e-9)
@@ -60,12 +63,14 @@ def test_units_of_censored_lifetimes(family, unit):
     assert_allclose(lifetimes(family, unit) / [1, unit], lifetimes(family, 1.0), 1e-7)
 
 
+@pytest.mark.slow
 @given(st.floats(-1e6, 1e6))
 def test_offsets(offset):
     moved = decay(y=Y + offset) - [[offset, 0, 0, 0], [0, 0, 0, 0]]
     assert_allclose(moved, baseline(), 1e-7, 1e-8)
 
 
+@pytest.mark.slow
 @given(st.permutations(range(25)), st.permutations(NAMES), st.tuples(*[st.integers(0, 2)] * 4))
 def test_order_of_rows_and_declarations_and_choice_of_priors(rows, order, priors):
     assert_allclose(decay(X[rows], Y[rows], order, priors), baseline(), 1e-8)

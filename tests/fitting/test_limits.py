@@ -236,6 +236,7 @@ def test_gamma_mixed_model_with_the_inverse_link():
     assert fit.reference.agrees, fit.reference.message
 
 
+@pytest.mark.slow
 def test_a_location_that_becomes_an_edge_has_settled():
     x = [0.1, 0.3, 0.4, 0.6, 0.7, 1.0, 1.2, 1.3, 1.7, 2.0, 2.4, 2.9, 3.5, 4.4, 5.8, 8.1]
     with pm.Model() as model:

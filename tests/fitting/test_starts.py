@@ -68,6 +68,7 @@ def test_a_frequency_is_found_however_it_is_written(angle):
     assert "equally high" not in str(fit)  # a phase that has gained a turn is the same phase
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e-9, 0), (1e6, 2e9)])
 def test_a_narrow_peak_of_unknown_position_and_width(unit, offset):
     x = np.arange(200.0)

@@ -217,6 +217,7 @@ def test_separation_ends_at_a_priors_bound():
     assert_allclose([fit.estimates["b"], fit.se()["a"]], [50, 1], 1e-7)
 
 
+@pytest.mark.slow
 def test_a_truncated_normal_whose_limit_is_an_exponential():
     y = np.random.default_rng(0).lognormal(0, 1.3, 40)
     with pm.Model() as model:
@@ -235,6 +236,7 @@ def test_a_centre_and_a_width_at_an_offset():
     )
 
 
+@pytest.mark.slow
 def test_a_weibull_with_a_free_location_is_unbounded():
     def shifted(shift, shape, scale, size):
         return shift + pm.Weibull.dist(shape, scale, size=size)

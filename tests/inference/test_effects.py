@@ -26,6 +26,7 @@ def test_shrinkage_and_its_errors(latent):
     assert "u" not in fit.estimates
 
 
+@pytest.mark.slow
 def test_deterministics_of_crossed_effects():
     rng = np.random.default_rng(0)
     first = rng.integers(35, size=150)

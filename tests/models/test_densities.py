@@ -41,6 +41,7 @@ def test_extreme_value_functions(pareto, xi):
     assert stats.kstest(draws, theirs.cdf).pvalue > 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["normal", "weibull", "gev", "poisson"])
 def test_censoring_inside_truncation(name, loglik):
     family = FAMILIES[name]

@@ -17,6 +17,7 @@ from tests.models.families import FAMILIES
 pytestmark = pytest.mark.filterwarnings("ignore:Status boundary")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", MODELS)
 def test_fits_agree_with_r(case):
     expected = cases.expected(case)
@@ -97,6 +98,7 @@ PEERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PEERS)
 def test_regressions_agree_with_statsmodels(name, table):
     response, options, peer = PEERS[name]

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 SCRIPT = """
 import sys
 import pymc
@@ -16,6 +18,7 @@ assert "formulaic" not in sys.modules
 """
 
 
+@pytest.mark.slow
 def test_the_catalogue_loads_no_library_beyond_pymc():
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -104,6 +104,7 @@ def test_a_worker_that_computes_something_else_is_refused():
         study(model, {"mu": 1}, executor=Sending())
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_whose_worker_dies(tmp_path):
     distributed = pytest.importorskip("distributed")
     parent = os.getpid()

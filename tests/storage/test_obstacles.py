@@ -104,6 +104,7 @@ def test_checkpoint_on_a_full_disk(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_outputs_that_cannot_be_written(tmp_path):
     model = models.gamma(SAMPLE)
     obstacle = tmp_path / "file"  # not a folder, so nobody can write under it

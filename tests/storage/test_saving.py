@@ -39,6 +39,7 @@ def picture(result):
     return np.frombuffer(image.getvalue(), np.uint8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", MAKERS)
 def test_a_loaded_result_prints_summarises_and_plots_as_it_did(kind, tmp_path):
     result = MAKERS[kind]()

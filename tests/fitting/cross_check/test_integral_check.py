@@ -50,6 +50,7 @@ def test_a_wrong_non_centred_form_is_noticed(monkeypatch):
     assert crossed() > 1e-3
 
 
+@pytest.mark.slow
 def test_too_few_points_are_noticed(monkeypatch):
     monkeypatch.setitem(joint_terms._ORDERS, 1, ((4, 4), 2))  # rules that agree, and are wrong
     with pytest.warns(ppmle.PpmleWarning, match="DISAGREES"):

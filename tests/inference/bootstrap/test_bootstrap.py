@@ -120,6 +120,7 @@ def test_the_bootstrap_likelihood_ratio_test_is_the_t_test():
     assert_allclose(found.pvalue, exact.pvalue, atol=4 * np.sqrt(exact.pvalue / 19_999))
 
 
+@pytest.mark.slow
 def test_a_variance_component_is_tested_as_the_analysis_of_variance_would():
     y = X[:12].reshape(4, 3) + np.array([[0], [2], [0], [2]])
     with pm.Model() as model:

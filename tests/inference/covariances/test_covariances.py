@@ -16,6 +16,7 @@ from tests.fits import values
 from tests.fitted_cases import MODELS, errors, fitted, quiet
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", MODELS)
 def test_every_kind_agrees_with_r(case):
     fit = fitted(case)
@@ -131,6 +132,7 @@ def test_a_series_has_simulated_information_and_no_sandwich():
         fit.se("sandwich")
 
 
+@pytest.mark.slow
 def test_a_linear_mixed_model_has_exact_information():
     found = quiet(hierarchies.sleepstudy("cov")).se("expected")
     for name, value in cases.expected("lmm_sleepstudy")["se"]["expected"].items():
@@ -163,6 +165,7 @@ def test_bad_arguments_are_named(arguments, message):
         fitted("gamma_groundbeef").se(*arguments)
 
 
+@pytest.mark.slow
 def test_the_information_test_holds_its_level_and_finds_overdispersion():
     assert fitted("poisson_offset_epil").information_test(replicates=99).pvalue == 0.01
     pvalues = []

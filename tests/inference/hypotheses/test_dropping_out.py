@@ -62,6 +62,7 @@ def test_a_null_that_is_very_far_away_drops_nothing():
     assert ppmle.lr_test(ppmle.fit(model), "b").distribution == "chi-squared(1)"
 
 
+@pytest.mark.slow
 def test_a_change_point_drops_out_with_its_jump():
     with pm.Model() as model:
         late = np.arange(60) >= pm.DiscreteUniform("change", 5, 55)

@@ -115,6 +115,7 @@ def test_a_variance_of_zero():
     )
 
 
+@pytest.mark.slow
 def test_a_random_slope_has_stram_and_lees_mixture():
     data = cases.data("lmm_sleepstudy")
     with pm.Model() as intercepts:

@@ -70,6 +70,7 @@ def test_an_edges_uncertainty_reaches_the_prediction_interval():
     assert np.isnan(row.se)
 
 
+@pytest.mark.slow
 def test_a_quantile_near_an_edge_is_as_uncertain_as_the_edge():
     fit = fitted("pareto_income")
     near, far = fit.quantile([1e-4, 0.5]).itertuples()

@@ -38,6 +38,7 @@ def test_interval_of_a_quantity_with_a_turning_point():
     assert_allclose(limits(ppmle.fit(model), "h"), expected, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_interval_of_the_better_of_two_arms():
     """An extreme may be set by an element that is not extreme at the estimate."""
     with pm.Model() as model:

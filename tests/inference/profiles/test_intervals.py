@@ -157,6 +157,7 @@ def test_support_edges_set_the_cut_off():
     assert covered == pytest.approx(0.95, abs=0.025)
 
 
+@pytest.mark.slow
 def test_integers_are_enumerated_again():
     y = np.array([9, 11, 12, 10, 16, 6])
     with pm.Model() as model:

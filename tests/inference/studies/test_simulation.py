@@ -80,6 +80,7 @@ def test_the_summary_matches_the_exact_figures(normal):
     assert near(mu, "coverage_lr", 1 - 2 * t.sf(np.sqrt((n - 1) * np.expm1(z**2 / n))))
 
 
+@pytest.mark.slow
 def test_monte_carlo_errors_are_the_spread_between_studies():
     table = simulate(models.exponential(SOME), [{"lam": 2}] * 40, n=30, replicates=300).summary()
     for name in ("bias", "sd", "rmse", "se_hessian", "coverage_hessian", "score_var"):

@@ -42,6 +42,7 @@ def test_prediction_interval_of_a_die():
     assert_allclose([row["lower"], row["upper"]], [1, 6])
 
 
+@pytest.mark.slow
 def test_exgaussian_that_tends_to_a_normal():
     x = np.random.default_rng(2).normal(5, 1, 200)
     with pm.Model() as model:

@@ -78,6 +78,7 @@ NEAR_A_LIMIT = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", NEAR_A_LIMIT, ids=["NegativeBinomial", "BetaBinomial"])
 def test_a_right_fit_does_not_fail_where_scipy_has_lost_its_digits(case):
     low, *middle, high = case.values

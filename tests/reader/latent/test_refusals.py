@@ -103,6 +103,7 @@ def latent_classes(as_mixture):
     return model
 
 
+@pytest.mark.slow
 def test_peaks_far_apart_and_their_remedy():
     with pytest.raises(ppmle.ModelError, match=r"^b cannot .* several peaks"):
         ppmle.fit(latent_classes(as_mixture=False), latent=["k", "b"])

@@ -89,6 +89,7 @@ def test_own_op_named_like_one_of_pytensor():
     assert_allclose(ppmle.fit(model).estimates["b"], 5 * np.log(2), rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_op_from_graph_with_its_own_gradient():
     from pytensor.compile.builders import OpFromGraph
 
