@@ -15,6 +15,7 @@ import pymc as pm
 from timing import Stopwatch, in_new_process, peak_bytes
 
 GAMMA_ROWS = 1000
+GAMMA_REPEATS = 5  # the median of these is reported
 LOGISTIC_ROWS = 1_000_000
 LOGISTIC_COLUMNS = 20
 
@@ -78,8 +79,11 @@ def measure(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def report_gamma() -> None:
-    ours, _ = measure(time_ppmle, "gamma", GAMMA_ROWS, True)
-    theirs = measure(time_find_map, GAMMA_ROWS)
+    runs = [
+        (measure(time_ppmle, "gamma", GAMMA_ROWS, True)[0], measure(time_find_map, GAMMA_ROWS))
+        for _ in range(GAMMA_REPEATS)
+    ]
+    ours, theirs = np.median(runs, 0)
     print(
         f"Gamma, {GAMMA_ROWS:,} rows: imports, fit, SEs and cross-check {ours:.2f} s; "
         f"find_MAP {theirs:.1f} s"
