@@ -32,6 +32,7 @@ SAME = 1e-7  # a regular maximum that is no higher than this above a limit is th
 WRONG_HEIGHT = 1e-2
 BEYOND_BOX = 2.0  # the most that a limit outside scipy's box may add to its best height
 WRONG_LIMIT = 0.02  # about 0.01 standard errors
+JUST_INSIDE = 1e-4  # on the box's scale
 NUDGE = 0.05  # on the box's scale: how far beyond a limit a value must be, to count as left out
 
 
@@ -133,10 +134,28 @@ class Trial:
             surplus = profile - floor
             is_too_narrow = is_within and surplus > WRONG_LIMIT
             is_claimed = is_within or row[f"{name}_end"] != "found"
-            if is_too_narrow or (is_claimed and is_complete and surplus < -WRONG_LIMIT):
+            is_too_wide = is_claimed and is_complete and surplus < -WRONG_LIMIT
+            if is_too_narrow or (is_too_wide and not self._is_accepted(value, side, floor)):
                 text = f"at the {name} limit {limit:.5g} the profile is off by {surplus:.3g}"
                 return Fault("miss", text)
         return None
+
+    def _is_accepted(self, value: float, side: int, floor: float) -> bool:
+        """Whether scipy's density accepts a value after all, at the point that ppmle proposes.
+
+        scipy's search may have missed that point, and the profile may jump at the limit itself.
+        """
+        first = self.ranges[0]
+        value = first.from_box(first.to_box(value) - side * JUST_INSIDE)
+        name, *others = self.problem.parameters
+        held = ppmle.fit(self.problem.model(), fixed={name: value * first.unit}, check=False)
+        point = [float(held.estimates[x]) / each.unit for x, each in zip(others, self.ranges[1:])]
+        z = np.array([each.to_box(x) for each, x in zip(self.ranges, [value, *point])])
+        # A scale of zero has no density, and a location that is then an edge must be just inside.
+        shifts = JUST_INSIDE * np.eye(len(z))[1:]
+        boxed = np.clip(z, -EDGE, EDGE)
+        points = np.vstack([z, boxed, boxed + shifts, boxed - shifts])
+        return bool(self.scipy.loglik(points).max() > floor - WRONG_LIMIT)
 
 
 def kind_of(seed: int) -> str:
@@ -156,7 +175,7 @@ def run(seed: int) -> Fault | None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--first", type=int, default=100_000, help="the first seed")
+    parser.add_argument("--first", type=int, default=200_000, help="the first seed")
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--kinds", nargs="+", choices=list(KINDS), default=list(KINDS))
     parser.add_argument("--workers", type=int, default=2)

@@ -217,3 +217,15 @@ def test_the_bootstrap_agrees_with_the_curvature():
 def test_compare_says_which_engines_cannot_integrate():
     comparison = ppmle.compare(hierarchies.normal_means(FOUR, 1), engines=["scipy"])
     assert "the integral over the latent u" in comparison.results["scipy"].message
+
+
+@pytest.mark.slow
+def test_logit_normal_effects_are_the_sigmoid_of_normal_ones():
+    fits = []
+    for effects in (pm.LogitNormal, lambda *a, **k: pm.math.sigmoid(pm.Normal(*a, **k))):
+        with pm.Model() as model:
+            p = effects("p", pm.Flat("mu"), pm.HalfFlat("tau"), shape=6)
+            pm.Binomial("y", 30, p, observed=[3, 9, 15, 22, 12, 7])
+        fits.append(ppmle.fit(model))
+    assert fits[0].loglik == pytest.approx(fits[1].loglik, abs=1e-6)
+    assert fits[0].reference.agrees

@@ -10,6 +10,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+import ppmle
 from tests.fits import flat, regular
 
 RNG = np.random.default_rng(11)
@@ -74,3 +75,20 @@ def test_offsets(offset):
 @given(st.permutations(range(25)), st.permutations(NAMES), st.tuples(*[st.integers(0, 2)] * 4))
 def test_order_of_rows_and_declarations_and_choice_of_priors(rows, order, priors):
     assert_allclose(decay(X[rows], Y[rows], order, priors), baseline(), 1e-8)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 5, 7])
+def test_a_gaussian_process_on_calendar_years(seed):
+    x = np.arange(25.0)
+    y = np.sin(x / 3) + 0.3 * np.random.default_rng(seed).normal(size=25)
+    fits = []
+    for origin in (0, 2000):
+        with pm.Model() as model:
+            kernel = pm.HalfFlat("eta") ** 2 * pm.gp.cov.Matern52(1, pm.HalfFlat("length"))
+            process = pm.gp.Marginal(cov_func=kernel)
+            process.marginal_likelihood("y", (x + origin)[:, None], y, pm.HalfFlat("sigma"))
+        fits.append(ppmle.fit(model))
+    assert fits[1].status == "ok"
+    assert fits[1].loglik == pytest.approx(fits[0].loglik, abs=1e-5)
+    assert float(fits[1].se()["length"]) == pytest.approx(float(fits[0].se()["length"]), rel=0.01)

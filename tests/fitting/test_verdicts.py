@@ -246,7 +246,7 @@ def test_a_weibull_with_a_free_location_is_unbounded():
         pm.CustomDist("y", *parameters, dist=shifted, observed=SKEW)
     fit = irregular(model, "no_maximum")
     assert "shift" in named(fit)
-    assert np.isnan(fit.se().to_array()).all()
+    assert np.isnan(fit.se().to_dataarray()).all()
 
 
 @pytest.mark.parametrize("y", [[3.0] * 4, [0.0] * 3, [0.1], [0.3, 0.1 + 0.2, 0.3]])
@@ -259,7 +259,7 @@ def test_constant_data(y):
 def test_constant_data_under_a_gamma():
     with pm.Model() as model:
         pm.Gamma("y", pm.HalfFlat("a"), pm.HalfFlat("b"), observed=[3.0] * 4)
-    assert np.isnan(irregular(model, "no_maximum").se().to_array()).all()
+    assert np.isnan(irregular(model, "no_maximum").se().to_dataarray()).all()
 
 
 @pytest.mark.parametrize(("ulps", "status"), [(0, "no_maximum"), (1000, "ok")])

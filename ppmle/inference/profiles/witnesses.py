@@ -143,13 +143,16 @@ class Witnesses:
         for row, k in enumerate(equalities.which[:, 0]):
             target = targets[k]
             held[row] = isinstance(target, Linear) and target.vector != 0
-        problem = follower.problem_at(u).fix(held, u)
+        problem = follower.problem_at(u)
+        heights = problem.value(u)
         scales = follower.maximum.model.start_scales
         most = min(self._searches, _MOST_HELD_FAR_OUT)
-        starts, rows = limit_starts(problem, u, problem.value(u), scales, most)
-        if not rows.size:
-            return starts, rows
-        return self._near_centre(targets, equalities[rows], starts).u, rows
+        points, rows = limit_starts(problem.fix(held, u), u, heights, scales, most)
+        if rows.size:
+            points = self._near_centre(targets, equalities[rows], points).u
+        # The quantity's own profile may rise again to a limit, after it has passed the cut-off.
+        own, own_rows = limit_starts(problem, u, heights, scales, most)
+        return np.vstack([points, own]), np.r_[rows, own_rows]
 
     def _near_centre(
         self, targets: Sequence[Quantities], equalities: Equalities, starts: Array

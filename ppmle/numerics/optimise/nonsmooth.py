@@ -72,6 +72,8 @@ def climb_kinks(problem: Problem, stalled: Ascent) -> Ascent:
     ascent.nonsmooth = ascent.converged.copy()
     # The kinks may have been elsewhere, and Newton's method merely slow.
     smooth = newton(problem, u, _SMOOTH_ITERATIONS)
+    # Or the slope may be a little off, as rounding makes that of a kernel at a distance of zero.
+    smooth.converged |= smooth.decrement < tolerances.SHALLOW
     is_regular = smooth.converged & _is_curved(problem, smooth)
     ascent[is_regular] = smooth[is_regular]
     ascent.concave[:] = False

@@ -73,17 +73,17 @@ def _custom(rv: TensorVariable, tracer: Tracer) -> Univariate:
     inner = inline(rv)
     if type(rv.owner.op) in _logprob.registry or inner.owner is None:
         return Plain(rv, tracer)
-    if _is_one_draw(inner, rv):
+    if is_one_draw(inner, rv):
         return univariate(inner, tracer)
     inverse = _INVERSES.get(op_name(getattr(inner.owner.op, "scalar_op", None)))
-    if inverse is not None and _is_one_draw(inner.owner.inputs[0], rv):
+    if inverse is not None and is_one_draw(inner.owner.inputs[0], rv):
         base = univariate(inner.owner.inputs[0], tracer)
         if not base.spacing:
             return _Increasing(Plain(rv, tracer), base, inverse)
     return Plain(rv, tracer)
 
 
-def _is_one_draw(x: TensorVariable, custom: TensorVariable) -> bool:
+def is_one_draw(x: TensorVariable, custom: TensorVariable) -> bool:
     """Whether ``x`` is drawn inside ``custom``, and nothing else that it depends on is."""
     drawn = [step for step in toposort([x], blockers=custom.owner.inputs) if is_random(step)]
     return drawn == [x.owner] and not event_axes(x)

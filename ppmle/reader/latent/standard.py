@@ -18,6 +18,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
+from pytensor.graph.basic import Apply
+from pytensor.tensor import TensorVariable
 
 from ppmle.algebra import views
 from ppmle.algebra.arithmetic import apply
@@ -27,8 +29,9 @@ from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.reductions import matmul, total
 from ppmle.errors import ModelError
 from ppmle.reader.families.densities import log_density
+from ppmle.reader.families.wrappers import is_one_draw
 from ppmle.reader.latent.roots import covariance_root
-from ppmle.reader.pytensor_ops import event_axes, op_name
+from ppmle.reader.pytensor_ops import event_axes, inline, op_name
 from ppmle.reader.spec import Variable
 from ppmle.reader.supports import natural_transform
 from ppmle.reader.terms import Known
@@ -104,8 +107,7 @@ def standardise(variable: Variable, z: Node, known: Known, varying: frozenset[st
     varying
         The names of the symbols that are not data: the parameters' and the latents'.
     """
-    node = variable.rv.owner
-    family = op_name(node.op)
+    family, node = _family(variable.rv)
     if family not in _FORMS:
         return _as_declared(variable, z, known, varying)
 
@@ -120,6 +122,18 @@ def standardise(variable: Variable, z: Node, known: Known, varying: frozenset[st
     density, lifted = extract_guards(variable.name, form.density, constant(True), varying)
     guards = (*form.guards, *lifted, *asserted)
     return StandardForm(form.value, density, form.jacobian, guards=guards)
+
+
+def _family(rv: TensorVariable) -> tuple[str, Apply]:
+    """Return a variable's key in ``_FORMS``, and the draw that has its parameters."""
+    name = op_name(rv.owner.op)
+    if name == "CustomSymbolicDistRV":  # as PyMC's own LogitNormal is
+        last = inline(rv).owner
+        if last and op_name(getattr(last.op, "scalar_op", None)) == "Sigmoid":
+            draw = last.inputs[0]
+            if is_one_draw(draw, rv) and op_name(draw.owner.op) == "NormalRV":
+                return "LogitNormal", draw.owner
+    return name, rv.owner
 
 
 def _guards(variable: Variable, checks: Iterable[Check]) -> tuple[Guard, ...]:
@@ -284,7 +298,7 @@ def _sum_over_event(variable: Variable, x: Node) -> Node:
 # The families whose value is an affine function of their coordinates.
 AFFINE = ("NormalRV", "StudentTRV", "LogisticRV", "GumbelRV", "CauchyRV", "MvNormalRV")
 
-# By the name of the class of the variable's Op.
+# By the name of the class of the variable's Op, where it has one of its own.
 _FORMS: dict[str, Callable[..., StandardForm]] = {
     "NormalRV": normal,
     "LogNormalRV": _log_normal,
