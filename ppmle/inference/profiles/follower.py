@@ -37,6 +37,7 @@ _OFF_THE_EDGE = 1e-3  # how far inside an edge a quantity is taken that is infin
 _AT_THE_BOUND = 1e-4  # a density that has no value on a bound is followed to within this of it
 # Relative.
 _ROUNDING = 1e-14  # a correlation matrix's diagonal, say, moves by this much
+_SETTLES = 0.1  # a quantity that moved less on the way to a limit has not run off
 _SLOPE_MISLEADS = 10  # a slope that suggests changes this many times too large, or too small
 
 
@@ -157,7 +158,9 @@ class Follower:
         if not isinstance(target, Linear):
             return 0.0
         change = float(target.vector @ (self.maximum.u - self.u)[0])
-        return np.sign(change) if abs(change) > _RUNS_OFF * scale else 0.0
+        # A location that becomes an edge moves by many of its vanishing errors, yet settles.
+        size = abs(float(target.vector @ self.u[0]))
+        return np.sign(change) if abs(change) > max(_RUNS_OFF * scale, _SETTLES * size) else 0.0
 
     def spans(
         self, targets: Sequence[Quantities], starts: Sequence[Branches], drops: Array

@@ -15,6 +15,7 @@ from ppmle.numerics.optimise.equalities import Equalities, maximise_constrained
 from ppmle.numerics.profiles import End, ProfileLimits
 
 _JUST_OUTSIDE = 0.05  # in standard errors
+_VAST_SCALE = 10  # times the size of the limit
 _RESOLUTION = 1e-7  # in standard errors
 
 
@@ -41,7 +42,11 @@ class _Cutter:
         self.drop = drop
         self.other = other
         self.side = side
-        self.outside = other.values[side] + SIDES[side] * _JUST_OUTSIDE * other.scale
+        limit = other.values[side]
+        # A span that comes from far out towards a limit has a scale that is vast beside its end.
+        is_vast = other.scale > _VAST_SCALE * abs(limit) > 0
+        self.scale = abs(limit) if is_vast else other.scale
+        self.outside = limit + SIDES[side] * _JUST_OUTSIDE * self.scale
         self.edge: ProfileLimits | None = None  # the far side of the gap, once it is known
 
     def cut(self, span: Span) -> list[Span]:
@@ -62,15 +67,13 @@ class _Cutter:
         hither[[self.side]] = self.other.limits[[self.side]]
         beyond = span.limits[[0, 1]]
         beyond[[1 - self.side]] = self.edge
-        scale = self.other.scale
+        scale = self.scale
         return [Span(self.other.start, hither, scale), Span(self.edge.u[0], beyond, scale)]
 
     def _profile(self, value: float, starts: Array) -> tuple[Array, Array]:
         count = len(starts)
         values = np.full(count, value)
-        equalities = Equalities.single(
-            np.zeros(count, int), values, np.full(count, self.other.scale)
-        )
+        equalities = Equalities.single(np.zeros(count, int), values, np.full(count, self.scale))
         problem = self.follower.problem_at(starts)
         return maximise_constrained(problem, [self.target], equalities, values[:, None], starts)
 
@@ -87,7 +90,7 @@ class _Cutter:
                 accepted.append(points[0])
             return float(np.fmax(heights[0] - goal, -self.drop))
 
-        tolerance = _RESOLUTION * self.other.scale
+        tolerance = _RESOLUTION * self.scale
         limit = brentq(surplus, inside, self.outside, xtol=tolerance, disp=False)
         return ProfileLimits(
             np.array([End.found]), np.array([[limit]]), accepted[-1][None], np.array([goal])

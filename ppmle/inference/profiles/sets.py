@@ -21,7 +21,7 @@ from ppmle.inference.profiles.follower import SIDES, Follower, Span, outermost
 from ppmle.inference.profiles.gaps import split_at_gaps
 from ppmle.inference.profiles.witnesses import Witnesses
 from ppmle.numerics.optimise.equalities import Linear
-from ppmle.numerics.profiles import ProfileLimits
+from ppmle.numerics.profiles import End, ProfileLimits
 
 _MOST_ROUNDS = 8  # each follows new branches, of which the witnesses seldom show more than three
 _SAME_VALUE = 1e-4  # in standard errors: a smaller gap, or a smaller excess, is not told apart
@@ -99,6 +99,8 @@ def _first_spans(
     spans = follower.spans(every_target, starts, every_drop)
 
     marks = dict(zip(guides, spans[len(targets) :]))
+    rim = [span.limits.u[span.limits.end == End.found] for own in marks.values() for span in own]
+    witnesses.landmarks = np.vstack([witnesses.landmarks, *rim])
     candidates = []
     for target, drop, own in zip(targets, drops, wanted):
         ends = [span.limits.u for guide in own for span in marks[guide]]

@@ -26,6 +26,7 @@ _VALUES_PER_COORDINATE = 30
 _RESTART_DISTANCES = np.array([2.0, 2, 4, 4, 4, 8, 8, 16])  # in standard errors of each coordinate
 _LOOSE = 0.25  # a standard error, as a share of the gap from a bound
 _MOST_HELD_FAR_OUT = 4  # coordinates, beside each limit
+_TO_THE_LIMIT = (5.0, 20.0, 100.0)  # factors, one after the other
 _RESTART_SEED = 0  # the restarts are part of the method, and the same in every call
 _JUST_OUTSIDE = 0.05  # in standard errors: how far beyond a limit the restarts aim
 _PULLED_IN = np.array([0.9, 0.75, 0.5, 0.25])  # of the way to an extreme of the approximation
@@ -33,10 +34,17 @@ _PAST_THE_END = 10.0 ** np.arange(-6, 1)  # relative to the way there, and in st
 
 
 class Witnesses:
-    """Proposes points of one fit's confidence regions, and checks them."""
+    """Proposes points of one fit's confidence regions, and checks them.
+
+    Attributes
+    ----------
+    landmarks
+        Points (K, p) on the region's rim, which may be on other branches than the estimate's.
+    """
 
     def __init__(self, follower: Follower) -> None:
         self.follower = follower
+        self.landmarks = follower.u[:0]
         self._irregular: dict[float, Array] = {}
         values = _VALUES_PER_SEARCH + _VALUES_PER_COORDINATE * follower.u.size
         self._searches = int(_BUDGET / (follower.problem.likelihood.cost * values))
@@ -151,7 +159,7 @@ class Witnesses:
         if rows.size:
             points = self._near_centre(targets, equalities[rows], points).u
         # The quantity's own profile may rise again to a limit, after it has passed the cut-off.
-        own, own_rows = limit_starts(problem, u, heights, scales, most)
+        own, own_rows = limit_starts(problem, u, heights, scales, most, _TO_THE_LIMIT)
         return np.vstack([points, own]), np.r_[rows, own_rows]
 
     def _near_centre(
@@ -197,7 +205,8 @@ class Witnesses:
         problem = follower.problem_at(u)
         axes = np.broadcast_to(np.diag(follower.coordinate_scales), (count, size, size))
         around = Ellipsoids(u, axes, problem.lower, problem.upper).points(z[None])
-        others = np.broadcast_to(follower.other_maxima.u, (count, *follower.other_maxima.u.shape))
+        known = np.vstack([follower.other_maxima.u, self.landmarks[: len(distances)]])
+        others = np.broadcast_to(known, (count, *known.shape))
         starts = np.concatenate([around, others], 1)
 
         points = starts.reshape(-1, size).copy()

@@ -5,6 +5,8 @@ little, and the points that turn out high are returned, to be climbed from freel
 takes a batch of problems returns the starts (K, p) with the member (K,) that each is for.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ppmle.core.likelihood import Array, Problem
@@ -106,7 +108,12 @@ def _peaks(problem: Problem, points: Array, j: int) -> tuple[Array, Array]:
 
 @np.errstate(all="ignore")
 def limit_starts(
-    problem: Problem, u: Array, value: Array, scales: StartScales, most: int
+    problem: Problem,
+    u: Array,
+    value: Array,
+    scales: StartScales,
+    most: int,
+    factors: Sequence[float] = _OUTWARD_FACTORS,
 ) -> tuple[Array, Array]:
     """Hold far out, each way, up to ``most`` coordinates that the maxima ``u`` determine weakly.
 
@@ -123,7 +130,7 @@ def limit_starts(
     step = step[owners]
 
     parts = [_nothing(problem)]
-    for factor in _OUTWARD_FACTORS:
+    for factor in factors:
         some = problem[owners]
         transform = LogTransform.at(points, some.lower, some.upper)
         # Towards a bound the gap shrinks by the factor, and elsewhere the step grows by it.
