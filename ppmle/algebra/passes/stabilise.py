@@ -118,7 +118,7 @@ def _log(x: Node) -> Node | None:
 def _log_gamma_tail_of_power(tail: Node) -> Node:
     """Allow for an x that underflows: with a small shape a, x^a / Γ(a + 1) is still far from 0."""
     a, x = tail.args
-    log_x = x.args[0] if x.op == "exp" else x.args[1] * apply("log", apply("abs", x.args[0]))
+    log_x = x.args[0] if x.op == "exp" else x.args[1] * apply("log", x.args[0])
     lower = a * log_x - apply("gammaln", a + 1.0)
     if_tiny = lower if tail.op == "gammainc" else apply("log1mexp", lower)
     return where(apply("seam", log_x - _LOG_TINY), if_tiny, apply(f"log_{tail.op}", a, x))

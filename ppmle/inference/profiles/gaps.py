@@ -50,7 +50,9 @@ class _Cutter:
         self.edge: ProfileLimits | None = None  # the far side of the gap, once it is known
 
     def cut(self, span: Span) -> list[Span]:
-        if not span.values[0] < self.outside < span.values[1]:
+        # With other values of the integers, a span may well accept what this one rejects.
+        has_same_integers = (span.start == self.other.start)[self.follower.maximum.enumerated].all()
+        if not (has_same_integers and span.values[0] < self.outside < span.values[1]):
             return [span]
         starts = np.vstack([span.start, span.limits.u, self.other.limits.u[self.side]])
         if self.edge is None:
