@@ -84,9 +84,12 @@ class Trial:
 
     def _wrong_height(self, height: float, z: np.ndarray, tops: list[Top]) -> Fault | None:
         best = tops[0].height if tops else -np.inf
-        there = self.scipy.loglik(z[None])[0] if np.abs(z).max() < EDGE else -np.inf
+        there = self.scipy.loglik(z[None])[0]
+        # Beyond the box scipy's density may be inexact: it can confirm a height, but not refute it.
         if np.isfinite(there) and abs(height - there) > WRONG_HEIGHT:
-            return Fault("absurd", f"height {height:.4f}, where scipy has {there:.4f}")
+            if np.abs(z).max() < EDGE:
+                return Fault("absurd", f"height {height:.4f}, where scipy has {there:.4f}")
+            there = -np.inf
         if not (self.problem.has_spikes or height < max(best, there) + BEYOND_BOX):
             return Fault("absurd", f"height {height:.4f}, where scipy's best is {best:.4f}")
         if height < best - LOWER:
