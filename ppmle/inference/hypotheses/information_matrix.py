@@ -89,7 +89,7 @@ def information_test(
         maximum, _Indicators(root), what, count=count, seed=seed, starts=starts, resources=resources
     )
     # The data have a curvature, so they are compared with the replicates that have one too.
-    defined = np.isfinite(columns["indicators"]).all(-1)
+    defined = np.asarray(np.isfinite(columns["indicators"]).all(-1))
     require_most_refitted(~defined, what)
     own = _indicators(maximum.problem, maximum.u, root)
     distances, df = _distances(np.vstack([own, columns["indicators"][defined]]))

@@ -55,7 +55,7 @@ def wald_test(fit: FitOutcome, other: Any, kind: str, groups: Any, matrix: Any) 
     chosen, values = stated_values(fit, hypothesis)
     root = element_root(fit, chosen, kind, groups)
     contrasts = _read_matrix(matrix, chosen.labels)
-    used = contrasts.any(0)
+    used = np.asarray(contrasts.any(0))
     chosen.require_all(np.isfinite(root).all(-1) | ~used, what)
     if fit.maximum is not None:
         model = fit.maximum.model

@@ -101,5 +101,5 @@ def goodness_of_fit(
     simulated = simulate_statistic(
         maximum, statistic, what, count=count, seed=seed, starts=starts, resources=resources
     )["distances"]
-    require_most_refitted(np.isnan(simulated).any(-1), what)
+    require_most_refitted(np.asarray(np.isnan(simulated).any(-1)), what)
     return pd.DataFrame({"statistic": own, "pvalue": simulated_p_value(own, simulated)}, _TESTS)
