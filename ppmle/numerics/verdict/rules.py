@@ -13,6 +13,7 @@ from ppmle.numerics.verdict.evidence import SIDES, Evidence, ProbeEvidence
 # A spike is as steep at every scale, while the approach to a finite limit flattens. One that keeps
 # this share of its steepness over the last step is not flattening.
 _UNDIMINISHED = 0.7
+_LONG_BESIDE_GAP = 10  # times the gap from a bound: a fading effect would have shown by then
 
 
 @dataclass
@@ -119,7 +120,9 @@ def _profile_shapes(probes: ProbeEvidence, effect: Array, converged: Array) -> t
 
     fades_at_infinity = has_faded & (is_open & is_endless).any(-1)
     has_plateau = (probes.level_for > tolerances.RIDGE).any(-1) & ~is_quadratic
-    is_level = (has_plateau & ~fades_at_infinity) | is_open.all(-1)
+    # Where a ridge ends on a bound, a standard error is too vast to measure it by.
+    is_end_of_ridge = probes.level_for.max(-1) > _LONG_BESIDE_GAP * open_room
+    is_level = (has_plateau & ~fades_at_infinity) | is_end_of_ridge | is_open.all(-1)
 
     reasons = np.select(
         [ends_on_bound, is_level & ~is_rising, is_open.any(-1)],

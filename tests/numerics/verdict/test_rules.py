@@ -12,6 +12,9 @@ PARABOLA = dict(fell_at=[1, 1], deepest=[0.5, 0.5], is_quadratic=[True, True])
 LEVEL_BOTH_WAYS = dict(level_for=[100, 100])
 RISES_UPWARDS = dict(fell_at=[1, NEVER], deepest=[0.5, 0], gain=[0, 1e-8])
 RISES_TO_A_BOUND = dict(RISES_UPWARDS, room=[np.inf, 0.5])
+END_OF_A_RIDGE = dict(
+    room=[5e-5, np.inf], fell_at=[NEVER, 0.03], deepest=[0, 3], level_for=[5e-5, 7e-3]
+)
 HIGHER_BEYOND_A_DIP = dict(PARABOLA, gain=[0, 2])
 
 
@@ -37,6 +40,7 @@ def evidence(probe=None, **measured):
         (evidence(constrained=True), Reason.constrained, 0),
         (evidence(no_curvature=True), Reason.flat_top, 0),
         (evidence(LEVEL_BOTH_WAYS), Reason.ridge, 0),
+        (evidence(END_OF_A_RIDGE), Reason.ridge, 0),
         (evidence(RISES_UPWARDS), Reason.finite_limit, 1),
         (evidence(RISES_UPWARDS, converged=False), Reason.finite_limit, 1),
         (evidence(steepness=1, steepness_before=1, rises_towards=-1), Reason.spike, -1),
