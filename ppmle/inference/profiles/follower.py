@@ -24,6 +24,7 @@ from ppmle.numerics.profiles import (
 )
 from ppmle.numerics.profiles.ellipsoids import Ellipsoids
 from ppmle.numerics.profiles.holding import follow_by_holding
+from ppmle.numerics.profiles.limits import AT_THE_BOUND
 from ppmle.numerics.profiles.starts import local_steps
 from ppmle.numerics.profiles.surveys import Survey, survey
 from ppmle.numerics.verdict.judge import solve
@@ -34,7 +35,6 @@ USUAL_DROP = 1.92  # in log-likelihood: that of a 95% interval, for what has no 
 # In standard errors.
 _RUNS_OFF = 4  # a quantity that moved this far on the way to a limit has no finite one
 _OFF_THE_EDGE = 1e-3  # how far inside an edge a quantity is taken that is infinite on it
-_AT_THE_BOUND = 1e-4  # a density that has no value on a bound is followed to within this of it
 # Relative.
 _ROUNDING = 1e-14  # a correlation matrix's diagonal, say, moves by this much
 _SETTLES = 0.1  # a quantity that moved less on the way to a limit has not run off
@@ -203,8 +203,9 @@ class Follower:
             )
         # Far out towards a limit, the way back is level too for very many standard errors.
         is_way_back = start.is_remote[rows] & (signs * limits.values[:, 0] < 0)
-        may_be_short = np.where(limits.end == End.infinite, is_way_back, limits.end != End.found)
-        for row in moving[may_be_short[moving] & (limits.end[moving] != End.higher)]:
+        has_stalled = np.isin(limits.end, (End.bound, End.failed))
+        may_be_short = has_stalled | (is_way_back & (limits.end == End.infinite))
+        for row in moving[may_be_short[moving]]:
             k = owner[rows[row]]
             limits[[row]] = self._followed_further(
                 targets[k], u[rows[row]], limits[[row]], signs[row], drops[k]
@@ -274,7 +275,7 @@ class Follower:
             again.end[again.end == End.failed] = End.higher
             limits[higher] = again
 
-        margin = _AT_THE_BOUND * self.coordinate_scales
+        margin = AT_THE_BOUND * self.coordinate_scales
         on_bounds = np.where(limits.u - problem.lower < margin, problem.lower, limits.u)
         on_bounds = np.where(problem.upper - limits.u < margin, problem.upper, on_bounds)
         exact = equalities.values(targets, on_bounds)

@@ -54,8 +54,8 @@ class _Cutter:
         has_same_integers = (span.start == self.other.start)[self.follower.maximum.enumerated].all()
         if not (has_same_integers and span.values[0] < self.outside < span.values[1]):
             return [span]
-        starts = np.vstack([span.start, span.limits.u, self.other.limits.u[self.side]])
         if self.edge is None:
+            starts = np.vstack([span.start, span.limits.u, self.other.limits.u[self.side]])
             _, heights = self._profile(self.outside, starts)
             if np.isnan(heights).all() or self.follower.is_inside(heights, self.drop).any():
                 return [span]
@@ -69,8 +69,10 @@ class _Cutter:
         hither[[self.side]] = self.other.limits[[self.side]]
         beyond = span.limits[[0, 1]]
         beyond[[1 - self.side]] = self.edge
-        scale = self.scale
-        return [Span(self.other.start, hither, scale), Span(self.edge.u[0], beyond, scale)]
+        return [
+            Span(self.other.start, hither, self.scale),
+            Span(self.edge.u[0], beyond, self.scale),
+        ]
 
     def _profile(self, value: float, starts: Array) -> tuple[Array, Array]:
         count = len(starts)
@@ -94,6 +96,4 @@ class _Cutter:
 
         tolerance = _RESOLUTION * self.scale
         limit = brentq(surplus, inside, self.outside, xtol=tolerance, disp=False)
-        return ProfileLimits(
-            np.array([End.found]), np.array([[limit]]), accepted[-1][None], np.array([goal])
-        )
+        return ProfileLimits.single(End.found, limit, accepted[-1], goal)

@@ -130,10 +130,11 @@ class Witnesses:
                 restarted += [(k, *end) for end in _open_ends(spans[k], outermost[k])]
         if restarted:
             owner, u, values, scales = map(np.array, zip(*restarted))
-            points, _ = self.restarts(targets, Equalities.single(owner, values, scales), u)
+            equalities = Equalities.single(owner, values, scales)
+            points, _ = self.restarts(targets, equalities, u)
             for k, own in zip(owner, points):
                 found[k].append(own)
-            points, ends = self._from_far_out(targets, Equalities.single(owner, values, scales), u)
+            points, ends = self._from_far_out(targets, equalities, u)
             for k, point in zip(owner[ends], points):
                 found[k].append(point[None])
         return [np.vstack(parts) for parts in found]

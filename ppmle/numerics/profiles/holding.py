@@ -10,14 +10,19 @@ from scipy.optimize import brentq
 from ppmle.core.likelihood import Array, Problem
 from ppmle.numerics.optimise.maximise import maximise
 from ppmle.numerics.optimise.precision import at_end_of_range
-from ppmle.numerics.profiles.limits import MOST_NOISE, NEGLIGIBLE_DROP, End, ProfileLimits
+from ppmle.numerics.profiles.limits import (
+    AT_THE_BOUND,
+    MOST_NOISE,
+    NEGLIGIBLE_DROP,
+    End,
+    ProfileLimits,
+)
 
 _FIRST_STEP = 0.02  # of a standard error, or of the way covered so far if that is more
 _GROWTH = 3.0
 _MOST_STEPS = 20  # by then the way is 10⁸ times as long
 _SHARE_OF_GAP = 0.9  # the longest step towards a bound
-_AT_THE_BOUND = 1e-4  # in standard errors
-_RESOLUTION = 1e-7  # likewise
+_RESOLUTION = 1e-7  # in standard errors
 _ITERATIONS = 50
 _FAR_BELOW = -10.0  # in log-likelihood: what stands for a value that has no height
 
@@ -49,9 +54,7 @@ class _HeldProfile:
         return float(max(heights[best] - self.goal, _FAR_BELOW))
 
     def ended(self, end: End, value: float) -> ProfileLimits:
-        return ProfileLimits(
-            np.array([end]), np.array([[value]]), self.u[None], np.array([self.height])
-        )
+        return ProfileLimits.single(end, value, self.u, self.height)
 
 
 @np.errstate(all="ignore")
@@ -69,7 +72,7 @@ def follow_by_holding(
     step = _FIRST_STEP * max(scale, np.ptp(known[:, j]))
     for _ in range(_MOST_STEPS):
         gap = abs(bound - inside)
-        if gap < _AT_THE_BOUND * scale:
+        if gap < AT_THE_BOUND * scale:
             return profile.ended(End.bound, bound)
         value = inside + sign * min(step, _SHARE_OF_GAP * gap)
         surplus = profile.surplus(value)

@@ -32,6 +32,9 @@ HIGHER = 1e-4  # a gain that counts as a better maximum
 NEGLIGIBLE_DROP = 1e-3  # a change that is lost within any interval
 MOST_NOISE = 1e-2  # a height with more rounding noise than this says nothing about a limit
 
+# In standard errors.
+AT_THE_BOUND = 1e-4  # a density that has no value on a bound is followed to within this of it
+
 # Finding a limit.
 _ON_LIMIT = 1e-5  # in the likelihood root; a linear correction then gives the last digits
 _SHORTEST_FIRST_STEP = 0.1  # in standard errors, from a start that is near the limit
@@ -87,6 +90,11 @@ class ProfileLimits(Batched):
     values: Array
     u: Array
     height: Array
+
+    @classmethod
+    def single(cls, end: End, value: float, u: Array, height: float) -> "ProfileLimits":
+        """Return one limit of one quantity, at the point ``u`` (p,)."""
+        return cls(np.array([end]), np.array([[value]]), u[None], np.array([height]))
 
 
 @dataclass
