@@ -70,20 +70,34 @@ def univariate(rv: TensorVariable, tracer: Tracer) -> Univariate:
 
 def _custom(rv: TensorVariable, tracer: Tracer) -> Univariate:
     """Look inside a ``CustomDist`` that is a draw, or an increasing function of one."""
-    inner = inline(rv)
-    if type(rv.owner.op) in _logprob.registry or inner.owner is None:
+    function, draw = function_of_draw(rv)
+    if draw is None:
         return Plain(rv, tracer)
-    if is_one_draw(inner, rv):
-        return univariate(inner, tracer)
-    inverse = _INVERSES.get(op_name(getattr(inner.owner.op, "scalar_op", None)))
-    if inverse is not None and is_one_draw(inner.owner.inputs[0], rv):
-        base = univariate(inner.owner.inputs[0], tracer)
-        if not base.spacing:
-            return _Increasing(Plain(rv, tracer), base, inverse)
-    return Plain(rv, tracer)
+    base = univariate(draw, tracer)
+    if not function:
+        return base
+    if base.spacing:
+        return Plain(rv, tracer)
+    return _Increasing(Plain(rv, tracer), base, _INVERSES[function])
 
 
-def is_one_draw(x: TensorVariable, custom: TensorVariable) -> bool:
+def function_of_draw(custom: TensorVariable) -> tuple[str, TensorVariable | None]:
+    """Return the one draw that defines a ``CustomDist``, after the name of any function of it.
+
+    There is none if it has a ``logp`` of its own, or the function is not among ``_INVERSES``.
+    """
+    inner = inline(custom)
+    if type(custom.owner.op) in _logprob.registry or inner.owner is None:
+        return "", None
+    if _is_one_draw(inner, custom):
+        return "", inner
+    function = op_name(getattr(inner.owner.op, "scalar_op", None))
+    if function in _INVERSES and _is_one_draw(inner.owner.inputs[0], custom):
+        return function, inner.owner.inputs[0]
+    return "", None
+
+
+def _is_one_draw(x: TensorVariable, custom: TensorVariable) -> bool:
     """Whether ``x`` is drawn inside ``custom``, and nothing else that it depends on is."""
     drawn = [step for step in toposort([x], blockers=custom.owner.inputs) if is_random(step)]
     return drawn == [x.owner] and not event_axes(x)

@@ -29,9 +29,9 @@ from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.reductions import matmul, total
 from ppmle.errors import ModelError
 from ppmle.reader.families.densities import log_density
-from ppmle.reader.families.wrappers import is_one_draw
+from ppmle.reader.families.wrappers import function_of_draw
 from ppmle.reader.latent.roots import covariance_root
-from ppmle.reader.pytensor_ops import event_axes, inline, op_name
+from ppmle.reader.pytensor_ops import event_axes, op_name
 from ppmle.reader.spec import Variable
 from ppmle.reader.supports import natural_transform
 from ppmle.reader.terms import Known
@@ -128,11 +128,9 @@ def _family(rv: TensorVariable) -> tuple[str, Apply]:
     """Return a variable's key in ``_FORMS``, and the draw that has its parameters."""
     name = op_name(rv.owner.op)
     if name == "CustomSymbolicDistRV":  # as PyMC's own LogitNormal is
-        last = inline(rv).owner
-        if last and op_name(getattr(last.op, "scalar_op", None)) == "Sigmoid":
-            draw = last.inputs[0]
-            if is_one_draw(draw, rv) and op_name(draw.owner.op) == "NormalRV":
-                return "LogitNormal", draw.owner
+        function, draw = function_of_draw(rv)
+        if draw is not None and (function, op_name(draw.owner.op)) == ("Sigmoid", "NormalRV"):
+            return "LogitNormal", draw.owner
     return name, rv.owner
 
 
