@@ -7,6 +7,7 @@ given with leading batch axes, which broadcast through the whole expression.
 - ``node`` is the expression type.
 - ``arithmetic``, ``views``, ``reductions`` and ``triangles`` build expressions, and simplify them
   as they go.
+- ``loops`` builds recursions and differential equations, and runs them in compiled code.
 - ``primitives`` says what each operation means, in one record for each.
 - ``derivatives``, ``rebuilding``, ``intervals`` and ``rounding`` apply those records' rules to
   whole expressions, and ``passes`` holds the other analyses and rewrites.
@@ -18,7 +19,10 @@ from ppmle.algebra.passes import stabilise  # noqa: F401
 from ppmle.algebra.primitives import (  # noqa: F401
     elementary,
     leaves,
+    loop,
+    mapping,
     matrices,
+    ode,
     opaque,
     operators,
     rearranging,

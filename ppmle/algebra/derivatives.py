@@ -13,6 +13,7 @@ from operator import add
 
 import numpy as np
 
+from ppmle.algebra.arithmetic import apply
 from ppmle.algebra.node import Node, constant, symbol, walk
 from ppmle.algebra.primitives.primitive import PRIMITIVES, ArrayPrimitive, Slopes, Tangents
 from ppmle.algebra.rebuilding import substitute
@@ -21,6 +22,10 @@ from ppmle.algebra.views import broadcast, concat, scatter
 
 # A run that more arrays enter than this is cut, since each costs a pass over the rows.
 _MOST_ENTRIES = 8
+# The step of a fourth-order difference, relative to the input: about the fifth root of epsilon.
+_RELATIVE_STEP = 1e-3
+# An input nearer to zero than this is stepped as if it had this size.
+_SMALLEST_SIZE = 1e-3
 
 _ZERO = constant(0.0)
 _ONE = constant(1.0)
@@ -202,3 +207,8 @@ def jvp_from_vjp(node: Node, tangents: Tangents) -> Node:
 def central_difference(shifted: Callable[[int], Node]) -> Node:
     """Return 12 h f'(x), to fourth order in the step h, where ``shifted(k)`` is f(x + k h)."""
     return 8.0 * (shifted(1) - shifted(-1)) - (shifted(2) - shifted(-2))
+
+
+def difference_step(x: Node) -> Node:
+    """Return a step h for each element of ``x``, which is held fixed in any further derivative."""
+    return apply("frozen", _RELATIVE_STEP * apply("maximum", apply("abs", x), _SMALLEST_SIZE))

@@ -188,7 +188,7 @@ def walk(outputs: Iterable[Node], stop: Container[Node] = ()) -> list[Node]:
     """List the nodes under ``outputs``, each after its arguments, going no deeper than ``stop``."""
     order: list[Node] = []
     seen: set[Node] = set()
-    # An unrolled series is far deeper than Python's limit on recursion.
+    # A sum that a Python loop built may be far deeper than Python's limit on recursion.
     stack = [(node, False) for node in reversed(list(outputs))]
     while stack:
         node, expanded = stack.pop()

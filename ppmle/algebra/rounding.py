@@ -29,7 +29,7 @@ from ppmle.algebra.primitives.primitive import (
 from ppmle.algebra.views import broadcast
 from ppmle.core.likelihood import EPS
 
-_ONE_ROUNDING = EPS / 4  # about the standard deviation of one relative rounding error
+ONE_ROUNDING = EPS / 4  # about the standard deviation of one relative rounding error
 # No more errors than this are traced through one node, since each costs a pass over its elements.
 _MOST_TRACED = 8
 
@@ -40,13 +40,18 @@ def rounding_error(output: Node, varying: Node) -> Node:
     Only the part that changes with the symbol ``varying`` is counted. The rest is the same at
     every point, and so cannot mislead a search.
     """
+    return ONE_ROUNDING * apply("sqrt", rounding_variance(output, varying))
+
+
+def rounding_variance(output: Node, varying: Node) -> Node:
+    """Return the variance of that error, in units such that rounding x once gives x²."""
     # A truth value has no rounding error, so whatever only a test reads need not be analysed.
     tests = {node for node in walk([output]) if node.boolean}
     order = [x for x in walk([output], tests) if not x.boolean and varying.symbols <= x.symbols]
     errors = _Errors(_magnified(order))
     for node in order:
         errors.visit(node)
-    return _ONE_ROUNDING * apply("sqrt", errors.variance(output))
+    return errors.variance(output)
 
 
 def _magnified(order: Sequence[Node]) -> list[Node]:

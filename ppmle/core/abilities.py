@@ -91,14 +91,41 @@ class RowModel(Protocol):
     def coords(self) -> Mapping[str, Sequence[Any]]:
         """The labels along each of the model's dims."""
 
-    def distribution(self, name: str) -> RowDistribution:
-        """Return the distribution of an observed variable, as it was observed."""
+    def distribution(self, name: str, *, own_past: bool = False) -> RowDistribution:
+        """Return the distribution of an observed variable, as it was observed.
+
+        Each step of a series is given the data before it; or with ``own_past``, the earlier of the
+        values that it is asked about.
+        """
 
     def prediction(self, name: str, data: Any) -> RowDistribution:
         """Return the distribution of further values: with no censoring that was only made up."""
 
     def variable(self, name: str, data: Any, lower: Array) -> PredictedVariable:
         """Return a parameter or a Deterministic, given the coordinates' lower bounds."""
+
+
+class Future(Protocol):
+    """The further steps of a series, as a function of independent standard normal draws."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of one path."""
+
+    @property
+    def time_axis(self) -> int:
+        """The axis of a path along which the steps lie."""
+
+    @property
+    def normals(self) -> int:
+        """The number of those draws in one path."""
+
+    @property
+    def draws_more(self) -> bool:
+        """Whether a path needs other random numbers too."""
+
+    def __call__(self, normals: Array, rng: np.random.Generator) -> Array:
+        """Return a path for each row of ``normals``."""
 
 
 class Describer(Protocol):

@@ -11,11 +11,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
-from ppmle.core.abilities import DataGenerator, Describer, RowModel
+from ppmle.core.abilities import DataGenerator, Describer, Future, RowModel
 from ppmle.core.coordinates import Coordinates
 from ppmle.core.latent import LatentVariables
 from ppmle.core.layout import Layout
@@ -308,6 +308,10 @@ class Model(ABC):
     def row_model(self) -> RowModel:
         """Return the distributions of the rows, as functions of the coordinates."""
         _lacks("give the distribution of each row")
+
+    def future(self, name: str, u: Array, steps: int, data: Any) -> Future:
+        """Return further steps of an observed variable at ``u`` (p,), given new covariates."""
+        _lacks("continue a series")
 
     def exact_information(self, u: Array, basis: Array) -> Array:
         """Return the expected information (B, k, k) along ``basis`` (B, p, k); NaN if not known."""

@@ -29,6 +29,8 @@ class Observations:
         the rows of the data as given that it holds.
     conditional
         Whether its distribution depends on the values of another observed variable.
+    time_axis
+        Where each value depends on those before it, the axis along which they follow each other.
     """
 
     name: str
@@ -39,6 +41,7 @@ class Observations:
     kept: Array | None = None
     event_axes: int = 0
     conditional: bool = False
+    time_axis: int | None = None
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -60,9 +63,12 @@ class Observations:
         """Whether some row stands for more, or less, than one observation."""
         return self.weights is not None and not np.isin(self.weights, (0, 1)).all()
 
-    def per_row(self, given: Array, what: str) -> Array:
-        """Spread a value for each row of the data as the user gave them over the rows kept."""
-        shape = self.row_shape if self.kept is None else self.kept.shape
+    def per_row(self, given: Array, what: str, steps: tuple[int, ...] | None = None) -> Array:
+        """Spread a value for each row of the data as the user gave them over the rows kept.
+
+        ``steps`` is a finer shape to spread them over: that of the steps of a series.
+        """
+        shape = (steps or self.row_shape) if self.kept is None else self.kept.shape
         if given.ndim == 0 or given.shape != shape[: given.ndim]:
             raise InputError(
                 f"{what} has shape {given.shape}, but needs one value for each observation of "

@@ -35,8 +35,8 @@ class Expr:
     Attributes
     ----------
     op
-        A leaf (``number``, ``constant``, ``arange``, ``data`` or ``symbol``), a ``density``, or one
-        of the operations in ``ppmle.description.operations``.
+        A leaf (``number``, ``constant``, ``arange``, ``data`` or ``symbol``), a ``density``, one
+        of the operations in ``ppmle.description.operations``, or one of those in ``loops``.
     args
         The operands.
     shape

@@ -4,11 +4,13 @@ A distribution is a ``Named`` family, or a wrapper around other distributions. T
 density code: each engine supplies its own.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ppmle.description.expressions import Expr
+from ppmle.description.expressions import Expr, walk
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,15 @@ Distribution = (
 )
 
 
+def arguments(part: Any) -> Iterator[Expr]:
+    """Yield the expressions in a distribution, and in any that it wraps."""
+    if isinstance(part, Expr):
+        yield part
+    elif isinstance(part, tuple | Distribution):
+        for each in part if isinstance(part, tuple) else vars(part).values():
+            yield from arguments(each)
+
+
 @dataclass(frozen=True)
 class Parameter:
     """A symbol and its support.
@@ -134,6 +145,12 @@ class Description:
 
     parameters: tuple[Parameter, ...]
     terms: tuple[Addend, ...]
+
+    @property
+    def has_loops(self) -> bool:
+        """Whether it has a recursion or a differential equation, which plain Python runs slowly."""
+        roots = [x for term in self.terms for x in (term.value, *arguments(term.distribution))]
+        return any(x.op in ("loop", "ode") for x in walk(*roots))
 
     @property
     def transcribed(self) -> tuple[str, ...]:

@@ -15,11 +15,11 @@ from pytensor.graph.traversal import ancestors
 
 from ppmle.algebra.evaluation import Data, Expressions
 from ppmle.algebra.likelihood import Formula, TermLikelihood
-from ppmle.algebra.node import Node
+from ppmle.algebra.node import Node, constant
 from ppmle.algebra.passes.bounds import never_negative
 from ppmle.algebra.passes.elements import element, peel
 from ppmle.algebra.passes.switches import stepped_coordinates
-from ppmle.core.abilities import DataGenerator, Describer, RowModel
+from ppmle.core.abilities import DataGenerator, Describer, Future, RowModel
 from ppmle.core.layout import Layout
 from ppmle.core.likelihood import Array, Likelihood, Point, Problem, Quantities
 from ppmle.core.model import DataField, Model, ProfileTarget, Variables
@@ -383,6 +383,21 @@ class PyMCModel(Model):
         from ppmle.reader.rows.row_model import TracedRowModel
 
         return TracedRowModel(self.spec, self.coordinates.symbol, self._traced.known)
+
+    def future(self, name: str, u: Array, steps: int, data: Any) -> Future:
+        from ppmle.reader.rows.row_model import read_covariates
+        from ppmle.reader.series.forecasting import Forecaster
+
+        spec = self.spec
+        point = self.coordinates.to_point(u)
+        known = terms.constants(spec) | {v.rv: constant(point[v.name]) for v in spec.parameters}
+        observed = next(each for each in spec.observed if each.name == name)
+        covariates = read_covariates(spec, data)
+        if self.latent is None:
+            return Forecaster(spec, known, steps, covariates).paths(observed)
+        given = self.latent.given_data(u)
+        paths = Forecaster(spec, known | given.latents(), steps, covariates).paths(observed)
+        return replace(paths, node=given.drawn(paths.node))
 
     def exact_information(self, u: Array, basis: Array) -> Array:
         from ppmle.reader.latent.information import linear_mixed_information

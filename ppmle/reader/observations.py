@@ -16,7 +16,9 @@ from pytensor.tensor import TensorVariable
 
 from ppmle.core.likelihood import Array
 from ppmle.errors import InputError, ModelError
+from ppmle.reader.drawing.lags import filters_own_values
 from ppmle.reader.pytensor_ops import event_axes, op_name, op_names
+from ppmle.reader.series.structure import is_series, time_axis
 from ppmle.reader.spec import Observed
 from ppmle.reader.tracing import Tracer
 
@@ -90,6 +92,12 @@ def read_observed(
         dims = tuple(f"{name}_dim_{axis}" for axis in range(values.ndim))
     _check_values(name, rv, values)
     as_given = Observed(name, values, dims, kept=kept, event_axes=event_axes(rv), rv=rv)
+    if is_series(rv, tracer.known):
+        axis = time_axis(rv, tracer.known) or 0
+        spanned = max(event_axes(rv), values.ndim - axis)
+        as_given = replace(as_given, event_axes=spanned, time_axis=axis)
+    elif filters_own_values(rv, values):
+        as_given = replace(as_given, time_axis=0)
     observed = _with_gaps_filled(as_given)
     if kept is None:
         return observed

@@ -7,12 +7,14 @@ Nothing here knows an expression language or a density, since the cross-check mu
 with the fit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cache
 from math import prod
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
+from pymc.logprob.abstract import _logprob
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 from pytensor.graph.utils import MethodNotDefined
@@ -161,3 +163,36 @@ def inline(variable: Variable) -> Variable:
         return copies.get(x, x)
 
     return copy(op.inner_outputs[variable.index])
+
+
+def equation_graph(op: Op) -> tuple[list[Variable], Variable]:
+    """Return the time, the state and the parameters of a ``DifferentialEquation``, and its slope."""
+    t = pt.dscalar("t")
+    y = pt.tensor("y", dtype="float64", shape=(op.n_states,))
+    theta = pt.tensor("theta", dtype="float64", shape=(op.n_theta,))
+    slope = op.func(y, t, theta)
+    return [t, y, theta], pt.stack(slope) if isinstance(slope, list | tuple) else slope
+
+
+def distribution_arguments(rv: Variable, given: Container[Variable]) -> list[Variable]:
+    """List the graphs of a distribution's parameters, and of those of any that it wraps.
+
+    ``given`` holds the model's own variables, which are parameters however they are distributed.
+    """
+    op = rv.owner.op
+    size = op.size_param(rv.owner) if hasattr(op, "size_param") else None
+    found = []
+    for x in rv.owner.inputs:
+        is_distribution = x.owner is not None and hasattr(x.owner.op, "ndim_supp")
+        if is_distribution and x not in given:
+            found += distribution_arguments(x, given)
+        elif is_numeric(x) and x is not size:
+            found.append(x)
+    return found
+
+
+def has_own_logp(rv: Variable) -> bool:
+    """Whether a variable is a ``CustomDist`` whose log-density the user wrote."""
+    op = rv.owner.op
+    is_symbolic = "CustomSymbolicDistRV" in op_names(op)
+    return "CustomDistRV" in op_names(op) or (is_symbolic and type(op) in _logprob.registry)

@@ -54,7 +54,15 @@ class Observed(Observations):
         self, rv: TensorVariable, values: np.ndarray, dims: tuple[str, ...]
     ) -> "Observed":
         """Return the variable with other rows, each of which occurs once."""
-        return Observed(self.name, values, dims, event_axes=self.event_axes, rv=rv)
+        time_axis = self.time_axis and self.time_axis + values.ndim - self.values.ndim
+        return Observed(
+            self.name, values, dims, event_axes=self.event_axes, time_axis=time_axis, rv=rv
+        )
+
+    @property
+    def is_series(self) -> bool:
+        """Whether one draw is a whole series."""
+        return self.time_axis is not None and self.event_axes > 0
 
 
 @dataclass(frozen=True, eq=False)

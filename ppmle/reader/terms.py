@@ -18,13 +18,15 @@ from ppmle.algebra.arithmetic import apply, number
 from ppmle.algebra.likelihood import Term
 from ppmle.algebra.node import Node, constant, symbol
 from ppmle.algebra.passes.guards import Guard, conditions, extract_guards
-from ppmle.algebra.views import broadcast
+from ppmle.algebra.views import broadcast, reshape
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
 from ppmle.reader.families.densities import log_density
+from ppmle.reader.pytensor_ops import has_own_logp
+from ppmle.reader.series.conditioning import one_step
 from ppmle.reader.spec import Observed, Spec, Variable
 from ppmle.reader.supports import natural_transform
-from ppmle.reader.tracing import Check, trace
+from ppmle.reader.tracing import Check, Tracer, trace, traced_by
 
 Known = dict[TensorVariable, Node]  # the expression for each of a model's variables
 
@@ -76,6 +78,8 @@ def observed_term(observed: Observed, known: Known, moving: frozenset[str]) -> T
     ModelError
         If the log-density has more terms than the data have, or cannot be weighted row by row.
     """
+    if observed.is_series:
+        return _series_term(observed, known, moving)
     density, checks = log_density(observed.name, observed.rv, known[observed.rv], known)
     shape = observed.row_shape
     if density.size > prod(shape) and density.shape != observed.values.shape:
@@ -92,6 +96,28 @@ def observed_term(observed: Observed, known: Known, moving: frozenset[str]) -> T
             "be weighted or left out."
         )
     return _term(observed.name, broadcast(density, shape), checks, moving, weight_symbol(observed))
+
+
+def _series_term(observed: Observed, known: Known, moving: frozenset[str]) -> Term:
+    """Return a term with a row for each step, if the series can be taken apart so."""
+    name = observed.name
+    value = known[observed.rv]
+
+    def by_steps(tracer: Tracer) -> Node:
+        density = one_step(observed.rv, value, tracer, known).log_density(value)
+        return density if density.shape == value.shape else reshape(density, value.shape[:-1])
+
+    try:
+        if has_own_logp(observed.rv):
+            raise NotImplementedError
+        density, checks = traced_by(name, by_steps, known)
+    except NotImplementedError:
+        density, checks = log_density(name, observed.rv, value, known)
+    if observed.weights is None:
+        return _term(name, density, checks, moving)
+    weight = weight_symbol(observed)
+    by_series = reshape(weight, weight.shape + (1,) * (density.ndim - weight.ndim))
+    return _term(name, density, checks, moving, broadcast(by_series, density.shape))
 
 
 def potential_term(potential: Variable, known: Known, moving: frozenset[str]) -> Term:

@@ -456,6 +456,37 @@ class Fit(Printable):
             groups=groups,
         )
 
+    def forecast(
+        self,
+        steps: int,
+        data: Mapping[str, Any] | None = None,
+        *,
+        var_name: str | None = None,
+        level: float = 0.95,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Return the ``mean``, ``lower`` and ``upper`` of each further step of a series.
+
+        The series may be observed, or latent. As in R's ``predict`` for ``arima``, the parameters
+        are held at their estimates. The result is exact if the further steps are normal, and
+        simulated otherwise.
+
+        Parameters
+        ----------
+        steps
+            The number of further steps.
+        data
+            For each ``pm.Data`` that has a row for each step, its rows at the further steps.
+        var_name
+            The observed variable, if there are several.
+        """
+        from ppmle.inference.predictions.forecasts import forecast
+
+        check_count(steps, "steps", 1)
+        check_level(level)
+        maximum = self._outcome.require_maximum("A forecast")
+        return forecast(maximum, steps, data, var_name, level, self._seed(seed))
+
     # Checks of the model.
 
     def residuals(self, var_name: str | None = None, *, seed: int | None = None) -> xr.DataArray:

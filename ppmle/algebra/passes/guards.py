@@ -18,7 +18,7 @@ from ppmle.algebra.rebuilding import rebuild
 from ppmle.algebra.reductions import every, largest, smallest, total_to
 from ppmle.algebra.views import broadcast, reshape
 
-# Guards lie near the top of a density, and an unrolled series is too deep to search by recursion.
+# Guards lie near the top of a density, and a long sum is too deep to search by recursion.
 _DEEPEST = 60
 
 _TRUE = constant(True)

@@ -14,6 +14,7 @@ import numpy as np
 
 from ppmle.algebra.evaluation import Data
 from ppmle.algebra.node import Node, walk
+from ppmle.algebra.passes.opening import opened
 from ppmle.algebra.program import evaluate
 from ppmle.core.likelihood import Array
 
@@ -37,7 +38,7 @@ _POWERS = {
 _LIKE_FIRST = {"neg", "abs", "frozen", "sum", "cumsum", "max"}
 _LIKE_FIRST |= {"reshape", "broadcast", "transpose", "take", "scatter"}
 _LIKE_ALL = {"add", "sub", "maximum", "minimum", "mod", "concat", "where", "ge", "gt"}
-_ANY_SIZE = {"sign", "floor", "ceil", "trunc", "rint", "float", "opaque"}
+_ANY_SIZE = {"sign", "floor", "ceil", "trunc", "rint", "float", "opaque", "map"}
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ def thinned(array: Array) -> Array:
 def magnitudes(outputs: Sequence[Node], u: Node, data: Data) -> Magnitudes:
     """Analyse the log-densities ``outputs`` of one data set."""
     analysis = _Analysis(u, data)
-    for node in walk(outputs):
+    # In a loop's second step, the state has the size that the first gave it.
+    for node in walk(opened(outputs, steps=2)):
         if u.symbols <= node.symbols:
             analysis.visit(node)
     equations = np.reshape(list(analysis.equations.values()), (-1, len(analysis.one)))

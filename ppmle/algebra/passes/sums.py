@@ -15,7 +15,7 @@ from ppmle.algebra.passes.logarithms import SignTest, cheapened, is_data
 from ppmle.algebra.reductions import largest, scalar_total, total
 from ppmle.algebra.views import broadcast, reshape, scatter, unbroadcast
 
-# A density separates near its top, and an unrolled series is too deep to search by recursion.
+# A density separates near its top, and a long sum is too deep to search by recursion.
 _DEEPEST = 40
 # Counting the uses of a table's entries pays only with at least this many rows for each entry.
 _ROWS_PER_ENTRY = 2

@@ -4,17 +4,17 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ppmle.algebra.node import Node, constant
+from ppmle.algebra.node import Node, Shape, constant
 from ppmle.algebra.patterns import Pattern
 from ppmle.algebra.primitives.primitive import (
-    Copies,
     Interval,
     IntervalRule,
     Tangents,
     VjpRule,
 )
 from ppmle.algebra.rebuilding import rebuild
-from ppmle.algebra.views import concat, positions, reshape, take
+from ppmle.algebra.views import positions
+from ppmle.core.likelihood import Array
 
 REAL_LINE = (-np.inf, np.inf)
 
@@ -70,23 +70,6 @@ def zero_vjp(node: Node, wanted: Sequence[int], weight: Node) -> list[Node]:
     return [constant(0.0, node.args[position].shape) for position in wanted]
 
 
-# Stacking
-
-
-def copy_by_copy(node: Node, copies: Copies) -> Node:
-    """Stack any operation, by applying it once for each copy."""
-    results = []
-    for k in range(copies.count):
-        args = []
-        for shared, stacked in zip(node.args, copies.stacked):
-            if stacked is None:
-                args.append(shared)
-            else:
-                args.append(take(stacked, k * shared.size + positions(shared.shape)))
-        results.append(rebuild(node, args))
-    return reshape(concat(results), (copies.count, *node.shape))
-
-
 # Intervals
 
 
@@ -136,6 +119,12 @@ def linear_rounding(node: Node, variances: Sequence[Node]) -> Node:
 def no_error(node: Node, variances: Sequence[Node]) -> Node:
     """Pass on no error, as an operation that is locally constant does."""
     return constant(0.0)
+
+
+def random_signs(shape: Shape, seed: int = 0) -> list[Array]:
+    """Return two fixed arrays of random signs. Neighbours that cancel in one add in the other."""
+    first = np.random.default_rng(seed).choice([-1.0, 1.0], shape)
+    return [first, np.where((positions(shape) + seed) % 2 == 0, first, -first)]
 
 
 # Sparsity

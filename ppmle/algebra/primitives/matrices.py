@@ -19,7 +19,6 @@ from ppmle.algebra.derivatives import jvp_from_vjp
 from ppmle.algebra.node import Kernel, Node, constant
 from ppmle.algebra.patterns import Pattern
 from ppmle.algebra.primitives.common import (
-    copy_by_copy,
     each_argument,
     first_argument,
     library_call,
@@ -195,7 +194,7 @@ define(
         rebuild=lambda node, a, b: solve(a, b, lower=node.attr),
         jvp=jvp_from_vjp,
         vjp=each_argument(_solve_vjp),
-        stack=copy_by_copy,
+        stack=lambda node, copies: solve(copies.aligned(0), copies.aligned(1), lower=node.attr),
         interval=unbounded,
         rounding=_solve_rounding,
         exact=False,
@@ -263,7 +262,7 @@ define(
         rebuild=lambda node, a: cholesky(a),
         jvp=jvp_from_vjp,
         vjp=first_argument(_cholesky_vjp),
-        stack=copy_by_copy,
+        stack=lambda node, copies: cholesky(copies.full(0)),
         interval=unbounded,
         rounding=_cholesky_rounding,
         exact=False,

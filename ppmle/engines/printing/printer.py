@@ -7,6 +7,7 @@ variables, and gives out identifiers in the order in which they are first needed
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import ClassVar
 
 import numpy as np
@@ -22,7 +23,7 @@ from ppmle.engines.printing.names import Names, quoted
 from ppmle.engines.printing.resolving import Resolver
 
 # What a local variable is called after the operation that gives it, for want of a better name.
-_NAMES_OF_RESULTS = {"dot": "product", "sum": "total", "concatenate": "joined", "index": "part"}
+_NAMES_OF_RESULTS = {"dot": "product", "sum": "total", "concatenate": "joined", "index": "part", "loop": "history", "ode": "solution"}
 # Operations that add next to nothing to the text of their argument.
 _TRIVIAL = {"reshape", "broadcast", "transpose", "neg"}
 
@@ -40,6 +41,8 @@ class Printer:
         For each elementwise function, its name, or a template of its arguments.
     operators
         For each operation that is written between its arguments, its symbol and precedence.
+    loops
+        The kinds of loop that it can print.
     infinity, pi
         How these constants are spelt.
     names
@@ -59,13 +62,14 @@ class Printer:
     reserved: ClassVar[set[str]]
     functions: ClassVar[dict[str, str]]
     operators: ClassVar[dict[str, tuple[str, int]]]
+    loops: ClassVar[tuple[str, ...]] = ()
     infinity: ClassVar[str]
     pi: ClassVar[str]
 
     def __init__(self, description: d.Description) -> None:
         self.description = description
         self.names = Names(self.reserved)
-        self._resolver = Resolver(self.engine, {*self.functions, *self.operators, "neg"})
+        self._resolver = Resolver(self.engine, {*self.functions, *self.operators, "neg", *self.loops})
         self.terms = [self._resolver.term(contribution(term)) for term in description.terms]
         self.lines: list[str] = []
         self.used_data: dict[str, Expr] = {}
@@ -122,6 +126,17 @@ class Printer:
         self.lines = []
         self._locals = {}
 
+    @contextmanager
+    def block(self, roots: Sequence[Expr]) -> Iterator[None]:
+        """Indent the statements of an inner body, whose variables are not used after it."""
+        lines, shared, assigned = self.lines, self._shared, self._locals
+        self.begin(roots)
+        self._locals = dict(assigned)
+        yield
+        self.lines = lines + [f"    {line}" for line in self.lines]
+        self._shared = shared
+        self._locals = assigned
+
     def helper_functions(self, write: Callable[[str, list[str], Code], str]) -> list[str]:
         """Print the functions that the framework lacks.
 
@@ -148,7 +163,7 @@ class Printer:
 
     def is_local(self, x: Expr) -> bool:
         """Whether an expression is held in a variable, rather than written where it is used."""
-        if x.op == "named":
+        if x.op in ("named", *self.loops):
             return True
         return x in self._shared or x in self._long_arguments or x in self._locals
 

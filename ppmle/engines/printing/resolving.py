@@ -31,6 +31,7 @@ _FUNCTIONS = {
     "erfc": "2 * ndtr(-sqrt(2) * x)",
     "sign": "(x > 0) - (x < 0)",
 }
+_LOOPS = {"loop": "the operation Scan", "ode": "a differential equation"}
 # Their own distributions return -inf outside the support; Stan's and NumPyro's may not.
 _KNOW_SUPPORT = ("scipy", "r")
 _SHORT = 70  # characters: a single call of this length or more reads better as a function
@@ -75,7 +76,7 @@ class Resolver:
     engine
         The framework's name, as a column of ``families``.
     functions
-        The elementwise operations that it has.
+        The elementwise operations and the kinds of loop that it has.
 
     Attributes
     ----------
@@ -98,6 +99,10 @@ class Resolver:
             result = x if args == x.args else replace(x, args=args)
             if x.op == "density":
                 result = self._density(result, guard=guard)
+            elif x.op in _LOOPS:
+                if x.op not in self._functions:
+                    raise Untranslatable(_LOOPS[x.op])
+                result = replace(result, detail=x.detail.rewritten(self.resolve))
             elif x.op in ELEMENTWISE and x.op not in self._functions:
                 names = ["x", "y"][: len(args)]
                 result = self._call(x.op, names, _FUNCTIONS[x.op], result)

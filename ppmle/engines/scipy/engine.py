@@ -9,7 +9,7 @@ from ppmle.engines.printing.python_file import python_source
 from ppmle.engines.processes import python_worker
 from ppmle.engines.scipy.printer import ScipyPrinter
 
-_IMPORTS = {"special": "from scipy import special", "stats": "from scipy import stats"}
+_IMPORTS = {name: f"from scipy import {name}" for name in ("integrate", "special", "stats")}
 
 
 class ScipyEngine(Engine):

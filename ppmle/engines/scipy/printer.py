@@ -1,14 +1,26 @@
 """Expressions in NumPy and ``scipy.stats``."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
+from ppmle.description import expressions as ex
 from ppmle.description.expressions import Expr
 from ppmle.engines.printing.code import Code, call, listed
 from ppmle.engines.printing.python_printer import RESERVED, PythonPrinter, numpy_functions
 
+# LSODA suits stiff systems and others. Its tolerances leave about nine digits, even in a state that
+# has fallen far below the largest initial value.
+_SOLVE = """def solve(slope, y0, theta, times):
+    later, order = np.unique(np.abs(times[1:] - times[0]), return_inverse=True)
+    later = times[0] + np.sign(times[-1] - times[0]) * later
+    size = np.abs(y0).max() or 1.0
+    options = {"args": (theta,), "rtol": 1e-12, "atol": 1e-18 * size}
+    found = integrate.solve_ivp(slope, (times[0], later[-1]), y0, "LSODA", later, **options)
+    return found.y.T[order] if found.success else np.full((len(order), len(y0)), np.nan)"""
+
 
 class ScipyPrinter(PythonPrinter):
-    """Prints functions that expect ``np``, ``special`` and ``stats`` to be imported."""
+    """Prints functions that expect ``np``, ``integrate``, ``special`` and ``stats`` to be imported."""
 
     engine = "scipy"
     title = "scipy"
@@ -16,7 +28,58 @@ class ScipyPrinter(PythonPrinter):
     infinity = "np.inf"
     pi = "np.pi"
     functions = numpy_functions("np")
-    reserved: ClassVar = {*RESERVED, "np", "stats"}
+    loops = ("loop", "ode")
+    reserved: ClassVar = {*RESERVED, "np", "stats", "integrate", "range", "zip", "solve"}
+
+    def helper_functions(self, write: Callable[[str, list[str], Code], str]) -> list[str]:
+        helpers = super().helper_functions(write)
+        solves = any(x.op == "ode" for x in ex.walk(*self.terms))
+        return [*helpers, _SOLVE] if solves else helpers
+
+    def assign(self, name: str, x: Expr, *, alias: bool) -> None:
+        if x.op == "loop" and not alias:
+            self._loop(name, x)
+        else:
+            super().assign(name, x, alias=alias)
+
+    def operation(self, x: Expr) -> Code:
+        if x.op == "result":
+            return Code(f"{self.code(x.args[0]).text}[{x.detail}]")
+        if x.op == "ode":
+            return self._solution(x)
+        return super().operation(x)
+
+    def _loop(self, name: str, x: Expr) -> None:
+        """Add a plain loop, which leaves in ``name`` an array for each thing that it records."""
+        loop = x.detail
+        args = dict(zip((*loop.states, *loop.rows, *loop.shared), map(self.code, x.args)))
+        for symbol in (*loop.shared, *loop.states):
+            self.lines.append(f"{self.code(symbol).text} = {args[symbol].text}")
+        for symbol in loop.rows:
+            rows = self.names.give((symbol, "rows"), f"{symbol.name} all")
+            self.lines.append(f"{rows} = {args[symbol].text}")
+        step = self.names.give((x, "step"), "t")
+        self.lines += [f"{name} = []", f"for {step} in range({self.size(loop.steps)}):"]
+        with self.block([*loop.recorded, *loop.updates, *loop.recorded]):
+            for symbol in loop.rows:
+                self.lines.append(f"{self.code(symbol).text} = {self.names[symbol, 'rows']}[{step}]")
+            recorded = listed(*map(self.code, loop.recorded))
+            updates = listed(*map(self.code, loop.updates))
+            self.lines.append(f"{name}.append([{recorded}])")
+            if loop.states:
+                self.lines.append(f"[{listed(*map(self.code, loop.states))}] = [{updates}]")
+        self.lines.append(f"{name} = [np.array(_) for _ in zip(*{name})]")
+
+    def _solution(self, x: Expr) -> Code:
+        equation = x.detail
+        args = [self.code(arg) for arg in (*x.args, equation.times)]
+        name = self.names.give((x, "slope"), "slope")
+        symbols = listed(*map(self.code, (equation.t, equation.y, equation.theta)))
+        self.lines.append(f"def {name}({symbols}):")
+        with self.block([equation.slope]):
+            slope = self.code(equation.slope)
+            self.lines.append(f"return {slope.text}")
+        return call("solve", name, *args)
 
     def native(self, x: Expr, value: Code, arguments: list[str]) -> Code:
         method = "logpmf" if x.detail.is_mass else x.detail.kind

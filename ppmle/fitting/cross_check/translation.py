@@ -31,13 +31,13 @@ class Translation(Protocol):
 class _ScipyDensity:
     """The translation of a model with no latent variables."""
 
-    quick = True
     remark = ""
 
     def __init__(self, model: Model) -> None:
         description = model.describer().objective()
         if description.transcribed:
             raise Transcribed(description.transcribed[0])
+        self.quick = not description.has_loops
         self._loglik = scipy_engine.objective(description)
 
     def __call__(self, point: Point) -> float:

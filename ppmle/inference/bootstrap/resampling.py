@@ -24,9 +24,14 @@ def with_weights_on_every_row(model: Model) -> Model:
             "it as an observed CustomDist."
         )
     for observed in model.observations:
+        if observed.time_axis == 0:
+            raise InferenceError(
+                f"{observed.name} is a series, whose steps depend on each other, so they cannot be "
+                f"resampled. {remedy}"
+            )
         if observed.rows < 2:
             raise InferenceError(
-                f"{observed.name} is one draw, such as a whole series, and has no rows to "
+                f"{observed.name} is one draw, such as a whole vector, and has no rows to "
                 f"resample. {remedy}"
             )
     return model.with_data("weights", {each.name: each.frequencies for each in model.observations})
@@ -66,9 +71,17 @@ def _stratum(cases: int, observations: list[Observations]) -> Stratum:
 def by_cluster(model: Model, groups: Any) -> Resampled:
     """Resample whole clusters, whose rows keep their weights."""
     numbers = cluster_numbers(model, groups)
-    units = {each.name: numbers[model.units[each.name]] for each in model.observations}
+    units = {each.name: _of_rows(each, numbers[model.units[each.name]]) for each in model.observations}
     shares = {each.name: each.frequencies for each in model.observations}
     return Resampled((Stratum(np.ones(numbers.max() + 1), units, shares),))
+
+
+def _of_rows(observed: Observations, clusters: Array) -> Array:
+    """Return the cluster of each row, given that of each of its terms: the steps of a series."""
+    by_row = clusters.reshape(*observed.row_shape, -1)
+    if (by_row != by_row[..., :1]).any():
+        raise InferenceError(f"groups cuts a series of {observed.name}, which is resampled whole.")
+    return by_row[..., 0]
 
 
 def unit_scores(source: Resampled, scores: Array, rows: Mapping[str, Array]) -> tuple[Array, Array]:
@@ -81,7 +94,8 @@ def unit_scores(source: Resampled, scores: Array, rows: Mapping[str, Array]) -> 
         total = np.zeros((len(stratum.frequencies), scores.shape[1]))
         for name, units in stratum.units.items():
             present = stratum.shares[name] > 0
-            weighted = scores[rows[name][present]] * stratum.shares[name][present][:, None]
+            terms = rows[name][present].reshape(present.sum(), -1)  # a series has one for each step
+            weighted = scores[terms].sum(1) * stratum.shares[name][present][:, None]
             np.add.at(total, units[present], weighted)
         totals.append(total - np.average(total, 0, stratum.frequencies))
     return np.vstack(totals), np.concatenate([stratum.frequencies for stratum in source.strata])

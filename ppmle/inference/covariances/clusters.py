@@ -14,7 +14,7 @@ from ppmle.errors import InferenceError, InputError
 def require_independent_rows(model: Model, kind: str) -> None:
     """Refuse a covariance from the scores where the rows are not independent units."""
     for observed in model.observations:
-        if observed.event_axes and observed.rows == 1:
+        if observed.event_axes and model.units[observed.name].size == 1:
             raise InferenceError(
                 f"The {kind} covariance needs independent rows, but {observed.name} is one draw "
                 "of a whole series or vector. Use the hessian or expected kind, or the "
@@ -52,8 +52,9 @@ def _labelled_units(model: Model, name: str, given: Any) -> tuple[Array, Array]:
     present = np.ones(units.shape, bool)
     for observed in model.observations:
         if observed.name == name:
-            labels = observed.per_row(labels, "groups")
-            present = observed.frequencies > 0
+            steps = units.shape if observed.time_axis is not None else None
+            labels = observed.per_row(labels, "groups", steps)
+            present = np.broadcast_to((observed.frequencies > 0).T, labels.T.shape).T
     if labels.size != units.size:
         raise InputError(
             f"groups has {labels.size} labels, but the logp of {name} has {units.size} rows."

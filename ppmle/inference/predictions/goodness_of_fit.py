@@ -53,7 +53,7 @@ class _Distances(Recipe, Statistic):
 
     @cached_property
     def _rows(self) -> RowDistribution:
-        return self.model.row_model().distribution(self.name)
+        return self.model.row_model().distribution(self.name, own_past=True)
 
     def of(self, u: Array, data: Array, uniform: Array) -> Array:
         return _distances_from_uniform(

@@ -4,13 +4,18 @@ import numpy as np
 from pymc.logprob.abstract import _logprob
 from pytensor.tensor import TensorVariable
 
+from ppmle.algebra.node import symbol
 from ppmle.core.likelihood import Array
 from ppmle.description import expressions as ex
 from ppmle.description.expressions import Untranslatable
 from ppmle.description.records import Addend, Description, Parameter
 from ppmle.reader.describing.distributions import OwnFormula, distribution
+from ppmle.reader.describing.series import series_parts
 from ppmle.reader.describing.tensors import Translator
-from ppmle.reader.spec import Spec, Variable
+from ppmle.reader.pytensor_ops import has_own_logp, op_name
+from ppmle.reader.spec import Observed, Spec, Variable
+from ppmle.reader.terms import constants
+from ppmle.reader.tracing import Tracer
 
 # The kind of support that each of these PyMC transforms stands for.
 _SUPPORT_OF_TRANSFORM = {
@@ -31,7 +36,7 @@ def describe(spec: Spec) -> Description:
         names = ", ".join(variable.name for variable in spec.latents)
         raise Untranslatable(f"the integral over the latent {names}")
     translate = _translator(spec)
-    terms = [_density_term(o.name, o.rv, translate, o.weights) for o in spec.observed]
+    terms = [term for o in spec.observed for term in _observed_terms(spec, o, translate)]
     terms += [_potential_term(potential, translate) for potential in spec.potentials]
     if spec.priors:
         terms += [_potential_term(penalty, translate) for penalty in spec.penalties]
@@ -74,6 +79,19 @@ def _contents(container: TensorVariable) -> Array:
     if hasattr(container, "get_value"):
         return np.asarray(container.get_value())
     return np.asarray(container.data)
+
+
+def _observed_terms(spec: Spec, observed: Observed, translate: Translator) -> list[Addend]:
+    rv = observed.rv
+    has_a_record = op_name(rv.owner.op) in ("AutoRegressiveRV", "RandomWalkRV")
+    if not observed.is_series or has_a_record or has_own_logp(rv):
+        return [_density_term(observed.name, rv, translate, observed.weights)]
+    if observed.weights is not None:
+        raise Untranslatable("weights on whole series")
+    shapes = {v.rv: symbol(v.name, v.shape) for v in spec.parameters} | constants(spec)
+    *first, last = series_parts(rv, translate, Tracer(shapes))
+    starts = [Addend(f"{observed.name} start {k + 1}", *part) for k, part in enumerate(first)]
+    return [*starts, Addend(observed.name, *last)]
 
 
 def _density_term(

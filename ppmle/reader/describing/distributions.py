@@ -8,7 +8,6 @@ so that an engine can use its own stable form of the family.
 from collections.abc import Callable
 
 import numpy as np
-from pymc.logprob.abstract import _logprob
 from pytensor.graph.basic import Variable
 from pytensor.graph.op import Op
 from pytensor.graph.traversal import ancestors
@@ -20,7 +19,7 @@ from ppmle.description import records
 from ppmle.description.expressions import Expr, Untranslatable
 from ppmle.description.records import Distribution, Named
 from ppmle.reader.describing.tensors import Translator
-from ppmle.reader.pytensor_ops import inline, op_name, op_names
+from ppmle.reader.pytensor_ops import has_own_logp, inline, op_name, op_names
 
 # Another package may use a family's name for another parameterisation.
 _TRUSTED_PACKAGES = ("pymc.", "pytensor.", "ppmle.")
@@ -52,11 +51,9 @@ def distribution(rv: Variable, translate: Translator) -> Distribution:
         If the distribution has no neutral form.
     """
     op = rv.owner.op
-    classes = op_names(op)
-    is_symbolic_custom = "CustomSymbolicDistRV" in classes
-    if "CustomDistRV" in classes or (is_symbolic_custom and type(op) in _logprob.registry):
+    if has_own_logp(rv):
         raise OwnFormula(f"the custom distribution {type(op).__name__}")
-    if is_symbolic_custom:
+    if "CustomSymbolicDistRV" in op_names(op):
         return _transformed_draw(inline(rv), set(ancestors(rv.owner.inputs)), translate)
     return _wrapper(rv, translate) or _family(rv, translate)
 

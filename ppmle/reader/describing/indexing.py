@@ -17,6 +17,7 @@ from pytensor.graph.basic import Apply, Variable
 from ppmle.core.likelihood import Array
 from ppmle.description import expressions as ex
 from ppmle.description.expressions import Expr, Untranslatable
+from ppmle.description.parsing import parse
 from ppmle.reader import compat
 from ppmle.reader.pytensor_ops import (
     READ_OPS,
@@ -68,6 +69,8 @@ def translate_structural(variable: Variable, done: Mapping[Variable, Expr]) -> E
     if name in WRITE_OPS:
         return _write(variable, done, args[0], args[1])
     x, *indices = args
+    if name in READ_OPS and any(index.value is None for index in indices):
+        return _read_at_step(variable, done, x)
     settings = [_value(setting, done) for setting in node.inputs[1:]]
     sources = source_positions(_unbatched(node), x.shape, settings)[variable.index]
     if name in _RESHAPING_OPS:
@@ -121,6 +124,30 @@ def _read(x: Expr, sources: Array, indices: Sequence[Expr]) -> Expr:
     if _selects(key, x, sources):
         return ex.reshape(ex.index(x, key), sources.shape)
     return ex.gather(x, sources)
+
+
+def _read_at_step(variable: Variable, done: Mapping[Variable, Expr], x: Expr) -> Expr:
+    """Translate indexing by single integers that a loop gives, as a sum of their strides."""
+    unknown = [i for i in variable.owner.inputs[1:] if i in done and done[i].value is None]
+    if any(done[i].shape or not done[i].integer for i in unknown):
+        raise Untranslatable("an index or a size that depends on a parameter")
+
+    def sources(values: Mapping[Variable, int]) -> Array:
+        trial = {i: ex.number(values.get(i, 0)) for i in unknown}
+        return run_op(variable, {**done, **trial}, positions(x.shape))
+
+    first = sources({})
+    flat = ex.data(first.ravel())
+    for i in unknown:
+        last = sources({i: -1})
+        if last.shape != first.shape:
+            raise Untranslatable("a slice that moves from step to step")
+        if (last != first).any():
+            stride = (sources({i: 1}) - first).flat[0]
+            length = (last - first).flat[0] // stride + 1
+            index = parse("where(i < 0, i + n, i)", {"i": done[i], "n": ex.number(length)})
+            flat = ex.apply("add", flat, ex.apply("mul", stride, index))
+    return ex.reshape(ex.index(ex.flatten(x), [flat]), first.shape)
 
 
 def _guess_index(along: Array, indices: Sequence[Expr]) -> int | slice | Expr:

@@ -20,6 +20,7 @@ from ppmle.description.expressions import Expr, Untranslatable
 from ppmle.description.operations import ELEMENTWISE, LOGICAL, REDUCTIONS
 from ppmle.description.parsing import parse
 from ppmle.reader.describing.indexing import STRUCTURAL_OPS, run_op, translate_structural
+from ppmle.reader.describing.loops import LOOPS
 from ppmle.reader.pytensor_ops import (
     IDENTITY_OPS,
     core_op,
@@ -103,6 +104,9 @@ class Translator:
             if variable.owner is None:
                 self.done[variable] = self._leaf(variable)
                 continue
+            if op_name(variable.owner.op) in LOOPS:
+                self._translate_loop(variable)
+                continue
             operands = _operands(variable.owner)
             waiting = [x for x in operands if x not in self.done]
             if waiting:
@@ -113,6 +117,17 @@ class Translator:
                 result = ex.named(result, self._names[variable])
             self.done[variable] = result
         return self.done[root]
+
+    def inner(self, known: Mapping[Variable, Expr]) -> "Translator":
+        """Return a translator for the body of a loop."""
+        return Translator(known, {})
+
+    def _translate_loop(self, variable: Variable) -> None:
+        node = variable.owner
+        results = LOOPS[op_name(node.op)](node, self)
+        self.done.update(zip(node.outputs, results))
+        if variable not in self.done:
+            raise Untranslatable(f"the second result of a {op_name(node.op)}")
 
     def limit(self, graph: Variable | None) -> Expr | None:
         """Return a bound in its smallest form, or None if there is none or it is infinite."""
@@ -209,7 +224,7 @@ class Translator:
 
 def _operands(node: Apply) -> list[Variable]:
     """Return the numeric inputs of a node, those inside its slices included."""
-    if hasattr(node.op, "dist_params") or op_name(node.op) == "Scan":
+    if hasattr(node.op, "dist_params"):
         raise Untranslatable(f"the operation {type(node.op).__name__}")
     operands = []
     for x in node.inputs:

@@ -1,13 +1,15 @@
 """Notices a series whose own past is among its covariates, and would stay fixed in a draw."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from pytensor.graph.traversal import graph_inputs
+from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor import TensorVariable
 
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
+from ppmle.reader.pytensor_ops import op_name
 from ppmle.reader.spec import Spec
 
 _LONGEST_LAG = 24  # two years of months; longer lags are rare, and go unnoticed
@@ -23,6 +25,12 @@ _COLLINEAR = 1 - 1e-10  # a correlation
 def refuse_lagged_covariates(spec: Spec) -> None:
     """Raise if some covariate is a lagged copy of an observed series, or a function of one."""
     for observed in spec.observed:
+        if observed.time_axis is not None and not observed.is_series:
+            raise ModelError(
+                f"A scan computes the distribution of {observed.name} from its own observed "
+                f"values, which would stay fixed while {observed.name} was drawn. Write it as a "
+                "CustomDist of a scan that draws each step, or use ppmle.models."
+            )
         if observed.values.ndim != 1:
             continue
         series = observed.values[:_ROWS_COMPARED]
@@ -35,6 +43,35 @@ def refuse_lagged_covariates(spec: Spec) -> None:
                     f"fixed while {observed.name} was drawn, which hides the bias of a time "
                     "series. Write it with pm.AR or a scan, or with ppmle.models.ar."
                 )
+
+
+def filters_own_values(rv: TensorVariable, values: Array) -> bool:
+    """Whether a scan reads a variable's values, or lags of them, as a Kalman filter does."""
+    above = ancestors(rv.owner.inputs)
+    scans = {x.owner for x in above if x.owner and op_name(x.owner.op) == "Scan"}
+    if not scans or not values.ndim:
+        return False
+    series = np.nan_to_num(values.reshape(len(values), -1)[:_ROWS_COMPARED, 0])
+    for leaf in graph_inputs([x for scan in scans for x in scan.inputs]):
+        value = _stored_value(leaf)
+        if not isinstance(value, np.ndarray) or not value.ndim or value.dtype.kind not in "fiu":
+            continue
+        if abs(len(value) - len(values)) > _LONGEST_LAG or len(value) < _FEWEST_VALUES:
+            continue
+        columns = np.nan_to_num(value.reshape(len(value), -1)[:, :_MOST_COLUMNS].T.astype(float))
+        if any(_follows(*pair).any() for pair in _shifted(columns, series)):
+            return True
+    return False
+
+
+def _shifted(columns: Array, series: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield the parts of some columns (K, n) and a series that overlap, at each short shift."""
+    for shift in range(-_LONGEST_LAG, _LONGEST_LAG + 1):
+        later = columns[:, max(shift, 0) :]
+        own = series[max(-shift, 0) :]
+        length = min(later.shape[1], len(own))
+        if length >= _FEWEST_VALUES:
+            yield later[:, :length], own[:length]
 
 
 def _stored_value(leaf: TensorVariable) -> Any:

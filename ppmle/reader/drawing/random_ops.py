@@ -10,7 +10,7 @@ changes users' seeded results.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,12 @@ from pytensor.tensor.random.op import RandomVariable
 
 from ppmle.algebra.node import Node, Shape, make, symbol
 from ppmle.algebra.program import Program
-from ppmle.algebra.views import with_rank
+from ppmle.algebra.views import broadcast, with_rank
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
+from ppmle.reader.drawing.standard_draws import from_standard_draws
 from ppmle.reader.pytensor_ops import is_numeric, op_name
+from ppmle.reader.tracing.scans import TracedScan
 from ppmle.reader.tracing.tracer import Tracer, is_random
 
 STREAM = symbol("stream", ())
@@ -151,7 +153,8 @@ class _TruncatedDraw:
         op = node.op
         inputs, originals = _with_placeholders(inputs, self)
         symbols = [STREAM, *originals]
-        self.args = [STREAM, *originals.values()]
+        self.args = [sampler.stream, *originals.values()]
+        sampler = Sampler({})  # it runs alone, outside any loop
         self._most_rounds = op.max_n_steps
 
         # The node's inputs are those of the base distribution, and then the two limits.
@@ -204,67 +207,6 @@ class _TruncatedDraw:
         )
 
 
-class _ScanDraw:
-    """Draws a ``scan``: its step is traced once, and run for the whole batch at each time.
-
-    ``ppmle.reader.tracing.control`` explains the kinds of input and output that a scan has.
-
-    Attributes
-    ----------
-    args
-        The expressions whose values a call takes.
-    shapes
-        The shape of each result in one data set: the states, and then the other outputs.
-    """
-
-    def __init__(self, sampler: "Sampler", op: Scan, inputs: list[Any], steps: int) -> None:
-        self._steps = steps
-        self._sequences = list(op.outer_seqs(inputs))
-        self._buffers = [*op.outer_mitsot(inputs), *op.outer_sitsot(inputs)]
-        self._state_lags = [*op.info.mit_sot_in_slices, *op.info.sit_sot_in_slices]
-        generators = list(op.outer_untraced_sit_sot(inputs))
-        if any(isinstance(x, Node) for x in generators):
-            raise ModelError("A scan that carries an untraced array cannot be drawn from.")
-
-        # The step reads one row of each sequence, and one of each state for each of its lags.
-        lagged = [buffer for buffer, lags in zip(self._buffers, self._state_lags) for _ in lags]
-        rows = [
-            symbol(f"row {k} of {id(self)}", x.shape[1:])
-            for k, x in enumerate([*self._sequences, *lagged])
-        ]
-        invariants, originals = _with_placeholders(op.outer_non_seqs(inputs), self)
-        inner = sampler.inner(op.inner_inputs, [*rows, *generators, *invariants])
-        lengths = [buffer.shape[0] for buffer in self._buffers] + [steps] * op.info.n_nit_sot
-        results = [inner(output) for output in op.inner_outputs[: len(lengths)]]
-        self._step = Program(results, [STREAM, *rows, *originals])
-        self.args = [STREAM, *self._sequences, *self._buffers, *originals.values()]
-        self.shapes = [(length, *result.shape) for length, result in zip(lengths, results)]
-
-    def __call__(self, stream: Stream, *values: Array) -> list[Array]:
-        # Time goes first, ahead of the axis over data sets where a value has one.
-        timed = self._sequences + self._buffers
-        time_first = [np.moveaxis(value, -x.ndim, 0) for value, x in zip(values, timed)]
-        sequences = time_first[: len(self._sequences)]
-        buffers = time_first[len(self._sequences) :]
-        invariants = values[len(timed) :]
-
-        states = [list(buffer[: -min(lags)]) for buffer, lags in zip(buffers, self._state_lags)]
-        histories = states + [[] for _ in self.shapes[len(states) :]]
-        for t in range(self._steps):
-            current = [sequence[t] for sequence in sequences]
-            past = [state[lag] for state, lags in zip(states, self._state_lags) for lag in lags]
-            for history, value in zip(histories, self._step(stream, *current, *past, *invariants)):
-                history.append(value)
-
-        outputs = []
-        for shape, history in zip(self.shapes, histories):
-            output = np.empty((stream.count, *shape))
-            for t, value in enumerate(history[len(history) - shape[0] :]):
-                output[:, t] = value
-            outputs.append(output)
-        return outputs
-
-
 def _with_placeholders(values: Sequence[Any], owner: object) -> tuple[list[Any], dict[Node, Node]]:
     """Put a symbol in place of each expression that varies, so that an inner graph can run alone.
 
@@ -289,6 +231,19 @@ class Sampler(Tracer):
     updated generator is traced as None.
     """
 
+    standardises = False  # whether even outside a loop a draw is made from a standard one
+
+    @property
+    def stream(self) -> Node:
+        """The source of random numbers. Inside a loop it is a new one at each step."""
+        if not self.loops:
+            return STREAM
+        return make("opaque", [STREAM, *(loop.clock() for loop in self.loops)], (), _first)
+
+    def standard_normal(self, shape: Shape) -> Node:
+        """Draw standard normal values."""
+        return make("opaque", [STREAM], shape, partial(_standard, "standard_normal", shape))
+
     def _operands(self, node: Apply) -> list[Variable]:
         if is_random(node):
             return node.inputs
@@ -302,7 +257,7 @@ class Sampler(Tracer):
         if isinstance(op, RandomVariable):
             return [None, self._draw(node)]
         if isinstance(op, Scan):
-            return _then_generators(self._draw_scan(node, inputs), node)
+            return TracedScan(self, node, inputs).outputs
         if not hasattr(op, "inner_outputs"):
             raise ModelError(f"ppmle cannot draw from {op}.")
         if hasattr(op, "base_rv_op"):
@@ -323,17 +278,36 @@ class Sampler(Tracer):
         for arg, core in zip(args, op.ndims_params):
             if np.broadcast_shapes(arg.shape[: arg.ndim - core], draw.size) != draw.size:
                 raise ValueError(f"a parameter has shape {arg.shape}, and the draw {shape}")
-        return make("opaque", [STREAM, *args], shape, draw)
+        if self.loops or self.standardises:
+            drawn = from_standard_draws(op_name(op), partial(self._beforehand, shape), *args)
+            if drawn is not None:
+                return broadcast(drawn, shape)
+        return make("opaque", [self.stream, *args], shape, draw)
 
-    def _draw_scan(self, node: Apply, inputs: list[Any]) -> list[Node]:
-        if node.op.info.as_while or node.op.info.n_mit_mot:
-            raise ModelError("A scan that stops on a condition cannot be drawn from.")
-        draw = _ScanDraw(self, node.op, inputs, self.integer(node.inputs[0]))
-        # One node runs the loop, and its value is a list from which each result is picked.
-        results = make("opaque", draw.args, (), draw)
-        return [
-            make("opaque", [results], shape, itemgetter(k)) for k, shape in enumerate(draw.shapes)
-        ]
+    def _beforehand(self, shape: Shape, method: str, *parameters: Node) -> Node | None:
+        """Draw for every step before the loops begin, which can then run in compiled code.
+
+        ``method`` is one of NumPy's generator. Return None if its parameters vary with the steps.
+        """
+        if any(loop.varies(x) for loop in self.loops for x in parameters):
+            return None
+        whole = (*(loop.steps for loop in self.loops), *shape)
+        if method == "standard_normal":
+            drawn = self.standard_normal(whole)
+        else:
+            args = [STREAM, *(with_rank(x, len(whole)) for x in parameters)]
+            drawn = make("opaque", args, whole, partial(_standard, method, whole))
+        for loop in self.loops:
+            drawn = loop.row(drawn)
+        return drawn
+
+
+def _first(stream: Stream, *clocks: Array) -> Stream:
+    return stream
+
+
+def _standard(method: str, shape: Shape, stream: Stream, *parameters: Array) -> Array:
+    return getattr(stream.rng, method)(*parameters, size=(stream.count, *shape))
 
 
 def _then_generators(draws: list[Node], node: Apply) -> list[Node | None]:

@@ -6,7 +6,6 @@ from functools import partial, reduce
 
 import numpy as np
 import pymc as pm
-from pymc.logprob.abstract import _logprob
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
 
@@ -25,7 +24,7 @@ from ppmle.reader.families.family import (
     within,
 )
 from ppmle.reader.families.univariate import Plain, Univariate
-from ppmle.reader.pytensor_ops import event_axes, inline, op_name, op_names
+from ppmle.reader.pytensor_ops import event_axes, has_own_logp, inline, op_name, op_names
 from ppmle.reader.tracing import Tracer
 from ppmle.reader.tracing.tracer import is_random
 
@@ -87,7 +86,7 @@ def function_of_draw(custom: TensorVariable) -> tuple[str, TensorVariable | None
     There is none if it has a ``logp`` of its own, or the function is not among ``_INVERSES``.
     """
     inner = inline(custom)
-    if type(custom.owner.op) in _logprob.registry or inner.owner is None:
+    if has_own_logp(custom) or inner.owner is None:
         return "", None
     if _is_one_draw(inner, custom):
         return "", inner

@@ -16,11 +16,13 @@ from scipy.special import softmax
 from ppmle.algebra.arithmetic import number
 from ppmle.algebra.derivatives import forward
 from ppmle.algebra.evaluation import Data
-from ppmle.algebra.node import Node, symbol
+from ppmle.algebra.loops.recursion import fresh_symbol
+from ppmle.algebra.node import Node, constant, symbol
 from ppmle.algebra.passes.hessians import colours
 from ppmle.algebra.program import Program, evaluate
 from ppmle.algebra.rebuilding import substitute
-from ppmle.algebra.views import flatten, take
+from ppmle.algebra.reductions import matmul
+from ppmle.algebra.views import flatten, scatter, take
 from ppmle.core.abilities import RowModel
 from ppmle.core.latent import Effects, NormalApproximation
 from ppmle.core.likelihood import Array, Point, own_data
@@ -32,6 +34,7 @@ from ppmle.reader.bambi import is_group_specific
 from ppmle.reader.latent.joint_terms import JointTerms
 from ppmle.reader.rows.row_model import TracedRowModel
 from ppmle.reader.spec import Variable
+from ppmle.reader.terms import Known
 from ppmle.reader.tracing import trace
 
 _CROWDED = 32  # coordinates in one element, beyond which a solve is quicker than their pairs
@@ -232,6 +235,37 @@ class TracedConditional:
         about_mode = np.linalg.cholesky(factor.solve(np.eye(count)[:, None])[:, 0])
         following = self._slopes(self._hierarchy.z, root) if root.size else np.zeros((count, 0))
         return np.block([[root, np.zeros((len(root), count))], [following, about_mode]])
+
+    # For forecasts.
+
+    def latents(self) -> Known:
+        """Return each latent as an expression in the symbols z and k alone."""
+        hierarchy = self._hierarchy
+        variables = self._spec.latents
+        held = {x: constant(value) for x, value in self._values(self.z).items()}
+        del held[hierarchy.z]
+        nodes = substitute([hierarchy.known[variable.rv] for variable in variables], held)
+        return {variable.rv: node for variable, node in zip(variables, nodes)}
+
+    def drawn(self, node: Node) -> Node:
+        """Put draws in the place of z and k, as functions of symbols for standard normal ones."""
+        hierarchy = self._hierarchy
+        draws = {}
+        if hierarchy.z.symbols <= node.symbols:
+            read = np.unique(hierarchy.sparsity(node).used().indices)
+            if len(read) > _MOST_PREDICTED_EFFECTS:
+                raise InferenceError(
+                    f"A forecast may depend on at most {_MOST_PREDICTED_EFFECTS:,} latent values, "
+                    f"not {len(read):,}. Declare the series itself, as with pm.GaussianRandomWalk."
+                )
+            units = np.zeros((len(read), 1, len(self.z)))
+            units[np.arange(len(read)), 0, read] = 1.0
+            covariance = Factor(self._structure.plan, self._modes.matrix).solve(units)[:, 0, read]
+            steps = matmul(constant(np.linalg.cholesky(covariance)), fresh_symbol((len(read), 1)))
+            draws[hierarchy.z] = self.z + scatter(steps, read[:, None], self.z.shape)
+        if hierarchy.summation is not None:
+            draws[hierarchy.k] = hierarchy.summation.drawn(self._values(self.z))
+        return substitute([node], draws)[0]
 
     # For the cross-check.
 

@@ -11,7 +11,6 @@ from dataclasses import replace
 from math import prod
 
 import numpy as np
-from pytensor.tensor import TensorVariable
 
 from ppmle.algebra import views
 from ppmle.algebra.arithmetic import apply, where
@@ -29,6 +28,7 @@ from ppmle.reader.latent.series import standardise_series
 from ppmle.reader.latent.smoothness import Smoothness
 from ppmle.reader.latent.standard import StandardForm, coordinate_shape, standardise
 from ppmle.reader.latent.summing import Summation, finite_range, sum_out
+from ppmle.reader.pytensor_ops import distribution_arguments
 from ppmle.reader.roles import used_directly
 from ppmle.reader.spec import Spec, Variable
 from ppmle.reader.terms import Known
@@ -233,7 +233,8 @@ class Hierarchy:
         continuous = [variable.rv for variable in self.continuous]
         rvs = {o.name: o.rv for o in spec.observed} | {v.name: v.rv for v in spec.latents}
         for name, rv in rvs.items():
-            arguments = [x for x in _arguments(rv, self.known) if used_directly([x], continuous)]
+            every = distribution_arguments(rv, self.known)
+            arguments = [x for x in every if used_directly([x], continuous)]
             smoothness.check_switches(name, [trace(name, x, self.known)[0] for x in arguments])
         for potential in spec.potentials:
             body = next(term.body for term in declared if term.name == potential.name)
@@ -272,15 +273,3 @@ class Hierarchy:
                 if rows_reading[self.places[variable.name]].max() == 1:
                     return variable
         return None
-
-
-def _arguments(rv: TensorVariable, known: Known) -> list[TensorVariable]:
-    """List the graphs of a distribution's parameters, and of those of any that it wraps."""
-    found = []
-    for x in rv.owner.inputs:
-        is_distribution = x.owner is not None and hasattr(x.owner.op, "ndim_supp")
-        if is_distribution and x not in known:
-            found += _arguments(x, known)
-        elif hasattr(x.type, "dtype"):  # a random generator has none
-            found.append(x)
-    return found

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from ppmle.algebra.evaluation import Data
 from ppmle.algebra.likelihood import Formula, TermLikelihood
 from ppmle.algebra.passes.switches import coordinates_in
-from ppmle.core.latent import Approximations, LatentConditional
+from ppmle.core.latent import Approximations
 from ppmle.core.likelihood import Array, Likelihood, own_data
 from ppmle.description.expressions import Untranslatable
 from ppmle.description.records import Description
@@ -110,7 +110,7 @@ class TracedLatents:
             )
         return tuple(notes)
 
-    def given_data(self, u: Array) -> LatentConditional:
+    def given_data(self, u: Array) -> TracedConditional:
         return TracedConditional(self._joint, self._marginal, self._data, u)
 
     @property

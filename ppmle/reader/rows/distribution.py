@@ -30,12 +30,15 @@ from ppmle.numerics.quadrature import Densities, expectation, invert, recentred
 from ppmle.reader.compat import no_compiler
 from ppmle.reader.drawing.simulator import with_size
 from ppmle.reader.families.densities import Formula, cdf_formula, density_formula, detach
+from ppmle.reader.families.univariate import Univariate
 from ppmle.reader.observations import measure
 from ppmle.reader.pytensor_ops import op_name
 from ppmle.reader.rows.breakpoints import distinct_values, find_breakpoints
 from ppmle.reader.rows.scores import RowScores
+from ppmle.reader.series import structure
+from ppmle.reader.series.conditioning import one_step
 from ppmle.reader.spec import Observed, Spec
-from ppmle.reader.tracing import trace, traced_by
+from ppmle.reader.tracing import Tracer, trace, traced_by
 
 RowFunction = Callable[[Array, Array], Array]  # of points (B, p) and values (..., B, m, R)
 
@@ -90,6 +93,8 @@ class TracedRows:
         The variable.
     data
         Other values for some ``pm.Data`` containers, which may change the number of rows.
+    own_past
+        Whether each step of a series follows the values that it is asked about, and not the data.
 
     Attributes
     ----------
@@ -107,10 +112,16 @@ class TracedRows:
     """
 
     def __init__(
-        self, scope: Scope, observed: Observed, data: Mapping[str, Array] | None = None
+        self,
+        scope: Scope,
+        observed: Observed,
+        data: Mapping[str, Array] | None = None,
+        *,
+        own_past: bool = False,
     ) -> None:
         _require_scalar_rows(scope, observed)
         data = data or {}
+        self._own_past = own_past and observed.is_series
         self.observed = observed
         self.u = scope.u
         self.known = known_with(scope, data)
@@ -141,6 +152,8 @@ class TracedRows:
     def _distinct_rows(self, data: Mapping[str, Array]) -> tuple[Shape, Node]:
         """Return the smallest shape that the parameters fit into, and the log-density in it."""
         own = self.observed.values.shape
+        if self.observed.is_series:
+            return own, self._step_density(data)
         if data:
             new_lengths = {length for value in data.values() for length in value.shape}
             choices = [{1, length} | new_lengths for length in own]
@@ -156,6 +169,31 @@ class TracedRows:
         if data:
             raise ModelError(f"The new data do not fit together in {name}.")
         raise InferenceError(f"The logp of {name} does not have a value for each row.")
+
+    def _step_density(self, data: Mapping[str, Array]) -> Node:
+        name = self.observed.name
+        if data:
+            raise InferenceError(f"{name} is a series. Use forecast() for its further steps.")
+        try:
+            density = self._trace_steps(lambda steps, y: steps.log_density(y))
+        except NotImplementedError as error:
+            raise InferenceError(f"{name} cannot be taken step by step: it has {error}.") from None
+        if density.shape != self.observed.values.shape:
+            raise InferenceError(
+                f"Each step of {name} is a vector, and this needs single numbers. forecast() works."
+            )
+        return density
+
+    def _trace_steps(self, formula: Callable[[Univariate, Node], Node]) -> Node:
+        """Trace a function of each step's distribution, given the steps before it."""
+        rv = self.observed.rv
+        y = symbol(_VALUE, self.observed.values.shape)
+        past = y if self._own_past else self.known[rv]
+
+        def build(tracer: Tracer) -> Node:
+            return formula(one_step(rv, past, tracer, self.known), y)
+
+        return traced_by(self.observed.name, build, self.known)[0]
 
     def _trace(self, formula: Formula, shape: Shape) -> Node:
         """Trace the log-density or the distribution function, for rows of this shape."""
@@ -214,7 +252,8 @@ class TracedRows:
         if self.integer:
             return False
         rv = self.observed.rv
-        own_graph = ancestors([rv], blockers=self.known.keys() - {rv})
+        graphs = structure.every_graph(rv, self.known) if self.observed.is_series else [rv]
+        own_graph = ancestors(graphs, blockers=self.known.keys() - {rv})
         return any(op_name(x.owner.op) in _WITH_ATOMS for x in own_graph if x.owner)
 
     # The distribution function
@@ -244,13 +283,18 @@ class TracedRows:
     def _closed_log_cdf(self) -> RowFunction | None:
         # A TypeError is from a logcdf that takes scalars only.
         with suppress(NotImplementedError, TypeError, ValueError):
-            node = self._trace(cdf_formula, self.shape)
+            if self.observed.is_series:
+                node = self._trace_steps(lambda steps, y: steps.tails(y).lower)
+            else:
+                node = self._trace(cdf_formula, self.shape)
             if node.shape == self.shape:
                 return self._as_function(node)
         return None
 
     def _integrated_log_cdf(self, u: Array, y: Array) -> Array:
         """Take the expectation of the indicator of Y ≤ y, whose jump is one more breakpoint."""
+        if self._own_past:
+            raise InferenceError(f"The steps of {self.observed.name} have no formula for their CDF.")
         densities = recentred(self.densities(u))
         shape = np.broadcast_shapes(densities.centre.shape, y.shape)
         if not self.integer:
@@ -310,8 +354,8 @@ def _require_scalar_rows(scope: Scope, observed: Observed) -> None:
             f"The rows of {observed.name} share latent variables, and this needs independent "
             "rows. predict() and residuals() work given the groups' effects."
         )
-    if observed.event_axes:
+    if observed.event_axes and not observed.is_series:
         raise InferenceError(
-            f"One draw of {observed.name} is a whole vector or series, and this needs rows "
+            f"One draw of {observed.name} is a whole vector, and this needs rows "
             "that are single numbers. Use ppmle.simulate to draw from the fitted model."
         )

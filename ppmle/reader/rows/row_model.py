@@ -44,12 +44,12 @@ class TracedRowModel:
     def _observed(self, name: str) -> Observed:
         return next(each for each in self.spec.observed if each.name == name)
 
-    def distribution(self, name: str) -> RowDistribution:
-        return _RowsWithMean(self, self._observed(name))
+    def distribution(self, name: str, *, own_past: bool = False) -> RowDistribution:
+        return _RowsWithMean(self, self._observed(name), own_past=own_past)
 
     def prediction(self, name: str, data: Any) -> RowDistribution:
         observed = _without_imputed_censoring(self._observed(name))
-        covariates = _read_covariates(self.spec, data)
+        covariates = read_covariates(self.spec, data)
         if covariates and observed.kept is not None:
             raise InferenceError(
                 f"PyMC has tied {name} to the rows that were not missing. Drop the others "
@@ -63,7 +63,7 @@ class TracedRowModel:
     def variable(self, name: str, data: Any, lower: Array) -> PredictedVariable:
         spec = self.spec
         variable = next(v for v in (*spec.parameters, *spec.deterministics) if v.name == name)
-        known = known_with(self, _read_covariates(spec, data))
+        known = known_with(self, read_covariates(spec, data))
         try:
             node = trace(name, variable.rv, known)[0]
         except ModelError as error:
@@ -89,6 +89,8 @@ class TracedRowModel:
         return total
 
     def _information_of(self, observed: Observed, u: Array, basis: Array) -> Array | float:
+        if observed.is_series:  # the past is random too, so it must be simulated
+            return np.nan
         found = closed_forms.information(observed, known_with(self, {}), self.u, u, basis)
         if found is not None:
             return found
@@ -112,7 +114,7 @@ def _mismatch(error: ModelError) -> InputError:
     return InputError(f"{error} Give new values for every pm.Data that has a value for each row.")
 
 
-def _read_covariates(spec: Spec, data: Any) -> dict[str, Array]:
+def read_covariates(spec: Spec, data: Any) -> dict[str, Array]:
     """Check new values for ``pm.Data`` containers."""
     if data is None:
         return {}

@@ -17,6 +17,7 @@ from ppmle.algebra.node import Node
 from ppmle.algebra.views import broadcast, join, reshape, subscript, swap, transpose
 from ppmle.reader import compat
 from ppmle.reader.pytensor_ops import core_op, op_name, op_names, reduced_axes
+from ppmle.reader.tracing.scans import small_system
 from ppmle.reader.tracing.tracer import Tracer, translates
 
 _FEW_FACTORS = 32
@@ -248,6 +249,8 @@ def _linear_algebra(tracer: Tracer, node: Apply, *args: Node) -> Node | None:
             return _solve(_solve_with_cholesky, op, *args)
         case "SolveTriangular" if not op.unit_diagonal:
             return _solve(triangles.solve, op, *args)
+        case "Det" | "MatrixInverse" | "Solve":
+            return small_system(tracer, node, *args)
     return None
 
 

@@ -18,8 +18,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.graph.utils import MethodNotDefined
 from pytensor.scalar.loop import ScalarLoop
 
-from ppmle.algebra.arithmetic import apply
-from ppmle.algebra.derivatives import central_difference
+from ppmle.algebra.derivatives import central_difference, difference_step
 from ppmle.algebra.node import Node, Shape, constant, make
 from ppmle.algebra.reductions import scalar_total, total_to
 from ppmle.core.likelihood import Array
@@ -30,10 +29,6 @@ from ppmle.reader.tracing.tracer import Tracer, VaryingShape, concrete
 
 # Differences call the Op four times for each element of its input, and a Hessian squares that.
 _MOST_DIFFERENCED = 200
-# The step of a fourth-order difference, relative to the input: about the fifth root of epsilon.
-_RELATIVE_STEP = 1e-3
-# An input nearer to zero than this is stepped as if it had this size.
-_SMALLEST_SIZE = 1e-3
 
 # Functions that do for a whole batch what these Ops do for one matrix.
 _BATCHED: dict[str, Callable[..., Array]] = {"MatrixInverse": np.linalg.inv, "Det": np.linalg.det}
@@ -68,6 +63,11 @@ class OpFunction:
         self._step = Apply(step.op, blanks, [v.type() for v in step.outputs])
         self._op.prepare_node(self._step, None, None, "py")
         self._key = (step.op, output, tuple(self._ranks), shape, repr(self._settings))
+
+    @property
+    def cost(self) -> float:
+        """The time that a user's own Op has taken for one value, counted in additions."""
+        return 0.0
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -150,8 +150,7 @@ class OpFunction:
 
     def _vjp_by_differences(self, node: Node, position: int, weight: Node) -> Node:
         x = node.args[position]
-        spacing = _RELATIVE_STEP * apply("maximum", apply("abs", x), _SMALLEST_SIZE)
-        spacing = apply("frozen", spacing)
+        spacing = difference_step(x)
 
         def weighted_change(shift: Node) -> Node:
             def shifted(times: int) -> Node:

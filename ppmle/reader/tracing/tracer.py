@@ -13,6 +13,7 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor.random.type import RandomType
 
 from ppmle.algebra.arithmetic import truth
+from ppmle.algebra.loops.recursion import Recursion
 from ppmle.algebra.node import Node, Shape, constant, symbol
 from ppmle.errors import ModelError, PpmleError
 from ppmle.reader import compat
@@ -82,11 +83,14 @@ class Tracer:
         The traced value of each variable that was given or has been traced.
     checks
         The conditions that are asserted on the way to the variables that have been asked for.
+    loops
+        The scans whose bodies the graph is in, the outermost first.
     """
 
     def __init__(self, known: Mapping[Variable, Any], checks: list[Check] | None = None) -> None:
         self.known = dict(known)
         self.checks = [] if checks is None else checks
+        self.loops: tuple[Recursion, ...] = ()
         self._beneath: dict[Variable, Checks] = {}
         self._inferring: set[Apply] = set()
 
@@ -117,7 +121,16 @@ class Tracer:
 
     def inner(self, inputs: Sequence[Variable], values: Sequence[Any]) -> "Tracer":
         """Return a tracer of this kind for an Op's inner graph. It adds to the same ``checks``."""
-        return type(self)(dict(zip(inputs, values, strict=True)), self.checks)
+        inner = type(self)(dict(zip(inputs, values, strict=True)), self.checks)
+        inner.loops = self.loops
+        return inner
+
+    def within(self, loop: Recursion, inputs: Sequence[Variable], values: Sequence[Any]) -> "Tracer":
+        """Return a tracer of this kind for the body of a scan. It has ``checks`` of its own."""
+        inner = self.inner(inputs, values)
+        inner.checks = []
+        inner.loops = (*self.loops, loop)
+        return inner
 
     def shape(self, variable: Variable) -> Shape:
         """Return the shape of ``variable``, without tracing it if its type states the shape."""
