@@ -59,6 +59,11 @@ class Observations:
         return np.ones(self.row_shape) if self.weights is None else self.weights
 
     @property
+    def counts(self) -> Array:
+        """The weight of every value, flat. Each step of a series has that of the whole."""
+        return np.repeat(self.frequencies.ravel(), self.values.size // self.rows)
+
+    @property
     def has_frequencies(self) -> bool:
         """Whether some row stands for more, or less, than one observation."""
         return self.weights is not None and not np.isin(self.weights, (0, 1)).all()

@@ -130,13 +130,15 @@ class Parameter:
 class Addend:
     """One addend of the objective: the sum of ``weights`` times the log-density of ``value``.
 
-    With no ``distribution``, ``value`` is the log-density itself, as the user wrote it.
+    With no ``distribution``, ``value`` is the log-density itself, as the user wrote it. The
+    addends of a series that is described in parts each name it in ``part_of``.
     """
 
     name: str
     value: Expr
     distribution: Distribution | None
     weights: np.ndarray | None = None
+    part_of: str = ""
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,10 @@ class ModelBuilder:
         self.model = model
         self._priors = priors
 
+    def has_own_prior(self, name: str) -> bool:
+        """Whether the user gave a parameter's prior."""
+        return name in self._priors
+
     def real(self, name: str, guess: ArrayLike, scale: ArrayLike, **kwargs: Any) -> TensorVariable:
         """Add a real number; by default normal about ``guess``, and wide beside ``scale``."""
         mean = np.asarray(guess, float)
@@ -52,20 +56,20 @@ class ModelBuilder:
         return self.parameter(name, pm.Uniform.dist(0.0, 1.0), **kwargs)
 
     def parameter(
-        self, name: str, default: TensorVariable, dims: str | None = None, **kwargs: Any
+        self, name: str, default: TensorVariable, dims: str | tuple[str, ...] = (), **kwargs: Any
     ) -> TensorVariable:
         """Add a parameter whose prior is ``default``, unless the user gave another.
 
-        It is a vector along the dimension ``dims``, if that is given, and otherwise a number.
+        It is an array along the dimensions ``dims``, or with none a number.
         """
         prior = self._priors.get(name, default)
-        dim_names = None if dims is None else (dims,)
-        shape = () if dims is None else (len(self.model.coords[dims]),)
+        dim_names = (dims,) if isinstance(dims, str) else dims
+        shape = tuple(len(self.model.coords[dim]) for dim in dim_names)
         _check_prior(name, prior, shape)
         # Resizing also copies, so one distribution can serve several parameters or models.
         batch_shape = shape[: len(shape) - prior.owner.op.ndim_supp]
         variable = change_dist_size(prior, batch_shape)
-        return self.model.register_rv(variable, name, dims=dim_names, **kwargs)
+        return self.model.register_rv(variable, name, dims=dim_names or None, **kwargs)
 
 
 def _check_prior(name: str, prior: TensorVariable, shape: tuple[int, ...]) -> None:

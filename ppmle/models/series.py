@@ -23,11 +23,7 @@ def ar(x: ArrayLike, order: int = 1, *, priors: Priors = None) -> pm.Model:
     ``arima``, and models of different orders can be compared.
     """
     order = integer_argument(order, "order", least=1, most=MAX_ORDER)
-    series = as_numbers(x, "x")
-    require(series, series.notna(), "present at every step", "Dropping a gap would shift the lags.")
-    sample = read_sample(series, REAL)
-    if len(series) < order + 2:
-        raise InputError(f"Order {order} needs {order + 2} values, but there are {len(series)}.")
+    sample = read_series(x, order + 2, f"Order {order}")
     rho_guess, sigma_guess = _yule_walker(sample, order)
     with declare(priors, lag=range(1, order + 1)) as builder:
         mu = builder.real("mu", sample.mean, sample.sd)
@@ -46,6 +42,16 @@ def ar(x: ArrayLike, order: int = 1, *, priors: Priors = None) -> pm.Model:
             init_dist=_stationary(mu, rho, sigma, order),
         )
     return builder.model
+
+
+def read_series(x: ArrayLike, fewest: int, model: str) -> Sample:
+    """Check a series, which must have no gap, and ``fewest`` values for this ``model``."""
+    series = as_numbers(x, "x")
+    require(series, series.notna(), "present at every step", "Dropping a gap would shift the lags.")
+    sample = read_sample(series, REAL)
+    if len(series) < fewest:
+        raise InputError(f"{model} needs {fewest} values, but there are {len(series)}.")
+    return sample
 
 
 def _stationary(

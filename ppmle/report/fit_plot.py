@@ -26,13 +26,16 @@ def draw_fit(data: PlotData, axes: UserAxes = None) -> Figure:
     """Draw the arrays that ``plot_data`` gives, whose keys say which plot they are for.
 
     With ``estimates``, those are drawn with their intervals. Otherwise the left panel is a
-    histogram if there are ``edges``, or else a scatter plot, and the right one is a Q-Q plot.
+    histogram if there are ``edges``, a series if there are ``steps``, or else a scatter plot, and
+    the right one is a Q-Q plot.
     """
     if "estimates" in data:
         return _draw_estimates(data, axes)
     figure, (left, right) = panels(2, axes, (4.6, 3.8))
     if "edges" in data:
         _draw_data_histogram(left, data)
+    elif "steps" in data:
+        _draw_series(left, data)
     else:
         _draw_observed_against_fitted(left, data)
     _draw_data_quantiles(right, data)
@@ -59,6 +62,16 @@ def _draw_data_histogram(axes: Axes, data: PlotData) -> None:
     else:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=bool(data["integer"])))
     label_axes(axes, data["name"], "count")
+    axes.legend(frameon=False)
+
+
+def _draw_series(axes: Axes, data: PlotData) -> None:
+    steps = data["steps"]
+    band = (steps, data["lower"], data["upper"])
+    axes.fill_between(*band, color=MODEL, alpha=0.25, linewidth=0, label="95%, one step ahead")
+    axes.plot(steps, data["observed"], ".", color=DATA, markersize=3, label="data")
+    axes.plot(steps, data["fitted"], color=MODEL, linewidth=0.8, label="median")
+    label_axes(axes, "step", data["name"])
     axes.legend(frameon=False)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import integrate, special, stats
 
 from ppmle.core.likelihood import Array, Point
+from ppmle.description.expressions import Untranslatable
 from ppmle.description.records import Description
 from ppmle.engines.scipy.printer import ScipyPrinter
 
@@ -25,12 +26,19 @@ def objective(description: Description) -> Callable[[Point], float]:
 
 def term_rows(description: Description) -> Callable[[Point], dict[str, Array]]:
     """Return a function from a point to each term's weighted log-densities, by name."""
+    if any(term.part_of and term.value.ndim > 1 for term in description.terms):
+        raise Untranslatable("the order of the steps in several series")
     printer = ScipyPrinter(description)
     loglik = _compiled(printer, printer.likelihood_by_row())
 
     def rows(point: Point) -> dict[str, Array]:
-        arrays = loglik(point)
-        return {term.name: np.asarray(x, float) for term, x in zip(description.terms, arrays)}
+        found: dict[str, Array] = {}
+        for term, x in zip(description.terms, loglik(point)):
+            if term.part_of:
+                found[term.part_of] = np.append(found.get(term.part_of, []), x)
+            else:
+                found[term.name] = np.asarray(x, float)
+        return found
 
     return rows
 

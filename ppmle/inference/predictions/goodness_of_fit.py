@@ -92,7 +92,7 @@ def goodness_of_fit(
             f"{name} depends on another observed variable. To test it given those "
             "values, pass them to its distribution as plain data."
         )
-    present = observed.frequencies.ravel() > 0
+    present = observed.counts > 0
     statistic = _Distances(maximum.model, name, present, ProbabilityTransform.of(maximum, observed))
     uniform = np.random.default_rng(seed).random((1, observed.values.size))
     own = statistic.of(maximum.u, observed.values[None], uniform)[0]

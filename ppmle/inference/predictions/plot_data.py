@@ -65,7 +65,8 @@ class _SamplePlot:
         self.rows = fitted.rows.distribution(observed.name)
         self.u = fitted.u
         self.y = observed.values.ravel()
-        self.counts = observed.frequencies.ravel()
+        self.counts = observed.counts
+        self.is_one_series = observed.time_axis is not None and observed.values.ndim == 1
         self.present = np.flatnonzero(self.counts)
         self.transform = ProbabilityTransform.of(maximum, observed)
         self.rng = np.random.default_rng(maximum.seed)
@@ -73,9 +74,11 @@ class _SamplePlot:
         self.continuous = not self.rows.integer and not on_atom.any()
 
     def data(self) -> PlotData:
-        """Return the Q-Q plot, with the fitted values if they vary, or else a histogram."""
+        """Return the Q-Q plot, with a series' steps, or fitted values that vary, or a histogram."""
         labels = {"name": np.array(self.name), "integer": np.array(self.rows.integer)}
         quantiles = self._quantiles()
+        if self.is_one_series:
+            return labels | quantiles | self._steps()
         return labels | quantiles | (self._fitted_values() or self._histogram())
 
     def _quantiles(self) -> PlotData:
@@ -106,6 +109,14 @@ class _SamplePlot:
             "theoretical": theoretical,
             "residual": np.array(not on_data_scale),
         }
+
+    def _steps(self) -> PlotData:
+        """Return a series, with each step's median and 95% limits given the steps before it."""
+        limits = self.rows.quantile(self.u, np.array([[0.025], [0.5], [0.975]]))[0]
+        steps = np.arange(len(self.y))[-_MOST_POINTS:]
+        lower, median, upper = np.broadcast_to(limits, (3, len(self.y)))[:, steps]
+        values = {"observed": self.y[steps], "lower": lower, "fitted": median, "upper": upper}
+        return {"steps": steps} | values
 
     def _fitted_values(self) -> PlotData | None:
         """Return the data against their means or medians, unless most of those are the same."""

@@ -38,7 +38,7 @@ class ProbabilityTransform:
     def of(cls, maximum: Maximum, observed: Observations) -> "ProbabilityTransform":
         """Return the transform for one of a fit's observed variables."""
         has_edge = maximum.support_edges.any() or maximum.solution.constrained.any()
-        return cls(0.5 / np.count_nonzero(observed.frequencies) if has_edge else 0.0)
+        return cls(0.5 / np.count_nonzero(observed.counts) if has_edge else 0.0)
 
     def __call__(self, rows: RowDistribution, u: Array, data: Array, uniform: Array) -> Array:
         """Return F(y) for data sets (B, ...) as (B, n). ``uniform`` places each in its jump."""
@@ -66,7 +66,7 @@ def quantile_residuals(maximum: Maximum, var_name: str | None, seed: int) -> xr.
         observed.values,
         np.random.default_rng(seed),
     )
-    residuals = np.where(observed.frequencies.ravel() > 0, ndtri(p), np.nan)
+    residuals = np.where(observed.counts > 0, ndtri(p), np.nan)
     shape = observed.values.shape
     if observed.kept is not None:
         shape = observed.kept.shape

@@ -13,7 +13,8 @@ from ppmle.reader.describing.distributions import OwnFormula, distribution
 from ppmle.reader.describing.series import series_parts
 from ppmle.reader.describing.tensors import Translator
 from ppmle.reader.pytensor_ops import has_own_logp, op_name
-from ppmle.reader.spec import Observed, Spec, Variable
+from ppmle.reader.series.structure import is_series
+from ppmle.reader.spec import Spec, Variable
 from ppmle.reader.terms import constants
 from ppmle.reader.tracing import Tracer
 
@@ -36,11 +37,14 @@ def describe(spec: Spec) -> Description:
         names = ", ".join(variable.name for variable in spec.latents)
         raise Untranslatable(f"the integral over the latent {names}")
     translate = _translator(spec)
-    terms = [term for o in spec.observed for term in _observed_terms(spec, o, translate)]
+    terms = []
+    for observed in spec.observed:
+        terms += _variable_terms(spec, observed.name, observed.rv, translate, observed.weights)
     terms += [_potential_term(potential, translate) for potential in spec.potentials]
     if spec.priors:
         terms += [_potential_term(penalty, translate) for penalty in spec.penalties]
-        terms += [_density_term(v.name, v.rv, translate) for v in spec.parameters]
+        for variable in spec.parameters:
+            terms += _variable_terms(spec, variable.name, variable.rv, translate)
     return Description(_parameters(spec, translate), tuple(terms))
 
 
@@ -53,8 +57,8 @@ def describe_prior(spec: Spec, variable: Variable) -> Description:
     """Describe the prior density of one parameter."""
     translate = _translator(spec)
     parameters = _parameters(spec, translate)
-    prior = _density_term(variable.name, variable.rv, translate)
-    return Description(parameters, (prior,))
+    prior = _variable_terms(spec, variable.name, variable.rv, translate)
+    return Description(parameters, tuple(prior))
 
 
 def _translator(spec: Spec) -> Translator:
@@ -81,17 +85,20 @@ def _contents(container: TensorVariable) -> Array:
     return np.asarray(container.data)
 
 
-def _observed_terms(spec: Spec, observed: Observed, translate: Translator) -> list[Addend]:
-    rv = observed.rv
+def _variable_terms(
+    spec: Spec, name: str, rv: TensorVariable, translate: Translator, weights: Array | None = None
+) -> list[Addend]:
+    """Describe a variable's density: a series that has no record of its own, in parts."""
+    every = [*spec.parameters, *spec.latents]
+    shapes = {v.rv: symbol(v.name, v.shape) for v in every} | constants(spec)
     has_a_record = op_name(rv.owner.op) in ("AutoRegressiveRV", "RandomWalkRV")
-    if not observed.is_series or has_a_record or has_own_logp(rv):
-        return [_density_term(observed.name, rv, translate, observed.weights)]
-    if observed.weights is not None:
+    if has_a_record or has_own_logp(rv) or not is_series(rv, shapes):
+        return [_density_term(name, rv, translate, weights)]
+    if weights is not None:
         raise Untranslatable("weights on whole series")
-    shapes = {v.rv: symbol(v.name, v.shape) for v in spec.parameters} | constants(spec)
     *first, last = series_parts(rv, translate, Tracer(shapes))
-    starts = [Addend(f"{observed.name} start {k + 1}", *part) for k, part in enumerate(first)]
-    return [*starts, Addend(observed.name, *last)]
+    starts = [Addend(f"{name} start {k + 1}", *part, part_of=name) for k, part in enumerate(first)]
+    return [*starts, Addend(name, *last, part_of=name)]
 
 
 def _density_term(

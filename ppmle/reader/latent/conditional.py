@@ -6,19 +6,19 @@ parameters (Kass and Steffey, JASA 84, 1989).
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
 
 from ppmle.algebra.arithmetic import number
 from ppmle.algebra.derivatives import forward
 from ppmle.algebra.evaluation import Data
 from ppmle.algebra.loops.recursion import fresh_symbol
-from ppmle.algebra.node import Node, constant, symbol
+from ppmle.algebra.node import Node, constant, make, symbol
 from ppmle.algebra.passes.hessians import colours
+from ppmle.algebra.passes.sparsity import Sparsity
 from ppmle.algebra.program import Program, evaluate
 from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.reductions import matmul
@@ -31,7 +31,9 @@ from ppmle.numerics.integration.elimination import Elimination, Factor, pairs
 from ppmle.numerics.integration.expansion import Expansion
 from ppmle.numerics.integration.marginal import MarginalLikelihood
 from ppmle.reader.bambi import is_group_specific
+from ppmle.reader.drawing.random_ops import STREAM
 from ppmle.reader.latent.joint_terms import JointTerms
+from ppmle.reader.latent.summation import Marginals
 from ppmle.reader.rows.row_model import TracedRowModel
 from ppmle.reader.spec import Variable
 from ppmle.reader.terms import Known
@@ -73,25 +75,21 @@ class TracedConditional:
     # The discrete latents.
 
     @cached_property
-    def _probabilities(self) -> Array:
-        """The probability of each combination in each discrete element's group (K, m)."""
-        summation = self._hierarchy.summation
-        assert summation is not None
-        table = evaluate([summation.table], self._values(self.z))[0]
-        return softmax(table, 0)[:, summation.group]
+    def _table(self) -> Array:
+        assert self._hierarchy.summation is not None
+        return evaluate([self._hierarchy.summation.table], self._values(self.z))[0]
 
     @cached_property
+    def _marginals(self) -> Marginals:
+        assert self._hierarchy.summation is not None
+        return self._hierarchy.summation.marginals(self._table)
+
+    @property
     def _discrete_mode(self) -> Array:
-        """The most probable combination in each group."""
-        summation = self._hierarchy.summation
-        if summation is None:
-            return np.zeros(0)
-        return np.take_along_axis(summation.choices, self._probabilities.argmax(0)[None], 0)[0]
+        return self._marginals.mode if self._hierarchy.discrete else np.zeros(0)
 
     def _discrete_effects(self, variable: Variable, mode: Array) -> Effects:
-        assert self._hierarchy.summation is not None
-        choices = self._hierarchy.summation.choices
-        probabilities = self._probabilities
+        _, choices, probabilities = self._marginals
         mean = (probabilities * choices).sum(0)
         variance = (probabilities * (choices - mean) ** 2).sum(0)
         at_mode = (probabilities * (choices == self._discrete_mode)).sum(0)
@@ -263,8 +261,11 @@ class TracedConditional:
             covariance = Factor(self._structure.plan, self._modes.matrix).solve(units)[:, 0, read]
             steps = matmul(constant(np.linalg.cholesky(covariance)), fresh_symbol((len(read), 1)))
             draws[hierarchy.z] = self.z + scatter(steps, read[:, None], self.z.shape)
-        if hierarchy.summation is not None:
-            draws[hierarchy.k] = hierarchy.summation.drawn(self._values(self.z))
+        if hierarchy.summation is not None and hierarchy.k.symbols <= node.symbols:
+            read = np.unique(Sparsity(hierarchy.k)(node).used().indices)
+            draw = partial(hierarchy.summation.draw, self._table, read)
+            drawn = make("opaque", [STREAM], read.shape, lambda s: 1.0 * draw(s.rng, s.count))
+            draws[hierarchy.k] = scatter(drawn, read, hierarchy.k.shape)
         return substitute([node], draws)[0]
 
     # For the cross-check.

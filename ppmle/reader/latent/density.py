@@ -25,7 +25,7 @@ from ppmle.algebra.rounding import rounding_error
 from ppmle.algebra.views import concat
 from ppmle.core.likelihood import Array
 from ppmle.numerics.integration.joint import ConditionalDensity, Structure
-from ppmle.reader.latent.summing import group_totals
+from ppmle.reader.latent.summation import group_totals
 
 _LARGEST_ARRAY = 2_000_000  # elements in one intermediate array; beyond it, directions are split
 

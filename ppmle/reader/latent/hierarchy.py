@@ -27,7 +27,8 @@ from ppmle.reader.coordinates import TracedCoordinates
 from ppmle.reader.latent.series import standardise_series
 from ppmle.reader.latent.smoothness import Smoothness
 from ppmle.reader.latent.standard import StandardForm, coordinate_shape, standardise
-from ppmle.reader.latent.summing import Summation, finite_range, sum_out
+from ppmle.reader.latent.summation import Summation
+from ppmle.reader.latent.summing import finite_range, sum_out
 from ppmle.reader.pytensor_ops import distribution_arguments
 from ppmle.reader.roles import used_directly
 from ppmle.reader.spec import Spec, Variable

@@ -123,6 +123,6 @@ class JointTerms:
         hierarchy = self.hierarchy
         if hierarchy.summation is not None:
             sums = units[hierarchy.rows[-1].name]
-            for term, groups in zip(hierarchy.summed, hierarchy.summation.units):
-                units[term.name] = sums[groups]
+            for term, columns in zip(hierarchy.summed, hierarchy.summation.columns):
+                units[term.name] = sums[hierarchy.summation.row_of(columns)]
         return units

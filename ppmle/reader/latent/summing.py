@@ -6,15 +6,15 @@ The m discrete elements k fall into groups that no row of the density ties toget
 
 The groups run through their combinations side by side. The density is therefore evaluated K times,
 where K is the number of combinations in the largest group, however many groups there are.
+A group that is too large for that may be a Markov chain, which ``chains`` sums.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from math import prod
-from operator import add
 
 import numpy as np
+from scipy import special
 
 from ppmle.algebra.arithmetic import apply, where
 from ppmle.algebra.node import Node, constant, symbol, walk
@@ -23,58 +23,45 @@ from ppmle.algebra.passes.guards import Guard, extract_guards
 from ppmle.algebra.passes.sparsity import Sparsity, independent_groups
 from ppmle.algebra.passes.stacking import stack
 from ppmle.algebra.rebuilding import substitute
-from ppmle.algebra.reductions import logsumexp, scalar_total
-from ppmle.algebra.views import flatten, reshape, scatter
+from ppmle.algebra.reductions import logsumexp
+from ppmle.algebra.views import flatten, reshape
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
 from ppmle.numerics.integration.joint import occurrence_numbers
 from ppmle.reader.families.densities import log_density
+from ppmle.reader.latent.chains import sum_along_chain
+from ppmle.reader.latent.summation import Marginals, Summation, group_totals, most_combinations
 from ppmle.reader.spec import Variable
 from ppmle.reader.terms import Known
 
-MOST_COMBINATIONS = 100_000  # in one group; each costs an evaluation of the density
-_LARGEST_ARRAY = 20_000_000  # elements in one intermediate array, over all combinations: 160 MB
+_FEW_COMBINATIONS = 64  # so few are enumerated, without a look for a chain
 _LOG_ROUNDING = 1e-9  # so that a count exactly at the limit passes, though compared in logarithms
 _STRICT_MARGIN = 1e-9  # makes a strict inequality exclude the integer on its edge
 
 
 @dataclass(frozen=True)
-class Summation:
-    """The joint log-density of each group, for each combination of its discrete values.
+class GroupSummation(Summation):
+    """A summation whose table has a column for each group. ``group`` is that of each element."""
 
-    Attributes
-    ----------
-    choices
-        The value of each discrete element in each combination (K, m).
-    table
-        The log-densities (K, groups).
-    spare
-        Marks where a group has run out of combinations (K, groups); the table holds -inf there.
-    group, units
-        The group of each discrete element, and of each row that was summed over.
-    """
-
-    choices: Array
-    table: Node
-    spare: Array
     group: Array
-    units: list[Array]
 
     @property
     def rows(self) -> Node:
-        """The log-density of each group (groups,), with its discrete values summed out."""
         return flatten(logsumexp(self.table, [0]))
 
+    def sums(self, table: Array) -> Array:
+        return special.logsumexp(table, 0)
 
-def group_totals(rows: Sequence[Node], units: Sequence[Array], count: int) -> Node:
-    """Add up the elements of ``rows`` within each of ``count`` groups, which ``units`` assigns."""
-    if count == 1:
-        return reshape(reduce(add, map(scalar_total, rows)), (1,))
-    totals = []
-    for x, unit in zip(rows, units):
-        is_one_per_group = np.array_equal(unit.ravel(), np.arange(count))
-        totals.append(flatten(x) if is_one_per_group else scatter(x, unit, (count,)))
-    return reduce(add, totals)
+    def marginals(self, table: Array) -> Marginals:
+        probabilities = special.softmax(table, 0)[:, self.group]
+        mode = np.take_along_axis(self.choices, probabilities.argmax(0)[None], 0)[0]
+        return Marginals(mode, self.choices, probabilities)
+
+    def draw(self, table: Array, wanted: Array, rng: np.random.Generator, count: int) -> Array:
+        groups, own = np.unique(self.group[wanted], return_inverse=True)
+        chances = special.softmax(table[:, groups], 0).T
+        drawn = np.array([rng.choice(len(table), count, p=p) for p in chances])
+        return self.choices[drawn[own].T, wanted]
 
 
 def finite_range(variable: Variable, known: Known) -> tuple[Array, Array]:
@@ -137,8 +124,14 @@ def sum_out(rows: Sequence[Node], k: Node, lower: Array, upper: Array, names: st
     sparsity = Sparsity(k)
     groups, group, units = independent_groups([sparsity(x) for x in rows])
     sizes = upper - lower + 1
-    width = max(node.size for node in walk(rows) if k.symbols <= node.symbols)
-    _check_combinations(sizes, group, groups, width, names)
+    digits = np.bincount(group, np.log10(sizes), groups)  # the counts themselves may overflow
+    most = most_combinations(rows, k)
+    if digits.max() > np.log10(min(_FEW_COMBINATIONS, most)) + _LOG_ROUNDING:
+        needed = 10 ** min(digits.max(), np.log10(most + 1))
+        chain = sum_along_chain(rows, k, lower, upper, needed)
+        if chain is not None:
+            return chain
+    _check_combinations(digits, group, most, names)
 
     strides, combinations = _mixed_radix(sizes, group, groups)
     numbers = np.arange(combinations.max())[:, None]
@@ -147,20 +140,19 @@ def sum_out(rows: Sequence[Node], k: Node, lower: Array, upper: Array, names: st
     table = stack([group_totals(rows, units, groups)], {k: constant(choices)})[0]
     # An impossible combination can leave inf - inf behind.
     table = where(apply("or", apply("isnan", table), spare), -np.inf, table)
-    return Summation(choices, table, spare, group, units)
+    return GroupSummation(choices, table, spare, units, is_by_row=True, group=group)
 
 
-def _check_combinations(sizes: Array, group: Array, groups: int, width: int, names: str) -> None:
-    """Refuse too many combinations, where one needs arrays of up to ``width`` elements."""
-    digits = np.bincount(group, np.log10(sizes), groups)  # the counts themselves may overflow
-    if digits.max() > np.log10(min(MOST_COMBINATIONS, _LARGEST_ARRAY / width)) + _LOG_ROUNDING:
+def _check_combinations(digits: Array, group: Array, most: int, names: str) -> None:
+    """Refuse too many combinations, given the decimal logarithm of each group's number."""
+    if digits.max() > np.log10(most) + _LOG_ROUNDING:
         tied = int((group == digits.argmax()).sum())
         noun = "values" if tied > 1 else "value"
         raise ModelError(
             f"{names} cannot be summed out: one group has {tied:,} {noun} with "
             f"about 10^{digits.max():.1f} combinations, and the limit for a model of this size is "
-            f"{min(MOST_COMBINATIONS, _LARGEST_ARRAY // width):,}. Narrow the range, or do the "
-            "sum in the model: with pm.Mixture, or for a Markov chain a forward recursion."
+            f"{most:,}. They do not form a chain with a short memory either. Narrow the range, or "
+            "do the sum in the model, as with pm.Mixture."
         )
 
 

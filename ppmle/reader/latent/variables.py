@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp
 
 from ppmle.algebra.evaluation import Data
 from ppmle.algebra.likelihood import Formula, TermLikelihood
@@ -123,6 +122,8 @@ class TracedLatents:
         hierarchy = self._hierarchy
         held = []
         if hierarchy.summation is not None:
+            if not hierarchy.summation.is_by_row:
+                raise Untranslatable("the steps of a chain whose density is one sum")
             choice = np.asarray(hierarchy.summation.choices[combination], int)
             held = [(v, np.asarray(choice[hierarchy.places[v.name]])) for v in hierarchy.discrete]
         joint = replace(
@@ -144,10 +145,20 @@ class TracedLatents:
         return self._joint.units(self._outside)
 
     def group_totals(self, rows: Sequence[Mapping[str, Array]]) -> Array:
-        terms = self._summed_out(rows)
+        terms = self._summed_out([self._by_step(each) for each in rows])
         priors = sum(x.sum() for name, x in terms.items() if name not in self._units)
         with_units = {name: x for name, x in terms.items() if name in self._units}
         return np.r_[_totals(with_units, self._units, self._rows), priors]
+
+    def _by_step(self, rows: Mapping[str, Array]) -> Mapping[str, Array]:
+        """Put the density of a series that was described whole in its last step."""
+        spread = dict(rows)
+        for observed in self._joint.spec.observed:
+            name = observed.name
+            if observed.is_series and rows[name].shape != self._units[name].shape:
+                spread[name] = np.zeros(self._units[name].shape)
+                spread[name][..., -1] = rows[name]
+        return spread
 
     def _summed_out(self, rows: Sequence[Mapping[str, Array]]) -> Mapping[str, Array]:
         """Replace the terms that read a discrete latent by one term, their sum over its values."""
@@ -155,13 +166,13 @@ class TracedLatents:
         summation = hierarchy.summation
         if summation is None:
             return rows[0]
-        groups = {term.name: units for term, units in zip(hierarchy.summed, summation.units)}
+        groups = {term.name: units for term, units in zip(hierarchy.summed, summation.columns)}
         table = []
         for terms in rows:
             summed = {name: x for name, x in terms.items() if name in groups}
             table.append(_totals(summed, groups, summation.table.shape[1]))
         impossible = summation.spare | np.isnan(table)
-        sums = logsumexp(np.where(impossible, -np.inf, table), 0)
+        sums = summation.sums(np.where(impossible, -np.inf, table))
         others = {name: x for name, x in rows[0].items() if name not in groups}
         return others | {hierarchy.rows[-1].name: sums}
 
