@@ -1,4 +1,4 @@
-"""Solves a small square system by operations that a loop's tape has, with derivatives of any order."""
+"""Solves a small square system by operations that a loop's tape has."""
 
 import numpy as np
 

@@ -12,6 +12,11 @@ from ppmle.core.likelihood import Array
 # The slots that one call reads, the slot that it writes, and the slots that it is the last to read.
 Wiring = tuple[list[int], int, list[int]]
 
+# glibc hands freed memory back to the system, and faults it in again for the next array, until it
+# has once freed a block that large. That would double the time of a batch, so free one now. Its
+# pages are never touched, and 32 MB is the most that glibc heeds.
+np.empty(30_000_000, np.uint8)
+
 
 class Program:
     """Evaluates ``outputs`` from the values of ``inputs``, which need not be symbols.

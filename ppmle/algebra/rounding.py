@@ -16,7 +16,7 @@ swamp all else, so two kinds of cancellation are recognised there. Covariance ke
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ppmle.algebra.arithmetic import apply, where
 from ppmle.algebra.node import Node, constant, walk
@@ -40,15 +40,19 @@ def rounding_error(output: Node, varying: Node) -> Node:
     Only the part that changes with the symbol ``varying`` is counted. The rest is the same at
     every point, and so cannot mislead a search.
     """
-    return ONE_ROUNDING * apply("sqrt", rounding_variance(output, varying))
+    return ONE_ROUNDING * apply("sqrt", inherited_variance(output, {varying: constant(0.0)}))
 
 
-def rounding_variance(output: Node, varying: Node) -> Node:
-    """Return the variance of that error, in units such that rounding x once gives x²."""
+def inherited_variance(output: Node, given: Mapping[Node, Node]) -> Node:
+    """Return the variance of the error, given that of each symbol which varies.
+
+    The unit is such that rounding x once gives x².
+    """
+    varying = frozenset().union(*(x.symbols for x in given))
     # A truth value has no rounding error, so whatever only a test reads need not be analysed.
     tests = {node for node in walk([output]) if node.boolean}
-    order = [x for x in walk([output], tests) if not x.boolean and varying.symbols <= x.symbols]
-    errors = _Errors(_magnified(order))
+    order = [x for x in walk([output], tests) if not x.boolean and varying & x.symbols]
+    errors = _Errors(_magnified(order), given)
     for node in order:
         errors.visit(node)
     return errors.variance(output)
@@ -67,7 +71,8 @@ def _magnified(order: Sequence[Node]) -> list[Node]:
 class _Errors:
     """The error of each node: an untraced part, plus multiples of the errors of traced nodes."""
 
-    def __init__(self, magnified: Sequence[Node]) -> None:
+    def __init__(self, magnified: Sequence[Node], given: Mapping[Node, Node]) -> None:
+        self._given = given
         self._magnified = set(magnified)
         readers = Counter(arg for node in magnified for arg in node.args)
         self._traced = {x for x, count in readers.items() if count > 1 and x.size > 1}
@@ -79,7 +84,9 @@ class _Errors:
         """Find the error of a node, once its arguments have been visited."""
         primitive = PRIMITIVES[node.op]
         slopes: Slopes = {}
-        if isinstance(primitive, ArrayPrimitive):
+        if node in self._given:
+            variance = self._given[node]
+        elif isinstance(primitive, ArrayPrimitive):
             variance = primitive.rounding(node, [self.variance(x) for x in node.args])
         else:
             variance, slopes = self._through_elementwise(node, primitive)

@@ -1,6 +1,5 @@
 """Finite mixtures, whose components are ordered so that each keeps its label."""
 
-
 import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike

@@ -16,6 +16,7 @@ from pymc.distributions.dist_math import check_parameters
 from pymc.pytensorf import collect_default_updates
 from pytensor.tensor import TensorVariable
 
+from ppmle.errors import InputError
 from ppmle.models.checks import integer_argument
 from ppmle.models.mixtures import ordered_normals
 from ppmle.models.priors import ModelBuilder, Priors, declare
@@ -108,9 +109,12 @@ def garch(
     With e = x - mu, the variance is h[t] = omega + alpha e[t-1]^2 + beta h[t-1], and it is
     stationary. Before the first step, e^2 and h are taken to be the sample variance.
 
-    With ``asymmetric``, a negative e adds ``gamma`` e^2 too, as in Glosten, Jagannathan and Runkle's
-    model. With ``student_t``, e is a t variable with ``nu`` degrees of freedom and variance h.
+    With ``asymmetric``, a negative e adds ``gamma`` e^2 too, as in the GJR model. With
+    ``student_t``, e is a t variable with ``nu`` degrees of freedom and variance h.
     """
+    for name, choice in {"asymmetric": asymmetric, "student_t": student_t}.items():
+        if choice not in (True, False):
+            raise InputError(f"{name} must be True or False, or 1 or 0, but it is {choice!r}.")
     sample = read_series(x, 5 + asymmetric + student_t, "GARCH")
 
     def step(h: Any, mu: Any, omega: Any, alpha: Any, beta: Any, *further: Any) -> list[Any]:
@@ -189,19 +193,20 @@ def hidden_markov(x: ArrayLike, states: int = 2, *, priors: Priors = None) -> pm
     states = integer_argument(states, "states", least=2, most=MAX_STATES)
     sample = read_series(x, states * (states + 1), f"A chain of {states} states")
 
-    def filtered(y: Any, predicted: Any, mu: Any, sigma: Any) -> TensorVariable:
-        logs = pm.logp(pm.Normal.dist(mu, sigma), y)
-        # A common factor keeps the densities from underflowing, and cancels.
-        joint = predicted * pt.exp(logs - pt.logsumexp(logs))
-        return joint / joint.sum()
+    def weighted(y: Any, predicted: Any, mu: Any, sigma: Any) -> TensorVariable:
+        """Return a multiple of each state's probability given y, safe from underflow."""
+        return predicted * pt.special.softmax(
+            -(((y - mu) / sigma) ** 2) / 2 - pt.log(sigma), axis=0
+        )
 
     def step(predicted: Any, mu: Any, sigma: Any, transition: Any) -> list[TensorVariable]:
         y = pm.NormalMixture.dist(predicted, mu, sigma)
-        return [y, filtered(y, predicted, mu, sigma) @ transition]
+        following = weighted(y, predicted, mu, sigma) @ transition
+        return [y, following / following.sum()]
 
     def forward(y: Any, predicted: Any, mu: Any, sigma: Any, transition: Any) -> list[Any]:
-        now = filtered(y, predicted, mu, sigma)
-        return [now @ transition, now]
+        now = weighted(y, predicted, mu, sigma)
+        return [now / now.sum() @ transition, now / now.sum()]
 
     def backward(now: Any, predicted: Any, later: Any, transition: Any) -> TensorVariable:
         return now * (transition @ pt.switch(predicted > 0, later / predicted, 0.0))

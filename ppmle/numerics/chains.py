@@ -23,7 +23,7 @@ class MarkovChain:
         self._before = np.arange(self._values * states).reshape(-1, states) // self._values
 
     def _forward(self, combine: np.ufunc) -> Array:
-        """Return the log-weight (m + 1, S) of the paths to each state, combined by a sum or a max."""
+        """Return the log-weight (m + 1, S) of the paths to each state: their sum or the best."""
         weights = np.full((len(self._potentials) + 1, self._potentials.shape[2]), -np.inf)
         weights[0, 0] = 0.0
         for t, step in enumerate(self._potentials):

@@ -27,7 +27,7 @@ from ppmle.core.observations import Observations
 from ppmle.core.options import LikelihoodOptions
 from ppmle.core.starts import StartScales
 from ppmle.errors import ModelError
-from ppmle.reader import edges, guesses, scales, screening, terms
+from ppmle.reader import edges, guesses, pricing, scales, screening, terms
 from ppmle.reader.coordinates import TracedCoordinates
 from ppmle.reader.describing.describer import SpecDescriber
 from ppmle.reader.drawing.frequencies import with_rows_repeated
@@ -189,8 +189,13 @@ class PyMCModel(Model):
         joint = self._traced.joint
         outside = TermLikelihood(formula, data)
         likelihood = outside if joint is None else joint.integrated(outside, data)
+        likelihood.cost += self._price
         likelihood.support_edges = edges.set_by_data(outside, self._data_symbols)
         return likelihood
+
+    @cached_property
+    def _price(self) -> float:
+        return pricing.price(self._inspectable, lambda: self.first_guess({}))
 
     @property
     def _data_symbols(self) -> frozenset[str] | None:

@@ -18,6 +18,7 @@ from pymc.logprob.abstract import _logprob
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 from pytensor.graph.utils import MethodNotDefined
+from pytensor.tensor.random.op import RandomVariable
 from scipy import sparse
 
 from ppmle.errors import ModelError
@@ -166,7 +167,7 @@ def inline(variable: Variable) -> Variable:
 
 
 def equation_graph(op: Op) -> tuple[list[Variable], Variable]:
-    """Return the time, the state and the parameters of a ``DifferentialEquation``, and its slope."""
+    """Return a ``DifferentialEquation``'s time, state and parameters, and its slope in them."""
     t = pt.dscalar("t")
     y = pt.tensor("y", dtype="float64", shape=(op.n_states,))
     theta = pt.tensor("theta", dtype="float64", shape=(op.n_theta,))
@@ -180,7 +181,7 @@ def distribution_arguments(rv: Variable, given: Container[Variable]) -> list[Var
     ``given`` holds the model's own variables, which are parameters however they are distributed.
     """
     op = rv.owner.op
-    size = op.size_param(rv.owner) if hasattr(op, "size_param") else None
+    size = op.size_param(rv.owner) if isinstance(op, RandomVariable) else None
     found = []
     for x in rv.owner.inputs:
         is_distribution = x.owner is not None and hasattr(x.owner.op, "ndim_supp")

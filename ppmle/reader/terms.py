@@ -21,12 +21,10 @@ from ppmle.algebra.passes.guards import Guard, conditions, extract_guards
 from ppmle.algebra.views import broadcast, reshape
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
-from ppmle.reader.families.densities import log_density
-from ppmle.reader.pytensor_ops import has_own_logp
-from ppmle.reader.series.conditioning import one_step
+from ppmle.reader.families.densities import log_density, step_log_densities
 from ppmle.reader.spec import Observed, Spec, Variable
 from ppmle.reader.supports import natural_transform
-from ppmle.reader.tracing import Check, Tracer, trace, traced_by
+from ppmle.reader.tracing import Check, trace
 
 Known = dict[TensorVariable, Node]  # the expression for each of a model's variables
 
@@ -102,17 +100,8 @@ def _series_term(observed: Observed, known: Known, moving: frozenset[str]) -> Te
     """Return a term with a row for each step, if the series can be taken apart so."""
     name = observed.name
     value = known[observed.rv]
-
-    def by_steps(tracer: Tracer) -> Node:
-        density = one_step(observed.rv, value, tracer, known).log_density(value)
-        return density if density.shape == value.shape else reshape(density, value.shape[:-1])
-
-    try:
-        if has_own_logp(observed.rv):
-            raise NotImplementedError
-        density, checks = traced_by(name, by_steps, known)
-    except NotImplementedError:
-        density, checks = log_density(name, observed.rv, value, known)
+    by_steps = step_log_densities(name, observed.rv, value, known)
+    density, checks = by_steps or log_density(name, observed.rv, value, known)
     if observed.weights is None:
         return _term(name, density, checks, moving)
     weight = weight_symbol(observed)

@@ -1,4 +1,4 @@
-"""The body of a loop or a map: an expression in placeholders, which stand for a node's arguments."""
+"""The body of a loop or a map: an expression in placeholders for its node's arguments."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,13 +6,11 @@ from functools import cached_property
 
 from scipy import sparse
 
-from ppmle.algebra.arithmetic import number, truth
 from ppmle.algebra.loops.tape import Tape, write_tape
 from ppmle.algebra.node import Node, Shape, symbol
 from ppmle.algebra.passes.sparsity import Sparsity
-from ppmle.algebra.program import Program, hoisted
+from ppmle.algebra.program import Program
 from ppmle.algebra.rebuilding import substitute
-from ppmle.algebra.views import broadcast, unbroadcast
 
 
 def placeholder(position: int, shape: Shape) -> Node:
@@ -58,28 +56,3 @@ class Body:
     def reads(self, position: int) -> sparse.csr_array:
         """Mark the elements of one input (columns) that each of the output's (rows) reads."""
         return Sparsity(self.inputs[position])(self.output).matrix()
-
-
-def closed(output: Node, own: Sequence[Node]) -> tuple[Node, list[Node], list[Node]]:
-    """Take out of an expression all that does not depend on the symbols ``own``.
-
-    Returns
-    -------
-    output
-        The expression in placeholders alone.
-    inputs
-        The placeholders: one for each of ``own``, and then one for each of ``outside``.
-    outside
-        The expressions that were taken out, as numbers.
-    """
-    inputs = [placeholder(k, x.shape) for k, x in enumerate(own)]
-    replacements = dict(zip(own, inputs))
-    places: dict[Node, Node] = {}
-    for part in hoisted([output], frozenset().union(*(x.symbols for x in own))):
-        core = number(unbroadcast(part))
-        if core not in places:
-            places[core] = placeholder(len(inputs), core.shape)
-            inputs.append(places[core])
-        inside = truth(places[core]) if part.boolean else places[core]
-        replacements[part] = broadcast(inside, part.shape)
-    return substitute([output], replacements)[0], inputs, list(places)

@@ -10,10 +10,10 @@ import numba
 # Numba sees a change only in a function's own file, and not in those that it calls or reads.
 _SOURCES = ("instructions.py", "interpreter.py")
 _VERSION = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in _SOURCES))
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 # For a function that only compiled code calls. It is kept on disk as part of its caller.
-inner = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+inner = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 
 def compiled(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

@@ -1,6 +1,8 @@
-"""The instructions of a tape. Each reads up to three registers, a, b and c, and writes a new one."""
+"""The instructions of a tape. Each reads up to three registers, a, b and c, and fills another."""
 
 from enum import IntEnum, auto
+
+LANES = 8  # the numbers in a register: a cache line, and the widest vector that processors have
 
 
 class Instruction(IntEnum):

@@ -1,16 +1,62 @@
 """Runs tapes, in compiled code. One interpreter serves every model, so it is compiled only once.
 
-Each register has several lanes, one for each member of a batch. An instruction is decoded once for
-them all, so a batch costs far less than its members would alone.
+Each register is a vector of ``LANES`` numbers, one for each member of a batch. An instruction is
+decoded once for them all, and the arithmetic ones are single vector operations of the processor.
 """
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from ppmle.algebra.loops.compiling import inner
-from ppmle.algebra.loops.instructions import Instruction
+from ppmle.algebra.loops.instructions import LANES, Instruction
 from ppmle.core.likelihood import Array
+
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_ZEROS = ir.Constant(_VECTOR, None)
+
+
+def _on_all_lanes(formula: Callable[..., ir.Value]) -> Callable[..., None]:
+    """Return ``f(r, out, a, b, c)``, which sets the register ``out`` from the other three.
+
+    ``formula`` writes it in LLVM's vector operations. Numba would leave a loop over the lanes as a
+    loop, since it cannot tell that the registers do not overlap, and that is four times as slow.
+    """
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: list[Any]) -> Any:
+        memory = context.make_array(signature.args[0])(context, builder, args[0]).data
+        vectors = builder.bitcast(memory, _VECTOR.as_pointer())
+        out, *read = (builder.gep(vectors, [register]) for register in args[1:])
+        builder.store(formula(builder, *(builder.load(x, align=8) for x in read)), out, align=8)
+        return context.get_dummy_value()
+
+    def typed(_: Any, r: Any, out: Any, a: Any, b: Any, c: Any) -> Any:
+        return types.void(r, *[types.uint64] * 4), generate
+
+    return intrinsic(typed)
+
+
+def _if_zero(w: ir.IRBuilder, x: ir.Value, then: ir.Value, otherwise: ir.Value) -> ir.Value:
+    return w.select(w.fcmp_ordered("==", x, _ZEROS), then, otherwise)
+
+
+def _absorbing_product(w: ir.IRBuilder, a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Value:
+    return _if_zero(w, a, c, _if_zero(w, b, c, w.fadd(w.fmul(a, b), c)))
+
+
+_add = _on_all_lanes(lambda w, a, b, c: w.fadd(a, b))
+_sub = _on_all_lanes(lambda w, a, b, c: w.fsub(a, b))
+_mul = _on_all_lanes(lambda w, a, b, c: w.fmul(a, b))
+_div = _on_all_lanes(lambda w, a, b, c: w.fdiv(a, b))
+_mul_add = _on_all_lanes(lambda w, a, b, c: w.fadd(w.fmul(a, b), c))
+_where = _on_all_lanes(lambda w, a, b, c: _if_zero(w, a, c, b))
+_absorbing_div = _on_all_lanes(lambda w, a, b, c: _if_zero(w, a, _ZEROS, w.fdiv(a, b)))
+_absorbing_mul_add = _on_all_lanes(_absorbing_product)
 
 
 @inner
@@ -79,7 +125,7 @@ def _function(instruction: int, a: float, b: float) -> float:
 
 @inner
 def execute(code: Array, r: Array, lanes: int) -> None:
-    """Run a tape's ``code`` on the first ``lanes`` lanes of the registers ``r``."""
+    """Run a tape's ``code`` on the registers ``r``, of which the first ``lanes`` lanes count."""
     first = len(r) - len(code)
     for line in range(len(code)):
         instruction = code[line, 0]
@@ -88,30 +134,21 @@ def execute(code: Array, r: Array, lanes: int) -> None:
         c = code[line, 3]
         out = np.uint64(first + line)  # unsigned, so that nothing checks for a negative index
         if instruction == Instruction.add:
-            for k in range(lanes):
-                r[out, k] = r[a, k] + r[b, k]
+            _add(r, out, a, b, c)
         elif instruction == Instruction.mul:
-            for k in range(lanes):
-                r[out, k] = r[a, k] * r[b, k]
+            _mul(r, out, a, b, c)
         elif instruction == Instruction.sub:
-            for k in range(lanes):
-                r[out, k] = r[a, k] - r[b, k]
+            _sub(r, out, a, b, c)
         elif instruction == Instruction.mul_add:
-            for k in range(lanes):
-                r[out, k] = r[a, k] * r[b, k] + r[c, k]
+            _mul_add(r, out, a, b, c)
         elif instruction == Instruction.div:
-            for k in range(lanes):
-                r[out, k] = r[a, k] / r[b, k]
+            _div(r, out, a, b, c)
         elif instruction == Instruction.where:
-            for k in range(lanes):
-                r[out, k] = r[b, k] if r[a, k] != 0 else r[c, k]
+            _where(r, out, a, b, c)
         elif instruction == Instruction.absorbing_div:
-            for k in range(lanes):
-                r[out, k] = 0.0 if r[a, k] == 0 else r[a, k] / r[b, k]
+            _absorbing_div(r, out, a, b, c)
         elif instruction <= Instruction.absorbing_mul_add:  # a plain product has c = 0
-            for k in range(lanes):
-                is_zero = (r[a, k] == 0) | (r[b, k] == 0)
-                r[out, k] = (0.0 if is_zero else r[a, k] * r[b, k]) + r[c, k]
+            _absorbing_mul_add(r, out, a, b, c)
         else:
             for k in range(lanes):
                 r[out, k] = _function(instruction, r[a, k], r[b, k])

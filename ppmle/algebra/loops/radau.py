@@ -163,7 +163,7 @@ def solve(
     times
         The initial time, and then those at which the state is wanted, in the order of solving.
     tolerance
-        For the estimate of the relative error in one step. It has order 6, so the error is far less.
+        For the estimate of one step's relative error. It has order 6, so the error is far less.
     initial, parameters
         For each member.
     jacobian, vectors, stages, inverses, work

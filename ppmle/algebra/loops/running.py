@@ -1,60 +1,79 @@
-"""The kernel of a loop: its tape in compiled code, or where it has none, NumPy step by step."""
+"""The kernels of loops and maps: a tape in compiled code, or where there is none, NumPy."""
 
 from functools import partial
 from math import prod
 
 import numpy as np
 
-from ppmle.algebra.loops.body import Body
 from ppmle.algebra.loops.tape import Tape
 from ppmle.algebra.node import Kernel, Node
+from ppmle.algebra.primitives.primitive import PRIMITIVES
 from ppmle.core.likelihood import Array
 
-_MOST_LANES = 32  # with more, decoding gets no cheaper, and the lanes' data crowd the cache
-_REGISTERS_IN_CACHE = 32_000
+_BYTES = np.dtype(float).itemsize
+# In additions of one element by NumPy: an instruction, and a call of NumPy in a batch of a few.
+_INSTRUCTION_COST = 1
+_PYTHON_CALL_COST = 200
+
+
+def body_cost(node: Node) -> float:
+    """Return the cost of a loop or a map."""
+    body = node.attr
+    if body.tape is not None:
+        return node.shape[0] * _INSTRUCTION_COST * (len(body.tape.code) + body.tape.inputs)
+    calls = _PYTHON_CALL_COST if node.op == "loop" else 0
+    return node.shape[0] * sum(PRIMITIVES[x.op].cost(x) + calls for x in body.program.nodes)
 
 
 def loop_kernel(node: Node, *, absorbing: bool) -> Kernel:
     """Return the function from a loop's arguments to the history of its state."""
-    tape = node.attr.tape
-    if tape is None:
+    if node.attr.tape is None:
         return partial(_step_by_step, node, absorbing)
-    return partial(_compiled, node, tape, tape.instructions(absorbing=absorbing), _loads(node.attr))
+    return tape_kernel(node, absorbing=absorbing)
 
 
-def _loads(body: Body) -> Array:
-    """Say where each element of each input but the state comes from, as ``run_loop`` asks."""
+def tape_kernel(node: Node, *, absorbing: bool) -> Kernel:
+    """Return the kernel of a loop or a map whose body has a tape."""
+    body = node.attr
+    tape = body.tape
+    states = 1 if node.op == "loop" else 0
     loads = []
-    for argument, (x, by_row) in enumerate(zip(body.inputs[1:], body.by_row[1:])):
-        loads += [(argument, place, x.size if by_row else 0) for place in range(x.size)]
-    return np.array(loads, np.uint64).reshape(-1, 3)
+    for argument, (x, by_row) in enumerate(zip(body.inputs[states:], body.by_row[states:])):
+        stride = _BYTES * x.size if by_row else 0
+        loads += [(argument, _BYTES * place, stride) for place in range(x.size)]
+    table = np.array(loads, np.uint64).reshape(-1, 3)
+    return partial(_compiled, node, tape, tape.instructions(absorbing=absorbing), table, states)
 
 
-def _compiled(node: Node, tape: Tape, code: Array, loads: Array, *values: Array) -> Array:
-    from ppmle.algebra.loops.stepper import run_loop
+def _compiled(
+    node: Node, tape: Tape, code: Array, loads: Array, states: int, *values: Array
+) -> Array:
+    from ppmle.algebra.loops.stepper import run_loop, run_map
 
     backwards = node.attr.backwards
-    batches = [np.shape(x)[: np.ndim(x) - arg.ndim] for x, arg in zip(values, node.args)]
+    batches = [x.shape[: x.ndim - arg.ndim] for x, arg in zip(values, node.args)]
+    if any(x.shape[len(own) :] != arg.shape for x, own, arg in zip(values, batches, node.args)):
+        raise ValueError("an argument does not have its node's shape")  # nothing checks after this
     batch = np.broadcast_shapes(*batches)
-    history = np.empty(batch + node.shape)
-    history[..., -1 if backwards else 0, :] = values[0]
+    result = np.empty(batch + node.shape)
+    if states:
+        result[..., -1 if backwards else 0, :] = values[0]
 
-    # An argument that members share is stored once.
-    memory = np.empty(sum(map(np.size, values[1:])))
-    starts = np.empty((len(values) - 1, *batch), np.uint64)
-    used = 0
-    for k, (x, own, arg) in enumerate(zip(values[1:], batches[1:], node.args[1:])):
-        memory[used : used + np.size(x)].reshape(np.shape(x))[...] = x
-        starts[k] = used + arg.size * np.arange(prod(own)).reshape(own)
-        used += np.size(x)
+    # These stay alive for as long as their addresses are in use.
+    arrays = [np.require(x, float, ["C", "A"]) for x in values[states:]]
+    starts = np.empty((len(arrays), *batch), np.uint64)
+    for k, (x, own, arg) in enumerate(zip(arrays, batches[states:], node.args[states:])):
+        starts[k] = x.ctypes.data + _BYTES * arg.size * np.arange(prod(own)).reshape(own)
 
     members = prod(batch)
-    fitting = _REGISTERS_IN_CACHE // (tape.inputs + len(code))
-    registers = tape.registers(max(1, min(members, fitting, _MOST_LANES)))
+    registers = tape.registers()
     starts = starts.reshape(len(starts), members)
-    flat = history.reshape(members, *node.shape)
-    run_loop(code, tape.outputs, registers, memory, starts, loads, backwards, flat)
-    return history
+    flat = result.reshape(members, node.shape[0], len(tape.outputs))
+    if states:
+        run_loop(code, tape.outputs, registers, starts, loads, flat, backwards)
+    else:
+        run_map(code, tape.outputs, registers, starts, loads, flat)
+    return result
 
 
 def _step_by_step(node: Node, absorbing: bool, *values: Array) -> Array:

@@ -16,6 +16,7 @@ from ppmle.algebra.loops.body import placeholder
 from ppmle.algebra.loops.recursion import fresh_symbol
 from ppmle.algebra.loops.tape import Tape, write_tape
 from ppmle.algebra.node import Node, constant, make, symbol, walk
+from ppmle.algebra.passes.sparsity import Sparsity
 from ppmle.algebra.passes.stacking import stack
 from ppmle.algebra.primitives.primitive import PRIMITIVES, Switch
 from ppmle.algebra.program import Program, hoisted
@@ -69,10 +70,19 @@ class System:
         breaking = (Switch.STEP, Switch.CORNER)
         return [node for node in walk([self.slope]) if PRIMITIVES[node.op].switch in breaking]
 
-    @property
-    def has_sensitivities(self) -> bool:
-        """Whether the equations of the derivatives hold. They miss a switch that x can move."""
-        return all(node.symbols <= self.t.symbols for node in self.switches)
+    @cached_property
+    def moves_a_switch(self) -> Array:
+        """Marks the elements of x (m,) in which the equations of the next order do not hold.
+
+        They miss what a jump adds as it moves. A corner is a jump in the first derivative.
+        """
+        jumps = [x for x in self.switches if self.order or PRIMITIVES[x.op].switch is Switch.STEP]
+        if any(self.y.symbols <= jump.symbols for jump in jumps):
+            return np.ones(self.x.size, bool)
+        is_read = np.zeros(self.x.size, bool)
+        for jump in jumps:
+            is_read[Sparsity(self.x)(jump).used().indices] = True
+        return is_read
 
     def solution(self, x: Node) -> Node:
         """Return the node (times, blocks, n) that solves the system at the parameters ``x``."""
@@ -127,7 +137,7 @@ class System:
         radau.solve(
             tape.instructions(absorbing=True),
             tape.outputs,
-            tape.registers(lanes),
+            tape.registers(),
             np.array(self.times),
             self.tolerance,
             initial,

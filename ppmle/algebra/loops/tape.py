@@ -10,7 +10,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from ppmle.algebra.loops.instructions import ABSORBING, Instruction
+from ppmle.algebra.loops.instructions import ABSORBING, LANES, Instruction
 from ppmle.algebra.node import KERNELS, Node, walk
 from ppmle.core.likelihood import Array
 
@@ -50,9 +50,12 @@ class Tape:
             code[self.code[:, 0] == plain, 0] = absorbs
         return code
 
-    def registers(self, lanes: int) -> Array:
-        """Return the registers (registers, lanes) for several evaluations side by side."""
-        registers = np.zeros((self.inputs + len(self.constants) + len(self.code), lanes))
+    def registers(self) -> Array:
+        """Return the registers (registers, lanes), each in a cache line of its own."""
+        size = LANES * (self.inputs + len(self.constants) + len(self.code))
+        memory = np.zeros(size + LANES)
+        first = -(memory.ctypes.data // memory.itemsize) % LANES
+        registers = memory[first : first + size].reshape(-1, LANES)
         registers[self.inputs : self.inputs + len(self.constants)] = self.constants[:, None]
         return registers
 

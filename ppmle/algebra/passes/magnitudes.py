@@ -14,7 +14,7 @@ import numpy as np
 
 from ppmle.algebra.evaluation import Data
 from ppmle.algebra.node import Node, walk
-from ppmle.algebra.passes.opening import opened
+from ppmle.algebra.passes.opening import at_second_step
 from ppmle.algebra.program import evaluate
 from ppmle.core.likelihood import Array
 
@@ -77,8 +77,7 @@ def thinned(array: Array) -> Array:
 def magnitudes(outputs: Sequence[Node], u: Node, data: Data) -> Magnitudes:
     """Analyse the log-densities ``outputs`` of one data set."""
     analysis = _Analysis(u, data)
-    # In a loop's second step, the state has the size that the first gave it.
-    for node in walk(opened(outputs, steps=2)):
+    for node in walk(at_second_step(outputs)):
         if u.symbols <= node.symbols:
             analysis.visit(node)
     equations = np.reshape(list(analysis.equations.values()), (-1, len(analysis.one)))

@@ -1,62 +1,71 @@
 """Shows what is inside loops and differential equations, to passes that read an expression's form.
 
-The result has the same operations on the same arguments, but in general not the same value.
+Each loop's body is put in its place, for all the rows at once. The three ways differ in the state
+that the body is given, and only the first keeps the expression's value.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ppmle.algebra.loops.recursion import Recursion, before_each_step
+from ppmle.algebra.loops.recursion import Recursion, before_each_step, fresh_symbol
 from ppmle.algebra.node import Node, constant, walk
 from ppmle.algebra.rebuilding import rebuild
 from ppmle.algebra.views import broadcast, concat, reshape
 
-_CLOSED = ("loop", "map", "ode")
+# From a loop, its rows and its body as a function of the state, the state before each step.
+State = Callable[[Node, Recursion, Callable[[Node], Node]], Node]
 
 
-def opened(outputs: Sequence[Node], *, steps: int | None = None) -> list[Node]:
-    """Put each loop's body in its place, for all the rows at once.
+def at_every_step(outputs: Sequence[Node]) -> list[Node]:
+    """Give each body the loop's own history."""
 
-    By default a body reads the loop's own history, and so has its true value. With ``steps``, it
-    is applied that many times to the initial state, and no loop is left; and a differential
-    equation becomes one step of Euler's method.
-    """
-    order = walk(outputs)
-    if not any(node.op in _CLOSED for node in order):
-        return list(outputs)
+    def state(loop: Node, rows: Recursion, step: Callable[[Node], Node]) -> Node:
+        return rows.row(before_each_step(loop, backwards=loop.attr.backwards))
+
+    return _opened(outputs, state)
+
+
+def at_any_state(outputs: Sequence[Node]) -> list[Node]:
+    """Give each body an unknown state, so that the arguments show only as the body reads them."""
+    return _opened(outputs, lambda loop, rows, step: fresh_symbol(loop.args[0].shape))
+
+
+def at_second_step(outputs: Sequence[Node]) -> list[Node]:
+    """Give each body the state that one step leaves. An equation takes one step by Euler."""
+    return _opened(outputs, lambda loop, rows, step: step(loop.args[0]), equations=True)
+
+
+def _opened(outputs: Sequence[Node], state: State, *, equations: bool = False) -> list[Node]:
     new: dict[Node, Node] = {}
-    for node in order:
-        args = [new.get(x, x) for x in node.args]
-        if node.op == "loop":
-            new[node] = _opened_loop(node, args, steps)
-        elif node.op == "map":
-            rows = Recursion(node.shape[0])
-            inside = opened([node.attr.output], steps=steps)
-            new[node] = rows.over_time(node.attr.at(rows.inputs(node.attr, args), inside))[0]
-        elif node.op == "ode" and steps is not None:
-            new[node] = _euler_step(node, args[0])
-        elif any(x in new for x in node.args):
-            new[node] = rebuild(node, args)
+    for original in walk(outputs):
+        node = original
+        if any(x in new for x in node.args):
+            node = rebuild(node, [new.get(x, x) for x in node.args])
+        if original.op == node.op and node.op in ("loop", "map"):
+            (inside,) = _opened([node.attr.output], state, equations=equations)
+            node = _loop(node, inside, state) if node.op == "loop" else _map(node, inside)
+        elif original.op == node.op == "ode" and equations:
+            start, *later = node.attr.times
+            middle = constant(np.mean(later))
+            node = broadcast(node.attr.euler_step(node.args[0], middle, middle - start), node.shape)
+        if node is not original:
+            new[original] = node
     return [new.get(x, x) for x in outputs]
 
 
-def _opened_loop(node: Node, args: list[Node], steps: int | None) -> Node:
+def _map(node: Node, inside: Node) -> Node:
+    rows = Recursion(node.shape[0])
+    return rows.over_time(node.attr.at(rows.inputs(node.attr, node.args), [inside]))[0]
+
+
+def _loop(node: Node, inside: Node, state: State) -> Node:
     body = node.attr
-    inside = opened([body.output], steps=steps)
     rows = Recursion(node.shape[0] - 1)
-    others = rows.inputs(body, args)[1:]
-    state = args[0]
-    if steps is None:
-        state = rows.row(before_each_step(rebuild(node, args), backwards=body.backwards))
-    for _ in range(steps or 1):
-        (state,) = body.at([state, *others], inside)
-    parts = [args[0], *rows.over_time([state])]
+    others = rows.inputs(body, node.args)[1:]
+
+    def step(before: Node) -> Node:
+        return body.at([before, *others], [inside])[0]
+
+    parts = [node.args[0], *rows.over_time([step(state(node, rows, step))])]
     return reshape(concat(parts[::-1] if body.backwards else parts), node.shape)
-
-
-def _euler_step(node: Node, x: Node) -> Node:
-    system = node.attr
-    start, *later = system.times
-    middle = constant(np.mean(later))
-    return broadcast(system.euler_step(x, middle, middle - start), node.shape)

@@ -5,7 +5,7 @@ from collections.abc import Container
 import numpy as np
 
 from ppmle.algebra.node import Node, walk
-from ppmle.algebra.passes.opening import opened
+from ppmle.algebra.passes.opening import at_any_state, at_every_step
 from ppmle.algebra.primitives.primitive import PRIMITIVES, Switch
 from ppmle.algebra.program import evaluate
 from ppmle.core.likelihood import Array
@@ -34,7 +34,7 @@ def nonsmooth_coordinates(total: Node, u: Node) -> Array:
 
 def stepped_coordinates(total: Node, u: Node) -> Array:
     """Mark the coordinates (p,) that only choose branches, so that their gradient is zero."""
-    has_gradient = coordinates_in(opened([total], steps=1), u, stop=(Switch.STEP, Switch.POINT))
+    has_gradient = coordinates_in(at_any_state([total]), u, stop=(Switch.STEP, Switch.POINT))
     return coordinates_in([total], u) & ~has_gradient
 
 
@@ -48,5 +48,5 @@ def _switch(node: Node) -> Switch:
 
 
 def _switches(total: Node, u: Node, kinds: Container[Switch]) -> list[Node]:
-    nodes = walk(opened([total]))
+    nodes = walk(at_every_step([total]))
     return [node for node in nodes if _switch(node) in kinds and u.symbols <= node.symbols]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ppmle.algebra.node import Node, Shape, constant
+from ppmle.algebra.node import Node, constant
 from ppmle.algebra.patterns import Pattern
 from ppmle.algebra.primitives.primitive import (
     Interval,
@@ -13,8 +13,6 @@ from ppmle.algebra.primitives.primitive import (
     VjpRule,
 )
 from ppmle.algebra.rebuilding import rebuild
-from ppmle.algebra.views import positions
-from ppmle.core.likelihood import Array
 
 REAL_LINE = (-np.inf, np.inf)
 
@@ -119,12 +117,6 @@ def linear_rounding(node: Node, variances: Sequence[Node]) -> Node:
 def no_error(node: Node, variances: Sequence[Node]) -> Node:
     """Pass on no error, as an operation that is locally constant does."""
     return constant(0.0)
-
-
-def random_signs(shape: Shape, seed: int = 0) -> list[Array]:
-    """Return two fixed arrays of random signs. Neighbours that cancel in one add in the other."""
-    first = np.random.default_rng(seed).choice([-1.0, 1.0], shape)
-    return [first, np.where((positions(shape) + seed) % 2 == 0, first, -first)]
 
 
 # Sparsity

@@ -14,10 +14,10 @@ from scipy import sparse
 from ppmle.algebra.arithmetic import apply
 from ppmle.algebra.intervals import limits
 from ppmle.algebra.loops.recursion import Recursion, before_each_step
-from ppmle.algebra.loops.running import loop_kernel
+from ppmle.algebra.loops.running import body_cost, loop_kernel
 from ppmle.algebra.node import Node, constant
 from ppmle.algebra.patterns import Pattern
-from ppmle.algebra.primitives.common import CALL_COST, REAL_LINE, random_signs
+from ppmle.algebra.primitives.common import REAL_LINE
 from ppmle.algebra.primitives.mapping import (
     argument_gradients,
     as_batch,
@@ -26,18 +26,16 @@ from ppmle.algebra.primitives.mapping import (
     same_operation,
 )
 from ppmle.algebra.primitives.primitive import (
-    PRIMITIVES,
     ArrayPrimitive,
     Interval,
     Switch,
     Tangents,
     define,
 )
-from ppmle.algebra.rounding import rounding_variance
+from ppmle.algebra.rounding import inherited_variance
 from ppmle.algebra.views import subscript
 
-_INSTRUCTION_COST = 2  # in additions of one element by NumPy
-_PYTHON_CALL_COST = 200  # for each operation of a step that NumPy takes, in a batch of a few
+_PROBES = 4  # of the rounding error, which is then nearly always right within a factor of 4
 
 
 def step_inputs(recursion: Recursion, node: Node) -> list[Node]:
@@ -94,14 +92,14 @@ def _rounding(node: Node, variances: Sequence[Node]) -> Node:
     """
     body = node.attr
     recursion = Recursion(node.shape[0] - 1)
-    one_step = rounding_variance(body.output, body.inputs[0])
-    (own,) = recursion.over_time(body.at(step_inputs(recursion, node), [one_step]))
+    one_step = inherited_variance(body.output, {body.inputs[0]: constant(0.0)})
+    (own,) = recursion.in_one_pass(body.at(step_inputs(recursion, node), [one_step]))
     deviations = [apply("sqrt", x) for x in (*variances, own)]
-    probes = list(zip(*(random_signs(x.shape, seed) for seed, x in enumerate(deviations))))
+    rng = np.random.default_rng(0)
     result = constant(0.0)
-    for signs in probes:
-        *changes, added = (x * sign for x, sign in zip(deviations, signs))
-        result = result + apply("square", _propagated(node, changes, added)) / len(probes)
+    for _ in range(_PROBES):
+        *changes, added = (x * rng.choice([-1.0, 1.0], x.shape) for x in deviations)
+        result = result + apply("square", _propagated(node, changes, added)) / _PROBES
     return result
 
 
@@ -119,21 +117,12 @@ def _sparsity(node: Node, position: int, pattern: Pattern) -> Pattern:
     return by_group.reindexed(by_group.index[group])
 
 
-def _cost(node: Node) -> float:
-    body = node.attr
-    if body.tape is None:
-        step = sum(PRIMITIVES[x.op].cost(x) + _PYTHON_CALL_COST for x in body.program.nodes)
-    else:
-        step = _INSTRUCTION_COST * (len(body.tape.code) + body.tape.inputs)
-    return node.shape[0] * step + CALL_COST
-
-
 define(
     ArrayPrimitive(
         name="loop",
         kernel=partial(loop_kernel, absorbing=False),
         absorbing_kernel=partial(loop_kernel, absorbing=True),
-        cost=_cost,
+        cost=body_cost,
         rebuild=same_operation,
         jvp=_jvp,
         vjp=_vjp,

@@ -1,6 +1,7 @@
 """The primitive that applies a ``Body`` to each row of its arguments, as one batch.
 
-It stacks the operations that have no rule of their own for that.
+It stacks the operations that have no rule of their own for that. And beside a loop it does the work
+on small arrays at each step, which a tape does many times as quickly as NumPy.
 """
 
 from collections.abc import Sequence
@@ -13,10 +14,10 @@ from ppmle.algebra.derivatives import forward, reverse
 from ppmle.algebra.intervals import limits
 from ppmle.algebra.loops.body import Body, placeholder
 from ppmle.algebra.loops.recursion import Recursion, fresh_symbol
+from ppmle.algebra.loops.running import body_cost, tape_kernel
 from ppmle.algebra.node import Kernel, Node, constant, make
 from ppmle.algebra.patterns import Pattern
 from ppmle.algebra.primitives.primitive import (
-    PRIMITIVES,
     ArrayPrimitive,
     Copies,
     Interval,
@@ -26,6 +27,7 @@ from ppmle.algebra.primitives.primitive import (
 )
 from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.reductions import total
+from ppmle.algebra.rounding import inherited_variance
 from ppmle.algebra.views import positions, reshape
 from ppmle.core.likelihood import Array
 
@@ -66,15 +68,22 @@ def argument_gradients(
     recursion: Recursion, body: Body, values: Sequence[Node], wanted: Sequence[int], weight: Node
 ) -> list[Node]:
     """Do the same at every step, and add up the steps for an argument that they all share."""
-    each_step = recursion.over_time(input_gradients(body, values, wanted, weight))
+    each_step = _each_row(recursion, body, input_gradients(body, values, wanted, weight))
     return [
         x if body.by_row[k] else reshape(total(x, [0]), x.shape[1:])
         for k, x in zip(wanted, each_step)
     ]
 
 
+def _each_row(recursion: Recursion, body: Body, expressions: Sequence[Node]) -> list[Node]:
+    """Nothing is compiled for the derivatives of a body that is not compiled itself."""
+    return (recursion.over_time if body.tape is None else recursion.in_one_pass)(expressions)
+
+
 def _kernel(node: Node, *, absorbing: bool) -> Kernel:
     body = node.attr
+    if body.tape is not None:
+        return tape_kernel(node, absorbing=absorbing)
 
     def kernel(*values: Array) -> Array:
         aligned = [
@@ -91,7 +100,7 @@ def _jvp(node: Node, tangents: Tangents) -> Node:
     values = rows.inputs(node.attr, node.args)
     moves = rows.inputs(node.attr, [tangents.of(x) for x in node.args])
     varying = {k: moves[k] for k, x in enumerate(node.args) if tangents.varies(x)}
-    return rows.over_time([output_tangent(node.attr, values, varying)])[0]
+    return _each_row(rows, node.attr, [output_tangent(node.attr, values, varying)])[0]
 
 
 def _vjp(node: Node, wanted: Sequence[int], weight: Node) -> list[Node]:
@@ -105,19 +114,15 @@ def _interval(node: Node, intervals: Sequence[Interval]) -> Interval:
 
 
 def _rounding(node: Node, variances: Sequence[Node]) -> Node:
-    """Apply the rule of the body's one operation to each row."""
+    body = node.attr
     rows = Recursion(node.shape[0])
-    operation = node.attr.output
-    own = make(
-        operation.op,
-        node.attr.at(rows.inputs(node.attr, node.args), operation.args),
-        operation.shape,
-        operation.attr,
-    )
-    if own.op == "constant":
-        return constant(0.0)
-    variance = PRIMITIVES[own.op].rounding(own, rows.inputs(node.attr, variances))
-    return rows.over_time([variance + constant(0.0, own.shape)])[0]
+    given = {x: fresh_symbol(x.shape) for x, own in zip(body.inputs, variances) if own.number != 0}
+    variance = inherited_variance(body.output, dict.fromkeys(body.inputs, constant(0.0)) | given)
+    values = dict(zip(body.inputs, rows.inputs(body, node.args)))
+    values |= {
+        given[x]: own for x, own in zip(body.inputs, rows.inputs(body, variances)) if x in given
+    }
+    return _each_row(rows, body, substitute([variance], values))[0]
 
 
 def _sparsity(node: Node, position: int, pattern: Pattern) -> Pattern:
@@ -127,16 +132,12 @@ def _sparsity(node: Node, position: int, pattern: Pattern) -> Pattern:
     return pattern.gathered(sources, targets, node.shape)
 
 
-def _cost(node: Node) -> float:
-    return node.shape[0] * sum(PRIMITIVES[x.op].cost(x) for x in node.attr.program.nodes)
-
-
 define(
     ArrayPrimitive(
         name="map",
         kernel=partial(_kernel, absorbing=False),
         absorbing_kernel=partial(_kernel, absorbing=True),
-        cost=_cost,
+        cost=body_cost,
         rebuild=same_operation,
         jvp=_jvp,
         vjp=_vjp,

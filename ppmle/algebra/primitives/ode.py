@@ -17,12 +17,13 @@ from ppmle.algebra.primitives.mapping import as_batch, same_operation
 from ppmle.algebra.primitives.primitive import ArrayPrimitive, Switch, Tangents, define
 from ppmle.algebra.reductions import matmul
 from ppmle.algebra.rounding import ONE_ROUNDING
-from ppmle.algebra.views import concat, positions, reshape, swap, take
+from ppmle.algebra.views import concat, reshape, subscript, swap, take
 
 # The solver's error is measured against a solution with the tolerance cut by this factor.
 _STRICTER = 30
 # A typical solution takes so many steps, besides one for each time, and so many iterations in each.
 _STEPS = 50
+_STEPS_WITH_SWITCHES = 300
 _ITERATIONS = 5
 _INSTRUCTION_COST = 10  # for all the stages, in additions of one element by NumPy
 _ELEMENT_COST = 100  # of Newton's correction to one element of the state
@@ -31,25 +32,24 @@ _ELEMENT_COST = 100  # of Newton's correction to one element of the state
 def _jacobian(node: Node) -> Node:
     """Return the derivatives (elements of the node, m)."""
     system = node.attr
-    (x,) = node.args
-    if not system.has_sensitivities:
-        return _by_differences(node)
     higher = replace(system, order=system.order + 1)
+    solution = higher.solution(node.args[0])
     place = {block: k for k, block in enumerate(higher.blocks)}
-    raised = [[place[tuple(sorted((*block, j)))] for j in range(x.size)] for block in system.blocks]
-    solution = higher.solution(x)
-    index = positions(solution.shape)[:, raised].swapaxes(-1, -2)
-    return take(solution, index.reshape(node.size, x.size))
-
-
-def _by_differences(node: Node) -> Node:
-    (x,) = node.args
-    spacing = difference_step(x)
     columns = []
-    for unit in np.eye(x.size):
-        shift = unit * spacing
-        columns.append(central_difference(lambda k, h=shift: same_operation(node, x + k * h)))  # type: ignore[misc]
-    return swap(reshape(concat(columns), (x.size, node.size))) / (12.0 * spacing)
+    for j, moves_a_switch in enumerate(system.moves_a_switch):
+        if moves_a_switch:
+            columns.append(_by_differences(node, j))
+        else:
+            raised = [place[tuple(sorted((*block, j)))] for block in system.blocks]
+            columns.append(subscript(solution, np.s_[:, raised]))
+    return swap(reshape(concat(columns), (len(columns), node.size)))
+
+
+def _by_differences(node: Node, j: int) -> Node:
+    (x,) = node.args
+    spacing = take(difference_step(x), j)
+    shift = spacing * np.eye(x.size)[j]
+    return central_difference(lambda k: same_operation(node, x + k * shift)) / (12.0 * spacing)
 
 
 def _times_vector(matrix: Node, vector: Node, shape: tuple[int, ...]) -> Node:
@@ -78,7 +78,8 @@ def _cost(node: Node) -> float:
     times, blocks, size = node.shape
     iteration = _INSTRUCTION_COST * len(node.attr.tape.code) + _ELEMENT_COST * blocks * size
     inverses = _INSTRUCTION_COST * size**3
-    return (_STEPS + times) * (_ITERATIONS * iteration + inverses)
+    steps = times + (_STEPS_WITH_SWITCHES if node.attr.switches else _STEPS)
+    return steps * (_ITERATIONS * iteration + inverses) * (1 + node.attr.moves_a_switch.sum())
 
 
 define(

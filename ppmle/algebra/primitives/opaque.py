@@ -2,8 +2,7 @@
 
 The function maps batches of its arguments' values to a batch of results, and must be hashable. If
 it is a ``ForeignFunction`` it also supplies what the rules need. Of any other, such as a random
-draw, nothing is known: it cannot be differentiated, and its other rules assume the worst. Either
-kind may state its ``cost``.
+draw, nothing is known: it cannot be differentiated, and its other rules assume the worst.
 """
 
 from collections.abc import Sequence
@@ -13,11 +12,12 @@ import numpy as np
 
 from ppmle.algebra.arithmetic import apply
 from ppmle.algebra.derivatives import jvp_from_vjp, transposed_vjp
-from ppmle.algebra.node import Node, constant
+from ppmle.algebra.node import Node, Shape, constant
 from ppmle.algebra.patterns import Pattern
-from ppmle.algebra.primitives.common import each_argument, library_call, random_signs, unbounded
+from ppmle.algebra.primitives.common import each_argument, library_call, unbounded
 from ppmle.algebra.primitives.mapping import as_batch, same_operation
 from ppmle.algebra.primitives.primitive import ArrayPrimitive, Switch, define
+from ppmle.algebra.views import positions
 from ppmle.core.likelihood import Array
 
 _ELEMENTWISE = (0, 0)  # the core ranks of a function that loops over every axis
@@ -50,10 +50,6 @@ def _core_ranks(node: Node, position: int) -> tuple[int, int] | None:
     return node.attr.core_ranks(position) if isinstance(node.attr, ForeignFunction) else None
 
 
-def _cost(node: Node) -> float:
-    return max(library_call(node), getattr(node.attr, "cost", 0.0))
-
-
 def _rounding(node: Node, variances: Sequence[Node]) -> Node:
     """Estimate Σⱼ Jᵢⱼ² σⱼ² without the Jacobian J, as the mean of (J σ s)² over signs s."""
     if not isinstance(node.attr, ForeignFunction):
@@ -66,11 +62,17 @@ def _rounding(node: Node, variances: Sequence[Node]) -> Node:
         if variance.size == 1 or _core_ranks(node, position) == _ELEMENTWISE:
             probes = [deviation]  # each result reads one element, so signs do not matter
         else:
-            probes = [deviation * signs for signs in random_signs(variance.shape)]
+            probes = [deviation * signs for signs in _signs(variance.shape)]
         for probe in probes:
             change = transposed_vjp(node, {position: probe})
             result = result + apply("square", change) / len(probes)
     return result
+
+
+def _signs(shape: Shape) -> list[Array]:
+    """Return two fixed arrays of random signs. Neighbours that cancel in one add in the other."""
+    first = np.random.default_rng(0).choice([-1.0, 1.0], shape)
+    return [first, np.where(positions(shape) % 2 == 0, first, -first)]
 
 
 def _sparsity(node: Node, position: int, pattern: Pattern) -> Pattern:
@@ -91,7 +93,7 @@ define(
         name="opaque",
         kernel=lambda node: node.attr,
         absorbing_kernel=lambda node: node.attr,
-        cost=_cost,
+        cost=library_call,
         rebuild=same_operation,
         jvp=jvp_from_vjp,
         vjp=each_argument(_vjp),

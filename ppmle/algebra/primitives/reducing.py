@@ -42,7 +42,16 @@ def _reduction_kernel(ufunc: np.ufunc, node: Node) -> Kernel:
     length = max(arg.shape[-1] for arg in node.args)
     if axes == (-1,) and 1 < length <= _SHORT_AXIS and node.size > _SHORT_AXIS:
         return lambda x: reduce(ufunc, (x[..., k : k + 1] for k in range(length)))
+    rows = max(arg.shape[0] for arg in node.args)
+    if ufunc is np.add and node.attr == (0,) and 1 < node.size <= _SHORT_AXIS**2 < rows:
+        return partial(_sum_of_short_rows, node.shape, np.ones(rows))
     return partial(ufunc.reduce, axis=axes, keepdims=True)
+
+
+def _sum_of_short_rows(shape: Shape, ones: Array, x: Array) -> Array:
+    """NumPy would add the rows one at a time, which is several times as slow as BLAS."""
+    batch = x.shape[: -len(shape)]
+    return (ones @ x.reshape(*batch, len(ones), -1)).reshape(batch + shape)
 
 
 def _stacked_axes(node: Node) -> list[int]:

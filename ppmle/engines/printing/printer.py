@@ -23,7 +23,14 @@ from ppmle.engines.printing.names import Names, quoted
 from ppmle.engines.printing.resolving import Resolver
 
 # What a local variable is called after the operation that gives it, for want of a better name.
-_NAMES_OF_RESULTS = {"dot": "product", "sum": "total", "concatenate": "joined", "index": "part", "loop": "history", "ode": "solution"}
+_NAMES_OF_RESULTS = {
+    "dot": "product",
+    "sum": "total",
+    "concatenate": "joined",
+    "index": "part",
+    "loop": "history",
+    "ode": "solution",
+}
 # Operations that add next to nothing to the text of their argument.
 _TRIVIAL = {"reshape", "broadcast", "transpose", "neg"}
 
@@ -69,7 +76,9 @@ class Printer:
     def __init__(self, description: d.Description) -> None:
         self.description = description
         self.names = Names(self.reserved)
-        self._resolver = Resolver(self.engine, {*self.functions, *self.operators, "neg", *self.loops})
+        self._resolver = Resolver(
+            self.engine, {*self.functions, *self.operators, "neg", *self.loops}
+        )
         self.terms = [self._resolver.term(contribution(term)) for term in description.terms]
         self.lines: list[str] = []
         self.used_data: dict[str, Expr] = {}

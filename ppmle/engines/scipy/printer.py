@@ -20,7 +20,7 @@ _SOLVE = """def solve(slope, y0, theta, times):
 
 
 class ScipyPrinter(PythonPrinter):
-    """Prints functions that expect ``np``, ``integrate``, ``special`` and ``stats`` to be imported."""
+    """Prints functions that expect ``np`` and SciPy's modules to be imported."""
 
     engine = "scipy"
     title = "scipy"
@@ -62,7 +62,9 @@ class ScipyPrinter(PythonPrinter):
         self.lines += [f"{name} = []", f"for {step} in range({self.size(loop.steps)}):"]
         with self.block([*loop.recorded, *loop.updates, *loop.recorded]):
             for symbol in loop.rows:
-                self.lines.append(f"{self.code(symbol).text} = {self.names[symbol, 'rows']}[{step}]")
+                self.lines.append(
+                    f"{self.code(symbol).text} = {self.names[symbol, 'rows']}[{step}]"
+                )
             recorded = listed(*map(self.code, loop.recorded))
             updates = listed(*map(self.code, loop.updates))
             self.lines.append(f"{name}.append([{recorded}])")

@@ -71,7 +71,9 @@ def _stratum(cases: int, observations: list[Observations]) -> Stratum:
 def by_cluster(model: Model, groups: Any) -> Resampled:
     """Resample whole clusters, whose rows keep their weights."""
     numbers = cluster_numbers(model, groups)
-    units = {each.name: _of_rows(each, numbers[model.units[each.name]]) for each in model.observations}
+    units = {
+        each.name: _of_rows(each, numbers[model.units[each.name]]) for each in model.observations
+    }
     shares = {each.name: each.frequencies for each in model.observations}
     return Resampled((Stratum(np.ones(numbers.max() + 1), units, shares),))
 

@@ -64,7 +64,9 @@ def _parts(x: Variable, y: Expr, translate: Any, given: Given, shapes: Tracer) -
         case "CumOp":
             axis = structure.running_axis(x)
             steps = ex.apply("sub", _along(y, axis, slice(1, None)), _along(y, axis, slice(-1)))
-            return within(drawn[0], ex.on_axis(axis, ex.concatenate, _along(y, axis, slice(1)), steps))
+            return within(
+                drawn[0], ex.on_axis(axis, ex.concatenate, _along(y, axis, slice(1)), steps)
+            )
         case "Add" | "Mul" as name if len(drawn) == 1:
             others = [translate(z) for z in x.owner.inputs if z is not drawn[0]]
             inverse = "sub" if name == "Add" else "div"

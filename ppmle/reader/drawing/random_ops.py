@@ -268,9 +268,13 @@ class Sampler(Tracer):
 
     def _draw(self, node: Apply) -> Node:
         op = node.op
-        shape = self.inferred_shapes(node)[1]
-        assert shape is not None
         parameters = op.dist_params(node)
+        if op.ndim_supp or is_numeric(op.size_param(node)):
+            shape = self.inferred_shapes(node)[1]
+        else:  # inside a scan, PyTensor may have forgotten which axes broadcast
+            traced = zip(map(self, parameters), op.ndims_params)
+            shape = np.broadcast_shapes(*(x.shape[: x.ndim - core] for x, core in traced))
+        assert shape is not None
         draw = _Draw(op, [x.type.dtype for x in parameters], shape)
         args = [
             with_rank(self(x), max(rank, x.type.ndim)) for x, rank in zip(parameters, draw.ranks)

@@ -8,11 +8,14 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from ppmle.algebra.node import Node
+from ppmle.algebra.views import reshape
 from ppmle.errors import ModelError
 from ppmle.reader.families.multivariate import CORRECTED, multivariate_log_density
 from ppmle.reader.families.univariate import derived_by_pymc
 from ppmle.reader.families.wrappers import univariate
-from ppmle.reader.pytensor_ops import event_axes, op_name
+from ppmle.reader.pytensor_ops import event_axes, has_own_logp, op_name
+from ppmle.reader.series.conditioning import one_step
+from ppmle.reader.series.structure import is_series
 from ppmle.reader.tracing import Check, Tracer, traced_by
 
 Formula = Callable[[TensorVariable, Node, Tracer], Node]  # of a variable, at a value
@@ -64,6 +67,23 @@ def cdf_formula(rv: TensorVariable, y: Node, tracer: Tracer) -> Node:
     return univariate(rv, tracer).tails(y).lower
 
 
+def step_log_densities(
+    name: str, rv: TensorVariable, value: Node, known: Mapping[TensorVariable, Node]
+) -> tuple[Node, list[Check]] | None:
+    """Do as ``log_density`` for each step of a series; return None if that cannot be done."""
+
+    def by_steps(tracer: Tracer) -> Node:
+        density = one_step(rv, value, tracer, known).log_density(value)
+        return density if density.shape == value.shape else reshape(density, value.shape[:-1])
+
+    if has_own_logp(rv) or not is_series(rv, known):
+        return None
+    try:
+        return traced_by(name, by_steps, known)
+    except NotImplementedError:
+        return None
+
+
 def log_density(
     name: str, rv: TensorVariable, value: Node, known: Mapping[TensorVariable, Node]
 ) -> tuple[Node, list[Check]]:
@@ -73,6 +93,10 @@ def log_density(
     """
     if op_name(rv.owner.op) == "SimulatorRV":
         raise ModelError(f"{name} is a Simulator, which has no likelihood. Use pm.sample_smc.")
+    # PyMC derives no density for many a CustomDist of a scan, and a wrong shape for some.
+    by_steps = None if event_axes(rv) else step_log_densities(name, rv, value, known)
+    if by_steps is not None:
+        return by_steps
     detached, extended = detach(rv, known)
     try:
         return traced_by(name, lambda tracer: density_formula(detached, value, tracer), extended)

@@ -128,7 +128,7 @@ def sum_along_chain(
 
 
 def _narrow_order(sets: sparse.csr_array) -> Array:
-    """Give the elements steps such that those which meet are near, by Cuthill and McKee's method."""
+    """Order the elements so that those which meet are near, by Cuthill and McKee's method."""
     from scipy.sparse.csgraph import reverse_cuthill_mckee  # slow to load
 
     return np.argsort(reverse_cuthill_mckee(sparse.csr_matrix(sets.T @ sets), symmetric_mode=True))

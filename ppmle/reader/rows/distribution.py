@@ -294,7 +294,9 @@ class TracedRows:
     def _integrated_log_cdf(self, u: Array, y: Array) -> Array:
         """Take the expectation of the indicator of Y ≤ y, whose jump is one more breakpoint."""
         if self._own_past:
-            raise InferenceError(f"The steps of {self.observed.name} have no formula for their CDF.")
+            raise InferenceError(
+                f"The steps of {self.observed.name} have no formula for their CDF."
+            )
         densities = recentred(self.densities(u))
         shape = np.broadcast_shapes(densities.centre.shape, y.shape)
         if not self.integer:

@@ -106,7 +106,9 @@ class Conditioner:
         factor = cholesky(covariance)
         scale = reshape(total(factor * np.eye(value.shape[-1]), [-1]), factor.shape[:-1])
         self.tracer.require(apply("gt", scale, 0.0), "the covariance is positive definite")
-        z = reshape(solve(factor, reshape(value - mean, (*value.shape, 1)), lower=True), value.shape)
+        z = reshape(
+            solve(factor, reshape(value - mean, (*value.shape, 1)), lower=True), value.shape
+        )
         standard = Plain(pm.Normal.dist(shape=value.shape), self.tracer)
         return _Changed(standard, lambda y: z + (y - value) / scale, lambda y: -log(scale))
 
@@ -272,7 +274,7 @@ class _Stepwise(Univariate):
     def _over_time(self, results: list[Node]) -> list[Node]:
         self.scan.outputs  # noqa: B018 - only now have all the draws been given their values
         self.scan.pass_on_checks()
-        return self.scan.recursion.over_time(results)
+        return self.scan.recursion.beside_loop(results)
 
     def log_density(self, y: Node) -> Node:
         return self._over_time([self.step.log_density(self.scan.recursion.row(y))])[0]
@@ -286,7 +288,7 @@ def _whole_tails(distribution: Univariate, y: Node) -> list[Node]:
 
 
 def one_step(rv: Variable, past: Node, tracer: Tracer, given: Given) -> Univariate:
-    """Return the distribution of each step of a series whose earlier values are those of ``past``."""
+    """Return the distribution of each step of a series, after the earlier values of ``past``."""
     axis = structure.time_axis(rv, given)
     if axis is None:
         raise NotImplementedError("a series with no one axis of time")

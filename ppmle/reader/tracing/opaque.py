@@ -24,7 +24,7 @@ from ppmle.algebra.reductions import scalar_total, total_to
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
 from ppmle.reader.compat import no_compiler
-from ppmle.reader.pytensor_ops import as_input, op_name, perform
+from ppmle.reader.pytensor_ops import as_input, core_op, op_name, perform
 from ppmle.reader.tracing.tracer import Tracer, VaryingShape, concrete
 
 # Differences call the Op four times for each element of its input, and a Hessian squares that.
@@ -65,9 +65,10 @@ class OpFunction:
         self._key = (step.op, output, tuple(self._ranks), shape, repr(self._settings))
 
     @property
-    def cost(self) -> float:
-        """The time that a user's own Op has taken for one value, counted in additions."""
-        return 0.0
+    def is_users(self) -> bool:
+        """Whether the Op runs code that is not PyTensor's, and so may take any time."""
+        op = core_op(self._op)
+        return not type(op).__module__.startswith("pytensor.") or op_name(op) == "FromFunctionOp"
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -77,10 +78,13 @@ class OpFunction:
 
     def __call__(self, *values: Array) -> Array:
         """Return the output for a batch of values, in one call if NumPy or SciPy has one."""
-        core_op = getattr(self._op, "core_op", getattr(self._op, "scalar_op", self._op))
-        name = op_name(core_op)
-        ufunc = getattr(core_op, "nfunc_spec", None)
-        if name in _BATCHED:
+        op = getattr(self._op, "scalar_op", core_op(self._op))
+        name = op_name(op)
+        ufunc = getattr(op, "nfunc_spec", None)
+        if name == "Solve" and op.assume_a == "gen":
+            with suppress(np.linalg.LinAlgError):
+                return _solve_batch(op.b_ndim, *values)
+        elif name in _BATCHED:
             # If some member of the batch is singular, the loop marks it.
             with suppress(np.linalg.LinAlgError):
                 return _BATCHED[name](*values)
@@ -186,6 +190,12 @@ def translate(tracer: Tracer, step: Apply, *args: Any) -> list[Any]:
         boolean = variable.type.dtype == "bool"
         outputs.append(make("opaque", numeric, shape, function, boolean=boolean))
     return outputs
+
+
+def _solve_batch(b_ndim: int, a: Array, b: Array) -> Array:
+    if b_ndim == 1:
+        return _solve_batch(2, a, b[..., None])[..., 0]
+    return np.linalg.solve(a, b)
 
 
 def _is_elementwise(op: Any) -> bool:

@@ -100,7 +100,8 @@ class TracedScan:
     def outputs(self) -> list[Node | None]:
         """The scan's outputs. The body is traced when they are first asked for."""
         recursion = self.recursion
-        results = [self.inner(x) if is_numeric(x) else None for x in self._op.inner_outputs]
+        outputs = self._op.inner_outputs
+        results: list[Any] = [self.inner(x) if is_numeric(x) else None for x in outputs]
         count = len(self._lagged)
         unread = results[count : count + self._op.info.n_nit_sot]
         updates = {x: new for x, new in zip(self._passed, results[count + len(unread) :]) if x}
@@ -137,7 +138,7 @@ class TracedScan:
                 met = reshape(every(truth(condition)), ())
                 condition = apply("or", met, apply("not", check.applies))
             if self.recursion.varies(condition):
-                (condition,) = self.recursion.over_time([condition])
+                (condition,) = self.recursion.beside_loop([condition])
             self._outer.checks.append(Check(condition))
         self.inner.checks.clear()
 

@@ -125,7 +125,9 @@ class Tracer:
         inner.loops = self.loops
         return inner
 
-    def within(self, loop: Recursion, inputs: Sequence[Variable], values: Sequence[Any]) -> "Tracer":
+    def within(
+        self, loop: Recursion, inputs: Sequence[Variable], values: Sequence[Any]
+    ) -> "Tracer":
         """Return a tracer of this kind for the body of a scan. It has ``checks`` of its own."""
         inner = self.inner(inputs, values)
         inner.checks = []

@@ -15,6 +15,8 @@ from ppmle.algebra import views
 from ppmle.algebra.arithmetic import apply, number, where
 from ppmle.algebra.derivatives import forward, reverse
 from ppmle.algebra.intervals import limits
+from ppmle.algebra.loops.recursion import Recursion
+from ppmle.algebra.loops.systems import solve_equation
 from ppmle.algebra.node import constant, make, symbol
 from ppmle.algebra.passes.sparsity import Sparsity
 from ppmle.algebra.passes.stacking import stack
@@ -48,6 +50,21 @@ class Doubling:
         return 1, 1
 
 
+def recursion(*, backwards=False):
+    """Two states that feed each other, and read a row and a shared number at each step."""
+    steps = Recursion(3, backwards=backwards)
+    state = steps.state(part(0, 2))
+    shock = steps.row(part(2, 3, 2))
+    steps.solve({state: apply("tanh", views.take(state, [1, 0]) * part(8) + shock * state)})
+    return steps.history(state)
+
+
+def decay(t, y, theta):
+    return views.take(theta, 0) * apply("sin", t) - views.take(theta, 1) * y * views.take(y, [1, 0])
+
+
+ROW = symbol("row", (2,))
+DOUBLED = make("opaque", [ROW * part(8, 2)], (2,), Doubling())
 GRID = part(0, 3, 4)
 CLASSES = apply("rint", part(8, 4))  # class numbers, which make positions that vary
 IS_LOW = apply("gt", 0.5, part(0, 4))
@@ -83,6 +100,10 @@ LISTED = {
     "solve large": solve(constant(np.tri(13)), views.scatter(X, range(SIZE), (13, 1)), lower=True),
     "cholesky": cholesky(part(0, 3, 3) + 2 * np.eye(3)),
     "opaque": make("opaque", [part(0, 6, 2)], (6, 2), Doubling()),
+    "map": stack([DOUBLED], {ROW: part(0, 3, 2)})[0],
+    "loop": recursion(),
+    "loop backwards": recursion(backwards=True),
+    "ode": solve_equation(decay, part(0, 2), part(2, 2), [0.0, 0.5, 2.0]).args[0],
     "arccosh": apply("arccosh", 1.0 + part(0, 4)),
     "log1mexp": apply("log1mexp", -part(0, 4)),
     "polygamma": apply("polygamma", 2.0, part(0, 4)),
@@ -104,7 +125,7 @@ EXAMPLES = {name: elementwise_example(name) for name in ELEMENTWISE if name not 
 each_example = pytest.mark.parametrize("name", EXAMPLES)
 
 # These rounding rules only approximate the linearised variance, to within these factors.
-ROUNDING_FACTORS = {"cholesky": 2.0}
+ROUNDING_FACTORS = {"cholesky": 2.0, "loop": 4.0}
 
 
 @cache

@@ -142,7 +142,7 @@ def test_what_has_no_bootstrap_is_refused():
         made.bootstrap("cluster")
     with pytest.raises(InferenceError, match="at least 39"):
         made.bootstrap(replicates=20).confint()
-    with pytest.raises(InferenceError, match="whole series"):
+    with pytest.raises(InferenceError, match="is a series"):
         fit(models.ar(X)).bootstrap("case")
     with pytest.raises(InferenceError, match='kind="case"'):
         mean_of(X, weights=X).bootstrap()

@@ -112,7 +112,7 @@ def test_vector_families_have_exact_information():
     assert_allclose(fit.cov("expected"), fit.cov(), 1e-6, 1e-10)
 
 
-def test_a_series_has_simulated_information_and_no_sandwich():
+def test_a_series_has_simulated_information():
     x = np.zeros(60)
     for t, noise in enumerate(np.random.default_rng(5).normal(size=59)):
         x[t + 1] = 0.5 * x[t] + noise
@@ -124,8 +124,15 @@ def test_a_series_has_simulated_information_and_no_sandwich():
     exact[2, 1] = cross
     assert_allclose(errors(fit, "expected"), np.sqrt(np.diag(np.linalg.inv(exact))), 0.01)
     assert "simulated" in fit.se("expected").attrs["note"]
+    assert "simulated" in str(fit.se_table())
+
+
+def test_one_draw_of_a_vector_has_no_sandwich():
+    with pm.Model() as model:
+        covariance = pm.HalfNormal("sigma") ** 2 * (np.eye(9) + 0.5)
+        pm.MvNormal("y", np.zeros(9), covariance, observed=np.arange(9.0))
+    fit = quiet(model)
     table = fit.se_table()
-    assert "simulated" in str(table)
     assert table["sandwich"].isna().all()
     assert "independent rows" in table.attrs["unavailable"]["opg"]
     with pytest.raises(ppmle.InferenceError, match="whole series"):

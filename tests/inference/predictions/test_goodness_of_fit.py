@@ -85,8 +85,11 @@ def test_missing_rows_keep_their_places():
     assert_allclose(quiet(model).residuals(), [-2, np.nan, -1, 3])
 
 
-def test_a_series_is_refused():
-    fit = quiet(models.ar(np.random.default_rng(0).normal(size=30)))
-    with pytest.raises(ppmle.InferenceError, match="whole vector or series"):
+def test_a_vector_is_refused():
+    with pm.Model() as model:
+        mean = pm.Normal("mu", shape=3)
+        pm.MvNormal("y", mean, np.eye(3), observed=np.random.default_rng(0).normal(size=(10, 3)))
+    fit = quiet(model)
+    with pytest.raises(ppmle.InferenceError, match="whole vector"):
         fit.residuals()
     assert len(fit.plot().axes) == 3

@@ -21,7 +21,7 @@ def chain(t):
     states = [pm.Bernoulli("b", t / (1 + t))]
     for k in range(19):
         states.append(pm.Bernoulli(f"b{k}", 0.2 + 0.6 * states[-1]))
-    return pt.stack(states).reshape((5, 4)).sum(0)
+    return pt.stack(states).reshape((5, 4)).sum(0) + pt.stack(states).prod()
 
 
 ORDERED = pm.distributions.transforms.ordered

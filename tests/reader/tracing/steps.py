@@ -36,6 +36,15 @@ def recursion(a, b):
     return pytensor.scan(step, sequences=[a.ravel()], outputs_info=taps, return_updates=False)
 
 
+def systems(a, b):
+    def step(row, matrix):
+        solved = pt.linalg.solve(matrix, row) + pt.linalg.solve(matrix, row, assume_a="pos")
+        return pt.linalg.inv(matrix) + pt.outer(solved, solved) / pt.linalg.det(matrix) + pt.eye(3)
+
+    start = [positive_definite(a, b) + pt.eye(3)]
+    return pytensor.scan(step, sequences=[a], outputs_info=start, return_updates=False)
+
+
 def composite(a, b):
     x = ps.float64()
     y = ps.float64()
@@ -112,6 +121,7 @@ STEPS = {
     "inner graph": inner_graph,
     "ifelse": lambda a, b: pytensor.ifelse(a[0, 0] > 0.51, pt.exp(a), a * b),
     "scan": recursion,
+    "scan of small systems": systems,
     "cholesky": lambda a, b: factor(a, b) + factor(b, a, lower=False),
     "triangular": lambda a, b: pt.linalg.solve_triangular(factor(a, b), b.T, lower=True),
     "solve": lambda a, b: pt.linalg.solve(positive_definite(a, b), b[1]),

@@ -26,6 +26,7 @@ NOT_BUILT = {
     "BatchedDot",
     "DeepCopyOp",
     "DenseFromSparse",
+    "DifferentialEquation",
     "Iv",
     "LogAddExp",
     "LogMass",
