@@ -218,6 +218,14 @@ def _pow(a: Node, b: Node) -> Node | None:
     return None
 
 
+@rewrites("abs")
+def _abs(a: Node) -> Node | None:
+    """A positive factor is taken out, so that the corner is seen not to move with it."""
+    if a.op in ("mul", "div") and open_range(a.args[1])[0] >= 0:
+        return apply(a.op, apply("abs", a.args[0]), a.args[1])
+    return None
+
+
 @rewrites("sign")
 def _sign(a: Node) -> Node | None:
     low, _ = open_range(a)

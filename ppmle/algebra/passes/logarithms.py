@@ -6,6 +6,7 @@ import numpy as np
 
 from ppmle.algebra.arithmetic import apply, where
 from ppmle.algebra.node import Node, walk
+from ppmle.algebra.primitives.primitive import ELEMENTWISE
 from ppmle.algebra.rebuilding import rebuild, substitute
 from ppmle.algebra.reductions import largest
 from ppmle.algebra.views import broadcast, reshape
@@ -53,7 +54,9 @@ def _chosen_by_data(condition: Node, a: Node, b: Node) -> Node:
     if condition.op == "eq" and condition.args[1].number is not None and condition.symbols:
         # Where a value is censored it is known, so its tail is computed once, not row by row.
         value, limit = condition.args
-        (a,) = substitute([a], {value: broadcast(limit, value.shape)})
+        # Only a row's own value is known: a lag or a mean of the data reads other rows.
+        others = {x: x for x in walk([a]) if x.op not in ELEMENTWISE}
+        (a,) = substitute([a], others | {value: broadcast(limit, value.shape)})
     same_reshape = a.op == b.op == "reshape" and a.args[0].shape == b.args[0].shape
     if same_reshape and a.shape == b.shape == condition.shape:
         # Seen through their reshapes, the branches may prove to share one function.

@@ -39,7 +39,7 @@ def python_source(
     data_file
         The name of the file, beside the program, that ``inputs`` is read from.
     """
-    script_imports, optimiser = _read_script(script)
+    script_imports, optimiser = read_script(script)
     head = [f'"""Maximum likelihood with {printer.title}, translated from PyMC by ppmle."""']
     head += [f"# {line}" for line in printer.glossary()]
     head += ["", "import sys", script_imports]
@@ -50,7 +50,7 @@ def python_source(
     return "\n\n\n".join(["\n".join(head), *functions, optimiser, main])
 
 
-def _read_script(name: str) -> tuple[str, str]:
+def read_script(name: str) -> tuple[str, str]:
     """Return a script's imports and the rest of its code, without its docstring."""
     text = files("ppmle.engines").joinpath("scripts", name).read_text(encoding="utf-8")
     _, code = text.split('"""\n\n', 1)

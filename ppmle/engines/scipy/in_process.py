@@ -45,7 +45,13 @@ def term_rows(description: Description) -> Callable[[Point], dict[str, Array]]:
 
 def _compiled(printer: ScipyPrinter, functions: Sequence[str]) -> Callable[[Point], Any]:
     """Define the printed functions, and return their ``loglik`` as a function of a point."""
-    scope: dict[str, Any] = {"np": np, "integrate": integrate, "special": special, "stats": stats}
+    scope: dict[str, Any] = {
+        "np": np,
+        "Callable": Callable,
+        "integrate": integrate,
+        "special": special,
+        "stats": stats,
+    }
     # The source holds only numbers and identifiers that the printer made, never the user's text.
     exec(compile("\n".join(functions), "<scipy likelihood>", "exec"), scope)
     data = printer.data()

@@ -6,17 +6,8 @@ from typing import ClassVar
 from ppmle.description import expressions as ex
 from ppmle.description.expressions import Expr
 from ppmle.engines.printing.code import Code, call, listed
+from ppmle.engines.printing.python_file import read_script
 from ppmle.engines.printing.python_printer import RESERVED, PythonPrinter, numpy_functions
-
-# LSODA suits stiff systems and others. Its tolerances leave about nine digits, even in a state that
-# has fallen far below the largest initial value.
-_SOLVE = """def solve(slope, y0, theta, times):
-    later, order = np.unique(np.abs(times[1:] - times[0]), return_inverse=True)
-    later = times[0] + np.sign(times[-1] - times[0]) * later
-    size = np.abs(y0).max() or 1.0
-    options = {"args": (theta,), "rtol": 1e-12, "atol": 1e-18 * size}
-    found = integrate.solve_ivp(slope, (times[0], later[-1]), y0, "LSODA", later, **options)
-    return found.y.T[order] if found.success else np.full((len(order), len(y0)), np.nan)"""
 
 
 class ScipyPrinter(PythonPrinter):
@@ -29,12 +20,12 @@ class ScipyPrinter(PythonPrinter):
     pi = "np.pi"
     functions = numpy_functions("np")
     loops = ("loop", "ode")
-    reserved: ClassVar = {*RESERVED, "np", "stats", "integrate", "range", "zip", "solve"}
+    reserved: ClassVar = {*RESERVED, "np", "stats", "integrate", "range", "zip", "solve", "limited"}
 
     def helper_functions(self, write: Callable[[str, list[str], Code], str]) -> list[str]:
         helpers = super().helper_functions(write)
         solves = any(x.op == "ode" for x in ex.walk(*self.terms))
-        return [*helpers, _SOLVE] if solves else helpers
+        return [*helpers, read_script("scipy_ode.py")[1]] if solves else helpers
 
     def assign(self, name: str, x: Expr, *, alias: bool) -> None:
         if x.op == "loop" and not alias:

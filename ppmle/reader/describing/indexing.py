@@ -7,7 +7,7 @@ write it, if that can be done, and otherwise as a list of positions.
 Throughout, ``done`` holds the translation of each of an Op's numeric inputs.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from typing import Any
 
@@ -66,6 +66,8 @@ def translate_structural(variable: Variable, done: Mapping[Variable, Expr]) -> E
             if not isinstance(axis, int):
                 axis = int(done[axis].value)
             return ex.on_axis(axis, ex.concatenate, *(done[x] for x in tensors))
+    if name in WRITE_OPS and any(index.value is None for index in args[2:]):
+        return _write_at_step(variable, done, args[0], args[1])
     if name in WRITE_OPS:
         return _write(variable, done, args[0], args[1])
     x, *indices = args
@@ -126,28 +128,57 @@ def _read(x: Expr, sources: Array, indices: Sequence[Expr]) -> Expr:
     return ex.gather(x, sources)
 
 
-def _read_at_step(variable: Variable, done: Mapping[Variable, Expr], x: Expr) -> Expr:
-    """Translate indexing by single integers that a loop gives, as a sum of their strides."""
-    unknown = [i for i in variable.owner.inputs[1:] if i in done and done[i].value is None]
+def _positions_at_step(
+    indices: Sequence[Variable],
+    done: Mapping[Variable, Expr],
+    chosen: Callable[[Mapping[Variable, Expr]], Array],
+) -> Expr:
+    """Return the flat positions that single integers from a loop choose, by their strides.
+
+    ``chosen`` gives those positions where the integers are known.
+    """
+    unknown = [i for i in indices if i in done and done[i].value is None]
     if any(done[i].shape or not done[i].integer for i in unknown):
         raise Untranslatable("an index or a size that depends on a parameter")
 
-    def sources(values: Mapping[Variable, int]) -> Array:
-        trial = {i: ex.number(values.get(i, 0)) for i in unknown}
-        return run_op(variable, {**done, **trial}, positions(x.shape))
+    def places(values: Mapping[Variable, int]) -> Array:
+        return chosen({**done, **{i: ex.number(values.get(i, 0)) for i in unknown}})
 
-    first = sources({})
+    first = places({})
     flat = ex.data(first.ravel())
     for i in unknown:
-        last = sources({i: -1})
+        last = places({i: -1})
         if last.shape != first.shape:
             raise Untranslatable("a slice that moves from step to step")
         if (last != first).any():
-            stride = (sources({i: 1}) - first).flat[0]
+            stride = (places({i: 1}) - first).flat[0]
             length = (last - first).flat[0] // stride + 1
             index = parse("where(i < 0, i + n, i)", {"i": done[i], "n": ex.number(length)})
             flat = ex.apply("add", flat, ex.apply("mul", stride, index))
-    return ex.reshape(ex.index(ex.flatten(x), [flat]), first.shape)
+    return ex.reshape(flat, first.shape)
+
+
+def _read_at_step(variable: Variable, done: Mapping[Variable, Expr], x: Expr) -> Expr:
+    def sources(known: Mapping[Variable, Expr]) -> Array:
+        return run_op(variable, known, positions(x.shape))
+
+    flat = _positions_at_step(variable.owner.inputs[1:], done, sources)
+    return ex.reshape(ex.index(ex.flatten(x), [ex.flatten(flat)]), flat.shape)
+
+
+def _write_at_step(variable: Variable, done: Mapping[Variable, Expr], x: Expr, y: Expr) -> Expr:
+    def targets(known: Mapping[Variable, Expr]) -> Array:
+        written = run_op(variable, known, np.zeros(x.shape), 1.0 + positions(y.shape)).ravel()
+        if np.count_nonzero(written) != prod(y.shape):
+            raise Untranslatable("a value that is repeated at an index from a loop")
+        return np.argsort(written)[-prod(y.shape) :]
+
+    flat = _positions_at_step(variable.owner.inputs[2:], done, targets)
+    lands = ex.apply("eq", ex.data(positions((prod(x.shape), 1))), flat)
+    values = ex.reshape(ex.over_last("sum", ex.apply("where", lands, ex.flatten(y), 0)), x.shape)
+    if not variable.owner.op.set_instead_of_inc:
+        return ex.apply("add", x, values)
+    return ex.apply("where", ex.reshape(ex.over_last("max", lands), x.shape), values, x)
 
 
 def _guess_index(along: Array, indices: Sequence[Expr]) -> int | slice | Expr:

@@ -94,7 +94,9 @@ def log_density(
     if op_name(rv.owner.op) == "SimulatorRV":
         raise ModelError(f"{name} is a Simulator, which has no likelihood. Use pm.sample_smc.")
     # PyMC derives no density for many a CustomDist of a scan, and a wrong shape for some.
-    by_steps = None if event_axes(rv) else step_log_densities(name, rv, value, known)
+    # A chain of integers needs its steps, which show its range and how to sum over it.
+    is_whole = event_axes(rv) and rv.dtype.startswith("float")
+    by_steps = None if is_whole else step_log_densities(name, rv, value, known)
     if by_steps is not None:
         return by_steps
     detached, extended = detach(rv, known)

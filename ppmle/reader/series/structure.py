@@ -11,6 +11,7 @@ from ppmle.reader.tracing.tracer import is_random
 _COMPOSITE = {
     "AutoRegressiveRV",
     "CustomSymbolicDistRV",
+    "DiscreteMarkovChainRV",  # of pymc-extras
     "EulerMaruyamaRV",
     "GARCH11RV",
     "RandomWalkRV",
@@ -30,7 +31,7 @@ def unwrapped(x: Variable, given: Given) -> Variable:
     while True:
         if kind(x) in (*IDENTITY_OPS, "Cast", "CheckAndRaise", "Assert", "CheckParameterValue"):
             x = x.owner.inputs[0]
-        elif not _COMPOSITE.isdisjoint(op_names(x.owner.op)) and is_series(x, given):
+        elif x.owner is not None and is_series(x, given):
             x = inline(x)
         else:
             return x
@@ -61,7 +62,7 @@ def is_drawn(x: Variable, given: Given) -> bool:
 
 def is_series(rv: Variable, given: Given) -> bool:
     """Whether the elements of a random variable are drawn one after another."""
-    if _COMPOSITE.isdisjoint(op_names(rv.owner.op)):
+    if _COMPOSITE.isdisjoint([*op_names(rv.owner.op), type(rv.owner.op).__name__]):
         return False
     if "CustomSymbolicDistRV" not in op_names(rv.owner.op):
         return True

@@ -167,7 +167,8 @@ class Tracer:
         """Return the inputs that must be traced before ``node`` can be."""
         if op_name(node.op) in SHAPE_OPS or is_random(node):
             return []
-        return node.inputs
+        picked = _picked_element(node)
+        return node.inputs if picked is None else [picked]
 
     def _record_outputs(self, node: Apply) -> None:
         asserted = len(self.checks)
@@ -203,6 +204,8 @@ class Tracer:
                 for output, shape in zip(node.outputs, self.inferred_shapes(node))
             ]
         inputs = [self.known[x] for x in self._operands(node)]
+        if _picked_element(node) is not None:
+            return inputs[0]
         if any(
             getattr(x.type, "dtype", "").startswith("complex")
             for x in [*node.inputs, *node.outputs]
@@ -216,6 +219,21 @@ class Tracer:
                 if result is not None:
                     return result
         raise AssertionError("every Op has the translation of last resort")
+
+
+def _picked_element(node: Apply) -> Variable | None:
+    """Return the scalar that ``node`` picks from a vector of them, whose others are not computed.
+
+    PyMC leaves assertions that fail in the elements of a shape that it does not use.
+    """
+    if op_name(node.op) != "Subtensor" or node.outputs[0].type.ndim or len(node.inputs) != 2:
+        return None
+    vector, index = node.inputs
+    if vector.owner is None or op_name(vector.owner.op) != "MakeVector":
+        return None
+    elements = vector.owner.inputs
+    is_known = isinstance(index, Constant) and -len(elements) <= index.data < len(elements)
+    return elements[int(index.data)] if is_known else None
 
 
 def _leaf(variable: Variable) -> Any:

@@ -280,3 +280,27 @@ def test_a_filter_of_the_observed_values_is_neither_resampled_nor_drawn():
 def test_bad_numbers_of_steps(steps, message):
     with pytest.raises(ppmle.InputError, match=message):
         regular(ppmle.models.ar(Y)).forecast(steps)
+
+
+def test_a_censored_step_follows_the_values_before_it_and_not_the_limit():
+    y = np.maximum(Y, 0.5)
+
+    def step(last, rho):
+        return pm.Censored.dist(pm.Normal.dist(rho * last), 0.5, None)
+
+    with pm.Model() as model:
+        series = lambda rho, size: drawing_scan(step, [], [pt.zeros(())], [rho], N)  # noqa: E731
+        pm.CustomDist("y", pm.Normal("rho"), dist=series, observed=y)
+    mean = 0.6 * np.r_[0, y[:-1]]
+    expected = np.where(y == 0.5, stats.norm.logcdf(y, mean), stats.norm.logpdf(y, mean)).sum()
+    assert_allclose(regular(model).loglik_at({"rho": 0.6}), expected, 1e-12)
+
+
+def test_a_random_walk_of_vectors_is_drawn_from():
+    y = np.c_[Y, Y[::-1]].cumsum(0)
+    first = pm.MvNormal.dist(np.zeros(2), np.eye(2))
+    with pm.Model() as model:
+        drift = pm.Normal("drift", shape=2)
+        pm.MvGaussianRandomWalk("y", drift, cov=np.eye(2), init_dist=first, observed=y)
+    study = ppmle.simulate(model, {"drift": [1.0, -1.0]}, replicates=200)
+    assert_allclose(study.estimates["drift"].to_numpy().reshape(200, 2).std(0), N**-0.5, 0.2)

@@ -46,8 +46,9 @@ def test_a_scan_over_positions_is_checked_by_a_plain_loop():
 
     def step(t, ratings, rate, first, second, margins):
         expected = ratings[first[t]] - ratings[second[t]]
-        moves = pt.eq(np.arange(4), first[t]) * 1.0 - pt.eq(np.arange(4), second[t])
-        return ratings + rate * (margins[t] - expected) * moves, expected
+        change = rate * (margins[t] - expected)
+        raised = ratings[first[t]].inc(change)
+        return raised[second[t]].set(ratings[second[t]] - change), expected
 
     with pm.Model() as model:
         shared = [pm.Uniform("rate", 0, 0.5), *map(pt.as_tensor, (winners, losers, margin))]
