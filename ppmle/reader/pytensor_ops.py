@@ -197,3 +197,12 @@ def has_own_logp(rv: Variable) -> bool:
     op = rv.owner.op
     is_symbolic = "CustomSymbolicDistRV" in op_names(op)
     return "CustomDistRV" in op_names(op) or (is_symbolic and type(op) in _logprob.registry)
+
+
+def initial_values(buffer: Variable) -> Variable:
+    """Return what a scan has put at the start of a state's buffer, the rest of which is empty."""
+    while buffer.owner is not None and op_name(buffer.owner.op) in IDENTITY_OPS:
+        buffer = buffer.owner.inputs[0]
+    if buffer.owner is None or op_name(buffer.owner.op) != "IncSubtensor":
+        raise NotImplementedError("a scan that has been rewritten")
+    return buffer.owner.inputs[1]

@@ -9,7 +9,7 @@ from pytensor.graph.basic import Apply, Variable
 from ppmle.description import expressions as ex
 from ppmle.description.expressions import Expr, Untranslatable
 from ppmle.description.loops import Equation, Loop
-from ppmle.reader.pytensor_ops import IDENTITY_OPS, equation_graph, is_numeric, op_name
+from ppmle.reader.pytensor_ops import equation_graph, initial_values, is_numeric
 
 
 class Translating(Protocol):
@@ -28,15 +28,6 @@ def _rows(x: Expr, part: int | slice) -> Expr:
 
 def _like(x: Expr, name: str, shape: tuple[int, ...]) -> Expr:
     return Expr("symbol", shape=shape, name=name, integer=x.integer)
-
-
-def _initial_values(buffer: Variable) -> Variable:
-    """Return what a scan has put at the start of a state's buffer, the rest of which is empty."""
-    while buffer.owner is not None and op_name(buffer.owner.op) in IDENTITY_OPS:
-        buffer = buffer.owner.inputs[0]
-    if buffer.owner is None or op_name(buffer.owner.op) != "IncSubtensor":
-        raise Untranslatable("a scan that has been rewritten")
-    return buffer.owner.inputs[1]
 
 
 class DescribedScan:
@@ -60,7 +51,7 @@ class DescribedScan:
 
         sequences = [self.row(translate(x), x.name) for x in op.outer_seqs(node.inputs)]
         buffers = [*op.outer_mitsot(node.inputs), *op.outer_sitsot(node.inputs)]
-        self._initial = [translate(_initial_values(buffer)) for buffer in buffers]
+        self._initial = [translate(initial_values(buffer)) for buffer in buffers]
         self._lagged = []  # for each state, the newest value first
         past = []
         all_lags = [*op.info.mit_sot_in_slices, *op.info.sit_sot_in_slices]

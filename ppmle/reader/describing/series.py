@@ -45,11 +45,12 @@ def _parts(x: Variable, y: Expr, translate: Any, given: Given, shapes: Tracer) -
     def within(inner: Variable, value: Expr) -> list[Part]:
         return _parts(inner, value, translate, given, shapes)
 
+    output = structure.scan_output(x)
+    if output is not None:
+        return _steps(output, y, translate, shapes)
+    if structure.is_reshaping(x, shapes):
+        return within(drawn[0], ex.reshape(y, shapes.shape(drawn[0])))
     match structure.kind(x):
-        case "Scan":
-            return _steps(x, y, translate, shapes)
-        case "Subtensor" if structure.kind(drawn[0]) == "Scan":
-            return _steps(drawn[0], y, translate, shapes)
         case "DimShuffle":
             shape = shapes.shape(drawn[0])
             order, _ = dimshuffle_steps(x.owner.op, shape)

@@ -72,11 +72,14 @@ class Conditioner:
         if self._shapes.shape(x) != value.shape:
             raise NotImplementedError("a draw that is repeated")
         self.tracer.known[x] = value
+        output = structure.scan_output(x)
+        if output is not None:
+            return self._scan(output, value, x)
+        if structure.is_reshaping(x, self._shapes):
+            inward = partial(reshape, shape=self._shapes.shape(x.owner.inputs[0]))
+            base = self(x.owner.inputs[0], inward(value), None)
+            return _Arranged([(base, inward)], lambda parts: reshape(parts[0], value.shape))
         match structure.kind(x):
-            case "Scan":
-                return self._scan(x, value)
-            case "Subtensor" if structure.kind(x.owner.inputs[0]) == "Scan":
-                return self._scan(x.owner.inputs[0], value, x)
             case "DimShuffle":
                 return self._shuffled(x, value, axis)
             case "Join":
@@ -177,7 +180,7 @@ class Conditioner:
             return _Changed(base, inverse)
         return _Changed(base, inverse, lambda y: -log(apply("abs", factor)), apply("gt", factor, 0))
 
-    def _scan(self, output: Variable, value: Node, part: Variable | None = None) -> Univariate:
+    def _scan(self, output: Variable, value: Node, part: Variable) -> Univariate:
         node = output.owner
         if node not in self.scans:
             inputs = [self.tracer(x) if hasattr(x.type, "dtype") else None for x in node.inputs]
@@ -190,15 +193,13 @@ class Conditioner:
         step = body(node.op.inner_outputs[output.index], scan.recursion.row(value), None)
         return _Stepwise(step, scan)
 
-    def _is_the_end(self, output: Variable, part: Variable | None) -> bool:
+    def _is_the_end(self, output: Variable, part: Variable) -> bool:
         """Whether a ``part`` of a scan's output is its last rows."""
-        if part is None:
+        if part is output:
             return True
-        shape = self._shapes.shape(output)
-        numbered = constant(np.arange(np.prod(shape)).reshape(shape))
-        settings = {x: self.tracer(x) for x in part.owner.inputs[1:]}
-        picked = Tracer(settings | {output: numbered})(part).value
-        return np.array_equal(picked, numbered.value[shape[0] - len(picked) :])
+        picked = structure.picks(part, self._shapes)
+        size = np.prod(self._shapes.shape(output))
+        return np.array_equal(picked, np.arange(size - len(picked), size))
 
 
 @dataclass

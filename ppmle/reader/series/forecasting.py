@@ -209,17 +209,16 @@ class Forecaster:
         axis = structure.time_axis(rv, self._given)
         if axis is None:
             raise NotImplementedError("no one axis of time")
-        graph = structure.unwrapped(rv, self._given)
-        self._conditioner(graph, value, axis)
-        return self._continued(graph, axis), axis
+        self._conditioner(rv, value, axis)
+        return self._continued(rv, axis), axis
 
     def _continued(self, x: Variable, axis: int) -> Node:
         x = self._conditioner.followed[x]
         parts = structure.drawn_inputs(x, self._given)
+        output = structure.scan_output(x)
+        if output is not None:
+            return along(self._scan(output.owner)[output.index], 0, slice(-self._steps, None))
         match structure.kind(x):
-            case "Scan" | "Subtensor":
-                output = x if structure.kind(x) == "Scan" else parts[0]
-                return along(self._scan(output.owner)[output.index], 0, slice(-self._steps, None))
             case "DimShuffle":
                 return shuffled(x, self._continued(parts[0], x.owner.op.new_order[axis]))
             case "Join":

@@ -2,10 +2,23 @@
 
 from collections.abc import Container
 
+import numpy as np
+import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from ppmle.reader.pytensor_ops import IDENTITY_OPS, SHAPE_OPS, inline, is_numeric, op_name, op_names
-from ppmle.reader.tracing.tracer import is_random
+from ppmle.algebra.node import constant
+from ppmle.core.likelihood import Array
+from ppmle.reader.pytensor_ops import (
+    IDENTITY_OPS,
+    SHAPE_OPS,
+    initial_values,
+    inline,
+    is_numeric,
+    op_name,
+    op_names,
+    positions,
+)
+from ppmle.reader.tracing.tracer import Tracer, is_random
 
 # The distributions that are looked into.
 _COMPOSITE = {
@@ -34,7 +47,37 @@ def unwrapped(x: Variable, given: Given) -> Variable:
         elif x.owner is not None and is_series(x, given):
             x = inline(x)
         else:
-            return x
+            return _initial_and_later(x) if kind(x) == "Scan" else x
+
+
+def _initial_and_later(output: Variable) -> Variable:
+    """Split the whole buffer of a scan's state into its initial values and its steps."""
+    op = output.owner.op
+    buffers = [*op.outer_mitsot(output.owner.inputs), *op.outer_sitsot(output.owner.inputs)]
+    if output.index >= len(buffers):
+        return output
+    lags = [*op.info.mit_sot_in_slices, *op.info.sit_sot_in_slices][output.index]
+    return pt.concatenate([initial_values(buffers[output.index]), output[-min(lags) :]])
+
+
+def scan_output(x: Variable) -> Variable | None:
+    """Return the output of a scan that ``x`` is, or is a part of."""
+    whole = x.owner.inputs[0] if kind(x) == "Subtensor" else x
+    return whole if kind(whole) == "Scan" else None
+
+
+def picks(part: Variable, shapes: Tracer) -> Array:
+    """Return the flat position, in what a ``Subtensor`` reads, of each of its elements."""
+    whole, *settings = part.owner.inputs
+    known = {x: shapes(x) for x in settings} | {whole: constant(positions(shapes.shape(whole)))}
+    return Tracer(known)(part).value.ravel()
+
+
+def is_reshaping(x: Variable, shapes: Tracer) -> bool:
+    """Whether ``x`` is a ``Subtensor`` that keeps every element in its order."""
+    if kind(x) != "Subtensor":
+        return False
+    return np.array_equal(picks(x, shapes), positions(shapes.shape(x.owner.inputs[0])).ravel())
 
 
 def _draws(x: Variable, given: Given) -> list[Variable]:
@@ -91,7 +134,7 @@ def time_axis(x: Variable, given: Given) -> int | None:
     """Return the axis of a series along which its steps lie, or None if that is not clear."""
     x = unwrapped(x, given)
     name = kind(x)
-    if name == "Scan":
+    if scan_output(x) is not None:
         return 0
     if name == "CumOp":
         return (x.owner.op.axis or 0) % x.ndim

@@ -84,6 +84,17 @@ def scanned_chain(p, n):
     return pm.CustomDist("s", p, dist=series, shape=n)
 
 
+def chain_from_the_buffer(p, n):
+    """Take the first state from the scan's own buffer, as pymc-extras does."""
+
+    def series(p, size):
+        first = pm.Categorical.dist(np.ones(3) / 3, shape=1)[0]
+        later = drawing_scan(lambda s, p: pm.Categorical.dist(p[s]), [], [first], [p], n - 1)
+        return later.owner.inputs[0]
+
+    return pm.CustomDist("s", p, dist=series, shape=n)
+
+
 def chain_of_variables(p, n):
     states = [pm.Categorical("s0", np.ones(3) / 3)]
     for t in range(1, n):
@@ -106,7 +117,9 @@ def hidden(chain, y, **options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("chain", [scanned_chain, chain_of_variables, chain_by_a_potential])
+@pytest.mark.parametrize(
+    "chain", [scanned_chain, chain_from_the_buffer, chain_of_variables, chain_by_a_potential]
+)
 def test_a_chain_is_the_sum_over_all_its_paths(chain):
     paths = np.array(list(product(range(3), repeat=len(SHORT))))
     logs = np.log(POINT["p"][paths[:, :-1], paths[:, 1:]]).sum(1) - np.log(3)
