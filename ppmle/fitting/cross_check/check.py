@@ -13,7 +13,7 @@ from ppmle.description.expressions import Untranslatable
 from ppmle.errors import InferenceError, changed_settings
 from ppmle.fitting.cross_check.claim import Claim
 from ppmle.fitting.cross_check.elsewhere import search_from, submodels
-from ppmle.fitting.cross_check.neighbourhood import Neighbourhood
+from ppmle.fitting.cross_check.neighbourhood import Neighbourhood, Objective
 from ppmle.fitting.cross_check.noise import (
     CLEARLY_HIGHER,
     NOISE_MULTIPLE,
@@ -21,6 +21,7 @@ from ppmle.fitting.cross_check.noise import (
     roughness,
     rounding_noise,
 )
+from ppmle.fitting.cross_check.subspace import MOST_DIRECTIONS, Subspace
 from ppmle.fitting.cross_check.translation import Transcribed, Translation, translate
 from ppmle.records.fit import CrossCheck
 
@@ -87,9 +88,18 @@ class _Checker:
         self._model = model
         self._claim = claim
         self._ours = _or_minus_infinity(claim.objective, ArithmeticError, ValueError)
-        self._region = Neighbourhood(claim.u, claim.basis, claim.lower, claim.upper)
         self._to_point = model.coordinates.to_point
         self._rng = rng
+        self._subspace = None
+        count = claim.basis.shape[1]
+        if count <= MOST_DIRECTIONS:
+            steps = claim.basis @ np.eye(count)
+        else:
+            self._subspace = Subspace.drawn(claim.u, claim.basis, rng)
+            gradient = claim.gradient(claim.u)
+            gradient = np.where(np.isfinite(gradient), gradient, 0.0)
+            steps = self._subspace.steps(claim.basis.T @ gradient)
+        self._region = Neighbourhood(claim.u, steps, claim.lower, claim.upper)
 
     def run(self) -> Checked:
         region = self._region
@@ -122,10 +132,13 @@ class _Checker:
         if translation is not None and translation.quick:
             theirs = _or_minus_infinity(translation, Exception)
             searched = lambda u: theirs(self._to_point(u))  # noqa: E731
-        large = self._model.data_size * region.size > _LARGE
+        large = self._model.data_size * self._claim.basis.shape[1] > _LARGE
         found = region.maximise(searched, probes[-1], large=large)
         rivals = [found, *self._elsewhere(large=large)]
         higher, passed_spike = self._highest_rival(rivals, height, noise)
+        if higher is None and not gap:
+            rivals = self._beyond_subspace(searched, height, large=large)
+            higher, _ = self._highest_rival(rivals, height, noise)
         if higher is not None:
             found = higher
 
@@ -133,6 +146,9 @@ class _Checker:
         message = self._message(
             gap, source, gain, is_higher=higher is not None, passed_spike=passed_spike
         )
+        if self._subspace is not None and not gap and higher is None:
+            count = self._claim.basis.shape[1]
+            message += f" (searched Newton's direction and {region.size - 1} random, of {count})"
         message += f" (optimum only: {obstacle})" if translation is None else translation.remark
         contradicts = bool(gap) or higher is not None
         record = CrossCheck(
@@ -143,6 +159,30 @@ class _Checker:
             message=message,
         )
         return Checked(record, contradicts, higher)
+
+    def _beyond_subspace(self, searched: Objective, height: float, *, large: bool) -> list[Array]:
+        """Search along the gradient by differences, if the random directions show a slope.
+
+        That takes a value for each direction, but never happens at a maximum.
+        """
+        subspace = self._subspace
+        claim = self._claim
+        if subspace is None:
+            return []
+
+        def within_bounds(u: Array) -> float:
+            return searched(np.clip(u, claim.lower, claim.upper))
+
+        top = np.clip(subspace.top_of_random(within_bounds), claim.lower, claim.upper)
+        gain = self._ours(top) - height
+        # A share of the gain that counts. It is halved so that one which just counts is seldom
+        # missed by the luck of the draw.
+        least = subspace.share * (CLEARLY_HIGHER + claim.shortfall) / 2
+        if not (gain > least and gain > NOISE_MULTIPLE * self._our_noise(top)):
+            return []
+        steps = subspace.steps(subspace.measured_slopes(within_bounds))
+        region = Neighbourhood(claim.u, steps, claim.lower, claim.upper)
+        return [region.maximise(searched, np.zeros(region.size), large=large)]
 
     def _elsewhere(self, *, large: bool) -> list[Array]:
         """Return plain points, and if there is reason to doubt, where scipy goes from them."""

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import diags_array
+from scipy.sparse.linalg import aslinearoperator
 
 from ppmle.core.likelihood import Array, Point
 from ppmle.core.model import Model
 from ppmle.core.status import NO_MAXIMUM, OK
 from ppmle.fitting.cross_check.neighbourhood import Objective
+from ppmle.fitting.cross_check.subspace import Root
 from ppmle.numerics import tolerances
 from ppmle.numerics.optimise.precision import rounding_noise
 from ppmle.numerics.search.choice import SearchResult
@@ -38,10 +41,12 @@ class Claim:
         Gives the objective's rounding error at a point, by the fit's own analysis.
     leads_to_spike
         Says whether a point is on the side of a spike, which contradicts nothing.
+    gradient
+        Gives the objective's gradient (p,) at a point, by the fit's own derivatives.
     """
 
     u: Array
-    basis: Array
+    basis: Root
     lower: Array
     upper: Array
     objective: Objective
@@ -50,6 +55,7 @@ class Claim:
     is_doubtful: bool = False
     noise_at: Objective = lambda _: 0.0
     leads_to_spike: Callable[[Array], bool] = lambda _: False
+    gradient: Callable[[Array], Array] = np.zeros_like
 
     @classmethod
     @np.errstate(all="ignore")
@@ -58,12 +64,11 @@ class Claim:
         problem = search.problem
         solution = search.best
         status = solution.status[0]
-        root = np.nan_to_num(solution.root[0]) * (solution.causes[0] == OK)[:, None]
         guess = inside(problem, model.first_guess(start))
         shortfall = tolerances.WITHIN_NOISE * solution.noise[0]
         return cls(
             solution.u[0],
-            root[:, root.any(0)],
+            _moving_only(solution.root[0], solution.causes[0] == OK),
             problem.lower[0],
             problem.upper[0],
             objective=lambda u: float(problem.value(u[None])[0]),
@@ -73,4 +78,13 @@ class Claim:
             and (status != OK or search.reached < _AGREED * search.starts),
             noise_at=lambda u: float(rounding_noise(problem, u[None], problem.value(u[None]))[0]),
             leads_to_spike=lambda u: bool(solve(problem, u[None]).unbounded[0]),
+            gradient=lambda u: problem.likelihood.gradient(u[None], problem.data_index)[0],
         )
+
+
+def _moving_only(root: Root, moved: Array) -> Root:
+    """Return a root (p, k) whose rows are zero but for those marked as ``moved`` (p,)."""
+    if isinstance(root, np.ndarray):
+        kept = np.nan_to_num(root) * moved[:, None]
+        return kept[:, kept.any(0)]
+    return aslinearoperator(diags_array(moved.astype(float))) @ aslinearoperator(root)
