@@ -24,7 +24,8 @@ from ppmle.algebra.program import hoisted
 from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.rounding import rounding_error
 from ppmle.algebra.views import concat
-from ppmle.core.likelihood import Array, Likelihood
+from ppmle.core.likelihood import Array, Likelihood, SparseForm
+from ppmle.core.sizes import require_dense
 
 # An infinite slack is cut to this, so that its barrier is finite and flat.
 _LARGEST_SLACK = 1e300
@@ -183,6 +184,7 @@ class CompiledFormula:
     ) -> None:
         self.u = u
         self.terms = terms
+        self._extras = extras
         sums = [weighted_sum(term.body, _weight(term), positive) for term in (*terms, *extras)]
         self.total = reduce(add, sums, constant(0.0))
         self.weights = concat([_weight(term) for term in terms])
@@ -198,6 +200,11 @@ class CompiledFormula:
             inner = hoisted([node], node.symbols - self.u.symbols)
             tangents = dict(zip(inner, forward(inner, tangents, fuse=False))) | tangents
         return forward([node], tangents, fuse=fuse)
+
+    @property
+    def weighted_rows(self) -> list[Node]:
+        """Arrays whose elements add up to the objective."""
+        return [_weight(term) * term.body for term in (*self.terms, *self._extras)]
 
     @cached_property
     def _gradient(self) -> Node:
@@ -274,7 +281,12 @@ class TermLikelihood(Likelihood):
         self.rows = self.compiled.weights.size
         self.cost = self.compiled.value.cost
         self.barrier = TermLikelihood(formula.barrier, data) if formula.inequalities else None
-        self._identity = np.eye(size)
+
+    @cached_property
+    def _identity(self) -> Array:
+        size = self.formula.u.size
+        require_dense(size, "This analysis")
+        return np.eye(size)
 
     def value(self, u: Array, data_index: Array) -> Array:
         """Return the log-likelihoods (B,): -inf, never NaN, outside the support."""
@@ -291,8 +303,12 @@ class TermLikelihood(Likelihood):
 
     def derivatives(self, u: Array, data_index: Array) -> tuple[Array, Array]:
         """Return the gradients (B, p) and the Hessians (B, p, p)."""
-        slope, hessian = self.compiled.derivatives(self.data, u, data_index, self._identity)
-        return slope, hessian
+        return self.hessian_times(u, data_index, self._identity)
+
+    def hessian_times(self, u: Array, data_index: Array, basis: Array) -> tuple[Array, Array]:
+        """Return the gradients (B, p), and the Hessians times a basis (p, k)."""
+        slope, products = self.compiled.derivatives(self.data, u, data_index, basis)
+        return slope, products
 
     def curvature(self, u: Array, data_index: Array, basis: Array) -> Array:
         """Return the Hessians (B, k, k) in the columns of ``basis`` (B, p, k)."""
@@ -303,7 +319,17 @@ class TermLikelihood(Likelihood):
 
     def scores(self, u: Array, data_index: Array) -> Array:
         """Return the gradient of each row's log-density (B, rows, p)."""
-        return self.compiled.scores(self.data, u, data_index, self._identity)[0]
+        return self.scores_along(u, data_index, self._identity)
+
+    def scores_along(self, u: Array, data_index: Array, basis: Array) -> Array:
+        """Return the derivatives (B, rows, k) of each row's log-density along a basis (p, k)."""
+        return self.compiled.scores(self.data, u, data_index, basis)[0]
+
+    def sparse_form(self, candidates: Array) -> SparseForm | None:
+        """Return the form with effects: those ``candidates`` (p,) that few rows read, if any."""
+        from ppmle.algebra.effects import find_effects  # a small fit need not load it
+
+        return find_effects(self.compiled.weighted_rows, self.formula.u, self.data, candidates)
 
     def weights(self, data_index: Array) -> Array:
         """Return the weight of each row (B, rows)."""

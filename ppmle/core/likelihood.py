@@ -31,6 +31,39 @@ class Quantities(Protocol):
         """Return the derivatives along the k columns of ``basis`` (B, p, k), as (B, m, k)."""
 
 
+class SparseForm(Protocol):
+    """One data set's log-likelihood, as a sum of R addends that each read few of e *effects*.
+
+    The effects are some of the coordinates. Any addend may read any of the others.
+
+    Attributes
+    ----------
+    count
+        The number of addends, R. Those that read no effect may be left out.
+    effects
+        Their positions (e,) among the coordinates, ascending.
+    rows, columns
+        The places, among the effects, of the m entries of their Hessian below its diagonal.
+    colours
+        A number (e,) for each effect. No addend reads two effects of one colour.
+    readers
+        Pairs (2, N) of an addend and an effect that it reads.
+    """
+
+    count: int
+    effects: Array
+    rows: Array
+    columns: Array
+    colours: Array
+    readers: Array
+
+    def addends(self, u: Array) -> Array:
+        """Return the addends (R,) at one point (p,), with no regard to the support."""
+
+    def derivatives(self, u: Array) -> tuple[Array, Array]:
+        """Return the effects' gradient (e,), and their Hessian's diagonal and entries (e + m,)."""
+
+
 class Likelihood(ABC):
     """A log-likelihood for one or more data sets.
 
@@ -83,6 +116,19 @@ class Likelihood(ABC):
     def curvature(self, u: Array, data_index: Array, basis: Array) -> Array:
         """Return W'HW for a basis W (B, p, p), more accurately than from H where that can be."""
         return basis.mT @ self.derivatives(u, data_index)[1] @ basis
+
+    def hessian_times(self, u: Array, data_index: Array, basis: Array) -> tuple[Array, Array]:
+        """Return the gradients (B, p), and HW (B, p, k) for a basis W (p, k)."""
+        gradient, hessian = self.derivatives(u, data_index)
+        return gradient, hessian @ basis
+
+    def scores_along(self, u: Array, data_index: Array, basis: Array) -> Array:
+        """Return the scores (B, rows, k) along the columns of a basis (p, k)."""
+        return self.scores(u, data_index) @ basis
+
+    def sparse_form(self, candidates: Array) -> SparseForm | None:
+        """Return the form with effects: those ``candidates`` (p,) that few terms read, if any."""
+        return None
 
     def metric(self, u: Array, data_index: Array) -> Array | None:
         """Return a positive semi-definite stand-in for -H, to steer by far from the maximum."""

@@ -19,7 +19,7 @@ from ppmle.core.abilities import DataGenerator, Describer, RowModel
 from ppmle.core.coordinates import Coordinates
 from ppmle.core.latent import LatentVariables
 from ppmle.core.layout import Layout
-from ppmle.core.likelihood import Array, Likelihood, Point, Problem, Quantities
+from ppmle.core.likelihood import Array, Likelihood, Point, Problem, Quantities, own_data
 from ppmle.core.observations import Observations
 from ppmle.core.options import LikelihoodOptions
 from ppmle.core.starts import StartScales
@@ -158,6 +158,19 @@ class Model(ABC):
     def profile_target(self, name: str, index: int) -> ProfileTarget:
         """Return an element in the form in which it is best profiled."""
         return ProfileTarget(self.element(name, index))
+
+    def gradients(self, layout: Layout, positions: Array, u: Array) -> Array:
+        """Return the gradients (K, p) at ``u`` (p,) of the elements at some positions."""
+        found = np.empty((len(positions), len(u)))
+        for name, span in layout.spans.items():
+            own = (span.start <= positions) & (positions < span.stop)
+            if own.any():
+                found[own] = self.element_gradients(name, positions[own] - span.start, u)
+        return found
+
+    def element_gradients(self, name: str, indices: Array, u: Array) -> Array:
+        """Do the same for elements of one variable. A model with many coordinates does better."""
+        return self.quantities([name]).slopes(u[None], own_data(), np.eye(len(u)))[0, indices]
 
     def spans_zero(self, name: str) -> Array:
         """Mark the elements whose range has zero inside it, so that a test of zero makes sense."""

@@ -68,13 +68,16 @@ class Estimands(Recipe):
         """Return the elements (B, m) at some points (B, p)."""
         return self.quantities.value(u, own_data(len(u)))
 
-    def estimate(self, problem: Problem, solution: Solution) -> tuple[Array, Array]:
-        """Return the estimates (B, m) and their status codes."""
+    def estimate(
+        self, problem: Problem, solution: Solution, codes: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Return the estimates (B, m) and their status codes, from the quantities' ``codes``."""
         values = self.values(reported_point(problem, solution))
         undefined = np.isnan(values)
         if undefined.any():  # exactly on an edge, as 0 / 0 is
             values = np.where(undefined, self.values(solution.u), values)
-        codes = element_status(problem, solution, self.quantities)
+        if codes is None:
+            codes = element_status(problem, solution, self.quantities)
         has_own = self.own_coordinate != NO_COORDINATE
         own_causes = solution.causes[:, self.own_coordinate[has_own]]
         codes[:, has_own] = np.maximum(codes[:, has_own], own_causes)

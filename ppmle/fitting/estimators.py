@@ -11,6 +11,7 @@ from ppmle.core.status import FAILED
 from ppmle.errors import InputError
 from ppmle.fitting.declared import on_declared_scale
 from ppmle.fitting.enumeration import Enumeration, enumerated_coordinates
+from ppmle.fitting.sparse.search import search_concentrated, sparse_structure
 from ppmle.fitting.warm_start import search_with_warm_start
 from ppmle.numerics.search.choice import SearchResult
 from ppmle.numerics.search.multistart import search
@@ -59,14 +60,22 @@ class MaximumLikelihood:
     model: Model
 
     def search(self, start: Point, seed: int) -> SearchResult:
-        found = self._search(start, seed)
-        return replace(found, best=on_declared_scale(self.model, found.problem, found.best))
-
-    def _search(self, start: Point, seed: int) -> SearchResult:
         model = self.model
         problem = Problem.of(model.likelihood)
         _check_bounds(model, problem)
-        rng = np.random.default_rng(seed)
+        structure = sparse_structure(model)
+        guess = inside(problem, model.first_guess(start))
+        if structure is not None:
+            rng = np.random.default_rng(seed)
+            first = self._feasible_start(problem, guess, rng)
+            concentrated = search_concentrated(model, structure, first, rng)
+            if concentrated is not None:
+                return concentrated
+        found = self._search(problem, guess, np.random.default_rng(seed))
+        return replace(found, best=on_declared_scale(model, found.problem, found.best))
+
+    def _search(self, problem: Problem, guess: Array, rng: np.random.Generator) -> SearchResult:
+        model = self.model
 
         def thorough(problem: Problem, u: Array) -> SearchResult:
             return search(problem, u, model.start_scales, rng, model.head_start)
@@ -74,7 +83,6 @@ class MaximumLikelihood:
         def local(problem: Problem, u: Array) -> SearchResult:
             return search_with_warm_start(model, problem, u, thorough)
 
-        guess = inside(problem, model.first_guess(start))
         if not enumerated_coordinates(model).any():
             return local(problem, self._feasible_start(problem, guess, rng))
         enumeration = Enumeration(model, problem)

@@ -20,7 +20,10 @@ from ppmle.fitting.maximum import Maximum
 from ppmle.fitting.notes import notes
 from ppmle.fitting.outcome import FitOutcome
 from ppmle.fitting.progress import showing_progress
+from ppmle.fitting.sparse.maximum import maximum_at
 from ppmle.numerics.search.choice import SearchResult
+from ppmle.numerics.sparse.solution import SparseSolution
+from ppmle.numerics.verdict.judge import Solution
 from ppmle.records.fit import CrossCheck, FitRecord
 
 _RESTARTS = 3  # from higher points that the cross-check finds
@@ -44,7 +47,7 @@ def fit_model(estimator: Estimator, start: Point, *, check: bool, seed: int) -> 
     best = search.best.u[0]
     listed = [*distinct_ties(estimator.model, best, search.ties), *search.others]
     others = np.reshape(listed, (len(listed), len(best)))
-    maximum = Maximum(estimator.model, search.problem, search.best, others, seed)
+    maximum = maximum_at(estimator.model, search.problem, search.best, others, seed)
     return FitOutcome(_record(maximum, search), checked, maximum)
 
 
@@ -65,7 +68,7 @@ def _cross_checked(
 ) -> tuple[SearchResult, CrossCheck]:
     """Check a search with scipy, going on from any higher point. What stays contradicted fails."""
     model = estimator.model
-    checked = cross_check(model, Claim.of(model, search, start), seed)
+    checked = cross_check(model, _claim(model, search, start), seed)
     for _ in range(_RESTARTS):
         if checked.higher is None:
             break
@@ -73,11 +76,27 @@ def _cross_checked(
         if not (again.best.is_answer[0] and again.best.value[0] > search.best.value[0]):
             break
         search = replace(again, starts=search.starts + again.starts)
-        checked = cross_check(model, Claim.of(model, search, start), seed)
+        checked = cross_check(model, _claim(model, search, start), seed)
     if checked.contradicts and search.best.status[0] != FAILED:
-        failed = replace(search.best, reason=np.array([Reason.contradicted]))
-        search = replace(search, best=failed)
+        search = replace(search, best=_contradicted(search.best))
     return search, checked.record
+
+
+def _claim(model: Model, search: SearchResult, start: Point) -> Claim:
+    """Return what a search claims. With very many effects, its root is never formed."""
+    best = search.best
+    if not isinstance(best, SparseSolution):
+        return Claim.of(model, search, start)
+    covariance = best.parts.covariance
+    root = np.zeros((best.u.size, 0)) if covariance is None else covariance.root_operator()
+    claim = Claim.of(model, replace(search, best=best.with_root([root])), start)
+    return replace(claim, leads_to_spike=lambda _: bool(best.unbounded[0]))
+
+
+def _contradicted(solution: Solution) -> Solution:
+    if isinstance(solution, SparseSolution):
+        return solution.failed(Reason.contradicted)
+    return replace(solution, reason=np.array([Reason.contradicted]))
 
 
 def _roles(maximum: Maximum) -> Array:
@@ -100,13 +119,15 @@ def _record(maximum: Maximum, search: SearchResult) -> FitRecord:
     maxima = np.vstack([solution.u, maximum.others])
     logliks = model.likelihood_alone.value(maxima, own_data(len(maxima)))
     redundant = (solution.causes[0] == UNIDENTIFIED) & ~maximum.enumerated
+    root, errors = maximum.recorded_covariance()
     return FitRecord(
         status=Status.from_code(solution.status[0]),
         layout=reported.layout,
         values=reported.values,
         roles=_roles(maximum),
         codes=reported.codes,
-        root=maximum.reported_root(solution.root[0]),
+        root=root,
+        errors=errors,
         testable=np.concatenate([np.zeros(0, bool), *map(model.spans_zero, model.reported)]),
         loglik=float(logliks[0]),
         logpost=maximum.height if model.priors else None,

@@ -62,10 +62,14 @@ def _relabels(first: Array, second: Array, spans: Sequence[slice]) -> bool:
         sizes[span] = np.abs(first[span]).max(initial=0.0)
 
     def matches(forms: Array) -> Array:
-        return np.abs(second[:, None] - forms) <= _SAME_ESTIMATE * sizes
+        """Mark the numbers of ``second`` that are within the margin of one of the ``forms``."""
+        margins = _SAME_ESTIMATE * sizes
+        begun = np.searchsorted(np.sort(forms - margins), second, "right")
+        ended = np.searchsorted(np.sort(forms + margins), second, "left")
+        return begun > ended
 
-    is_moved = matches(first).any(-1) | matches(1 - first).any(-1)
-    is_flipped = matches(-first).any(-1) & ~is_moved
+    is_moved = matches(first) | matches(1 - first)
+    is_flipped = matches(-first) & ~is_moved
     half_turns = 2 * (second - first) / _TURN
     is_turned = (np.abs(half_turns - half_turns.round()) < _SAME_ESTIMATE) & (
         half_turns.round() != 0

@@ -1,8 +1,9 @@
 """What a search found, with its verdict: what every analysis starts from."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +16,11 @@ from ppmle.fitting.estimands import NO_COORDINATE, Estimands
 from ppmle.fitting.selection import Elements, Selection
 from ppmle.numerics.verdict.elements import free_coordinates, reported_point, standard_errors
 from ppmle.numerics.verdict.judge import Solution
+
+if TYPE_CHECKING:
+    from ppmle.numerics.sparse.covariance import SparseCovariance
+
+Place = tuple[str, int]  # an element: its variable, and its flat index there
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +53,15 @@ class Maximum:
     def __reduce__(self) -> tuple[Any, ...]:
         """Leave out the likelihood's routines, which the model builds again."""
         bounds = (self.problem.lower, self.problem.upper)
-        return _unpickled, (self.model, *bounds, self.solution, self.others, self.seed, self.saved)
+        rest = (self.solution, self.others, self.seed, self.saved)
+        return _unpickled, (type(self), self.model, *bounds, *rest)
 
     def of(self, model: Model) -> "Maximum":
         """Return the same maximum, of a model that writes the same likelihood in another way."""
         if model is self.model:
             return self
         problem = replace(self.problem, likelihood=model.likelihood)
-        return Maximum(model, problem, self.solution, self.others, self.seed)
+        return type(self)(model, problem, self.solution, self.others, self.seed)
 
     @property
     def u(self) -> Array:
@@ -160,6 +167,45 @@ class Maximum:
             carried[:] = np.nan
         return carried
 
+    def recorded_covariance(self) -> tuple[Array, Array | None]:
+        """Return the ``root`` and the ``errors`` of the fit's record."""
+        return self.reported_root(self.solution.root[0]), None
 
-def _unpickled(model: Model, lower: Array, upper: Array, *rest: Any) -> Maximum:
-    return Maximum(model, Problem(model.likelihood, own_data(), lower, upper), *rest)
+    def per_row_errors(self) -> Array:
+        """Return the default standard errors of the ``per_row`` elements."""
+        return standard_errors(self.per_row_root(self.solution.root[0]))
+
+    # With very many effects, an analysis is run on a view that has only the coordinates it needs.
+    # Any other maximum is its own view.
+
+    @property
+    def sparse_covariance(self) -> "SparseCovariance | None":
+        """The default covariance of the coordinates, if it is held in sparse factors."""
+        return None
+
+    @property
+    def kept(self) -> Array:
+        """The positions of this view's coordinates among those of the whole maximum."""
+        return np.arange(self.u.size)
+
+    def can_focus(self, places: Sequence[Place]) -> bool:
+        """Whether some elements read few enough effects for ``focused`` to be quick."""
+        return True
+
+    def focused(self, places: Sequence[Place]) -> "Maximum":
+        """Return a view in which some elements have the same joint profile."""
+        return self
+
+    def foci(self, places: Sequence[Place]) -> Iterator[tuple["Maximum", Array]]:
+        """Yield views for the elements' single profiles, each with the positions that it serves."""
+        yield self, np.arange(len(places))
+
+    def dense(self, what: str, remedy: str) -> "Maximum":
+        """Return the view with every coordinate, or raise if there are too many for ``what``."""
+        return self
+
+
+def _unpickled(
+    kind: type[Maximum], model: Model, lower: Array, upper: Array, *rest: Any
+) -> Maximum:
+    return kind(model, Problem(model.likelihood, own_data(), lower, upper), *rest)

@@ -8,6 +8,7 @@ from ppmle.core.wording import listed
 from ppmle.fitting.maximum import Maximum
 from ppmle.numerics import tolerances
 from ppmle.numerics.search.choice import SearchResult, tie_margin
+from ppmle.numerics.sparse.solution import SparseSolution
 
 _MOST_TIES_SHOWN = 3
 
@@ -41,6 +42,8 @@ def _model_notes(maximum: Maximum) -> list[str]:
 
 def _search_notes(maximum: Maximum, search: SearchResult) -> list[str]:
     said = []
+    if isinstance(search.best, SparseSolution) and search.best.parts.remark:
+        said.append(search.best.parts.remark)
     if search.starts > 1:
         goal = "maximum" if search.best.status[0] <= BOUNDARY else "height"
         said.append(f"{search.reached} of {search.starts} starts reached this {goal}.")

@@ -3,16 +3,23 @@
 from dataclasses import dataclass
 
 from ppmle.core.arguments import VarNames, read_names
+from ppmle.core.likelihood import Array
 from ppmle.core.status import NO_MAXIMUM, Status
 from ppmle.errors import InferenceError
 from ppmle.fitting.maximum import Maximum
 from ppmle.fitting.selection import Elements, Selection
+from ppmle.numerics.verdict.elements import standard_errors
 from ppmle.records.fit import CrossCheck, FitRecord
 
 
 def recorded_elements(record: FitRecord) -> Elements:
     """Return the reported elements of a fit's record."""
     return Elements(record.layout, record.values, record.codes, record.roles == "fixed")
+
+
+def recorded_errors(record: FitRecord) -> Array:
+    """Return their default standard errors."""
+    return standard_errors(record.root) if record.errors is None else record.errors
 
 
 @dataclass(frozen=True, eq=False)

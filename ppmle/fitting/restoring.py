@@ -10,6 +10,8 @@ from ppmle.fitting.declared import on_declared_scale
 from ppmle.fitting.enumeration import enumerated_coordinates
 from ppmle.fitting.maximum import Maximum
 from ppmle.fitting.outcome import recorded_elements
+from ppmle.fitting.sparse.maximum import maximum_at
+from ppmle.fitting.sparse.search import solve_concentrated, sparse_structure
 from ppmle.numerics.verdict.judge import solve
 from ppmle.records.fit import FitRecord
 
@@ -29,7 +31,11 @@ def restore_maximum(record: FitRecord, point: Point, model: Model) -> Maximum:
 
     u = model.coordinates.from_point(point)[None]
     problem = Problem.of(model.likelihood).fix(enumerated_coordinates(model), u)
-    solution = on_declared_scale(model, problem, solve(problem, u))
+    structure = None if record.errors is None else sparse_structure(model)
+    if structure is None:
+        solution = on_declared_scale(model, problem, solve(problem, u))
+    else:
+        solution = solve_concentrated(model, structure, u[0])
     saved = record.loglik if record.logpost is None else record.logpost
     height = problem.value(np.clip(u, problem.lower, problem.upper))[0]
     allowed = (
@@ -46,4 +52,4 @@ def restore_maximum(record: FitRecord, point: Point, model: Model) -> Maximum:
         raise InputError(f"The saved fit's variables are {names}, in this order.")
     others = [model.coordinates.locate(record.layout.split(row)) for row in record.other_values]
     points = np.reshape(others, (len(others), u.shape[1]))
-    return Maximum(model, problem, solution, points, record.seed, saved=recorded_elements(record))
+    return maximum_at(model, problem, solution, points, record.seed, recorded_elements(record))

@@ -8,6 +8,7 @@ import xarray as xr
 from ppmle.core.arguments import read_point
 from ppmle.core.likelihood import Array, own_data
 from ppmle.core.model import Model
+from ppmle.core.sizes import require_dense
 from ppmle.errors import InputError
 
 
@@ -36,12 +37,18 @@ def score_at(model: Model, point: Any) -> xr.Dataset:
     parameters = model.variables.parameters
     layout = model.layout(parameters)
     likelihood = model.likelihood_alone
-    identity = np.eye(u.shape[1])
-    jacobian = model.quantities(parameters).slopes(u, own_data(), identity)[0]
-    if not (np.isfinite(likelihood.value(u, own_data())[0]) and np.isfinite(jacobian).all()):
-        return layout.dataset(np.full(layout.size, np.nan))
-    score = likelihood.gradient(u, own_data())[0].copy()
-    if not np.array_equal(jacobian, identity):
-        score = np.nan_to_num(score) @ np.linalg.pinv(jacobian)
-    score[jacobian[:, model.coordinates.integer].any(1)] = np.nan
+    nowhere = layout.dataset(np.full(layout.size, np.nan))
+    if not np.isfinite(likelihood.value(u, own_data())[0]):
+        return nowhere
+    score = likelihood.gradient(u, own_data())[0]
+    integer = model.coordinates.integer
+    if all(block.identity for block in model.coordinates.blocks.values()):
+        return layout.dataset(np.where(integer, np.nan, score))
+
+    require_dense(u.size, "The score of parameters that are tied together", "Use loglik_at().")
+    jacobian = model.quantities(parameters).slopes(u, own_data(), np.eye(u.size))[0]
+    if not np.isfinite(jacobian).all():
+        return nowhere
+    score = np.nan_to_num(score) @ np.linalg.pinv(jacobian)
+    score[jacobian[:, integer].any(1)] = np.nan
     return layout.dataset(score)

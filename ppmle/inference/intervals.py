@@ -12,9 +12,8 @@ from ppmle.core.likelihood import Array
 from ppmle.errors import InputError
 from ppmle.fitting.outcome import FitOutcome
 from ppmle.fitting.selection import Selection
-from ppmle.inference.covariances.tables import element_root
+from ppmle.inference.covariances.tables import element_errors
 from ppmle.numerics.profiles import End
-from ppmle.numerics.verdict.elements import standard_errors
 
 
 def check_method(method: Any, methods: Sequence[str], kind: Any, groups: Any) -> None:
@@ -39,7 +38,7 @@ def wald_intervals(
     fit: FitOutcome, chosen: Selection, level: float, kind: str, groups: Any
 ) -> pd.DataFrame:
     """Return the estimates ± z standard errors."""
-    errors = standard_errors(element_root(fit, chosen, kind, groups))
+    errors = element_errors(fit, chosen, kind, groups)
     chosen.require_some(np.isfinite(errors), "A Wald interval")
     half_width = ndtri((1 + level) / 2) * errors
     return plain_intervals(chosen.values - half_width, chosen.values + half_width)
@@ -53,10 +52,13 @@ def likelihood_ratio_intervals(fit: FitOutcome, chosen: Selection, level: float)
     maximum = fit.require_model("A profile")
     chosen.require_some(chosen.profilable, "A profile interval")
     usable = np.flatnonzero(chosen.profilable)
-    labels = [chosen.labels[k] for k in usable]
-    positions = chosen.positions[usable]
-    targets = [maximum.model.profile_target(*chosen.layout.element_at(k)) for k in positions]
-    table = profile_intervals(Profiler(maximum), targets, labels, level)
-    table = table.set_axis(usable).reindex(range(len(chosen.positions)))
+    labels = np.array(chosen.labels, object)[usable]
+    places = [chosen.layout.element_at(k) for k in chosen.positions[usable]]
+    parts = []
+    for view, members in maximum.foci(places):
+        targets = [view.model.profile_target(*places[k]) for k in members]
+        part = profile_intervals(Profiler(view), targets, labels[members].tolist(), level)
+        parts.append(part.set_axis(usable[members]))
+    table = pd.concat(parts).reindex(range(len(chosen.positions)))
     table["pieces"] = [pieces if isinstance(pieces, list) else [] for pieces in table["pieces"]]
     return table.fillna({"lower_end": "", "upper_end": ""})

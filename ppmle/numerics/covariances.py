@@ -67,6 +67,21 @@ def score_information(
     return outer, units
 
 
+def unit_scores(
+    problem: Problem, u: Array, basis: Array, groups: Array | None = None
+) -> tuple[Array, Array]:
+    """Return one point's scores (units, k) along a basis (p, k), and the units' weights.
+
+    The units are the rows, or the clusters that ``groups`` numbers.
+    """
+    scores = problem.likelihood.scores_along(u, problem.data_index, basis)
+    weights = np.broadcast_to(problem.likelihood.weights(problem.data_index), scores.shape[:2])
+    scores[weights == 0] = 0.0
+    if groups is not None:
+        scores, weights = _cluster_totals(scores, weights, groups)
+    return scores[0], weights[0]
+
+
 def inverse_root(solution: Solution, white: Array) -> Array:
     """Return a root of the inverse of an information matrix I, given W'IW (B, p, p)."""
     return _root_times_power(solution, white, -0.5, np.ones(len(white), bool))

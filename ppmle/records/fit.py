@@ -41,6 +41,9 @@ class FitRecord:
         Each element's status code.
     root
         R with RR' the default covariance; a row is NaN where there is no standard error.
+    errors
+        The default standard errors of a fit with very many effects; otherwise None. The elements
+        that read an effect may then have NaN in ``root``: their covariance needs the model.
     testable
         Whether zero is inside the element's range.
     logpost
@@ -74,6 +77,7 @@ class FitRecord:
     fingerprint: str
     measure: str
     seed: int
+    errors: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

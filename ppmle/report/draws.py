@@ -6,6 +6,7 @@ ArviZ is slow to load, and brings in matplotlib, so each function imports it for
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -18,6 +19,15 @@ def container(groups: Mapping[str, xr.Dataset]) -> Any:
     if major_version >= 1:
         return xr.DataTree.from_dict(dict(groups))
     return az.InferenceData(**groups)
+
+
+def summarise_normal(draws: np.ndarray, estimates: np.ndarray, errors: np.ndarray) -> pd.DataFrame:
+    """Summarise draws (count, m); or for standard ones z (count,), each estimate + error × z."""
+    if draws.ndim == 2:
+        return summarise(pd.DataFrame(draws))
+    standard = summarise(pd.DataFrame(draws)).iloc[0]
+    shifts = {name: 0.0 if name == "sd" else estimates for name in standard.index}
+    return pd.DataFrame({name: shift + errors * standard[name] for name, shift in shifts.items()})
 
 
 def summarise(draws: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:

@@ -53,7 +53,7 @@ def _shown(record: FitRecord) -> np.ndarray:
 
 
 def _coefficients(record: FitRecord) -> Table:
-    errors = standard_errors(record.root)
+    errors = standard_errors(record.root) if record.errors is None else record.errors
     rows = []
     for k in _shown(record):
         value = float(record.values[k])

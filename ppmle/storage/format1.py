@@ -87,7 +87,7 @@ def _record(
         stored = {
             key: codec.write(getattr(record, name))
             for key, (name, codec) in table.items()
-            if key not in optional or getattr(record, name) != getattr(kind, name)
+            if key not in optional or not np.array_equal(getattr(record, name), getattr(kind, name))
         }
         return Tagged(tag, stored)
 
@@ -179,7 +179,9 @@ _FIT_RECORD = _record(
         "fingerprint": ("fingerprint", _PLAIN),
         "measure": ("measure", _PLAIN),
         "seed": ("seed", _PLAIN),
+        "errors": ("errors", _PLAIN),
     },
+    optional={"errors"},
 )
 # A file may also have "better": a point in the search's own coordinates, of no use to a reader.
 _CROSS_CHECK = _optional(

@@ -63,7 +63,7 @@ def sparse_hessian(
     TooDense
         If the Hessian is not sparse enough.
     """
-    addends = [addend for node in rows for addend in _addends(node, sparsity)]
+    addends = [addend for node in rows for addend in split_sum(node, sparsity)]
     most = max(_most_read(addend, sparsity) for addend in addends)
     if most > _FEW_PER_ROW:
         try:
@@ -93,20 +93,20 @@ def _most_read(x: Node, sparsity: Sparsity) -> int:
     return sparsity(x).counts.max(initial=0)
 
 
-def _addends(x: Node, sparsity: Sparsity) -> list[Node]:
+def split_sum(x: Node, sparsity: Sparsity) -> list[Node]:
     """Split a long sum, such as the density of a series, into arrays with the same total."""
     most = _most_read(x, sparsity)
     if most <= _UNSPLIT:
         return [x]
 
     def split(arg: Node, factor: float = 1.0) -> list[Node]:
-        addends = _addends(broadcast(arg, x.shape), sparsity)
+        addends = split_sum(broadcast(arg, x.shape), sparsity)
         return addends if factor == 1 else [factor * addend for addend in addends]
 
     if x.op in ("reshape", "sum"):
-        found = _addends(x.args[0], sparsity)
+        found = split_sum(x.args[0], sparsity)
     elif x.op == "inner":
-        found = _addends(x.args[0] * x.args[1], sparsity)
+        found = split_sum(x.args[0] * x.args[1], sparsity)
     elif x.op == "neg":
         found = split(x.args[0], -1.0)
     elif x.op == "add":

@@ -20,6 +20,10 @@ from ppmle.numerics.covariances import inverse_root, opg_root, sandwich_root, wh
 from ppmle.numerics.verdict.judge import Solution
 
 KINDS = ("hessian", "expected", "opg", "sandwich", "cluster")
+_WITH_MANY_EFFECTS = (
+    "With more, the hessian kind serves se(), confint() and predict(), and the sandwich and "
+    "cluster kinds serve se(), and cov() or confint() of named elements."
+)
 
 
 def check_kind(kind: str, groups: Any) -> None:
@@ -68,7 +72,7 @@ def information_method(maximum: Maximum) -> str:
 
 
 def _root_and_method(maximum: Maximum, kind: str, groups: Any) -> tuple[Array, str]:
-    solution = maximum.solution
+    solution = maximum.dense(f"This use of the {kind} covariance", _WITH_MANY_EFFECTS).solution
     roots, method = covariance_roots(
         maximum.model, maximum.problem, solution, kind, groups, maximum.seed
     )

@@ -1,9 +1,14 @@
 """The likelihood-ratio test, against its limiting distribution or a simulated one."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError
+from ppmle.fitting.estimands import NO_COORDINATE, Estimands
 from ppmle.fitting.maximum import Maximum
 from ppmle.fitting.outcome import FitOutcome
 from ppmle.inference.hypotheses.boundaries import (
@@ -13,7 +18,7 @@ from ppmle.inference.hypotheses.boundaries import (
     distribution_of_submodel,
 )
 from ppmle.inference.hypotheses.comparable import null_and_full, require_testable
-from ppmle.inference.hypotheses.nulls import embedded, stated_restriction
+from ppmle.inference.hypotheses.nulls import embedded, stated_restriction, stated_values
 from ppmle.inference.hypotheses.simulated import (
     Ratios,
     ratios_of_hypothesis,
@@ -26,6 +31,8 @@ from ppmle.records.hypotheses import HypothesisRecord
 from ppmle.replication.resources import Resources
 
 _WHAT = "A likelihood-ratio test"
+_TO_SIMULATE = ("A simulated likelihood-ratio test", "Use fewer groups.")
+_MANY_EFFECTS = "With so many effects tested, chi-squared holds only if each has many rows."
 
 
 def lr_test(fit: FitOutcome, other: Any) -> HypothesisRecord:
@@ -33,15 +40,23 @@ def lr_test(fit: FitOutcome, other: Any) -> HypothesisRecord:
     require_testable(fit, _WHAT)
     if isinstance(other, FitOutcome):
         return _of_two_fits(*null_and_full(fit, other, _WHAT))
-    full = fit.require_model(_WHAT)
-    restriction = stated_restriction(fit, other, _WHAT)
-    assert restriction.equalities is not None
-    statistic = RatioAtTruth(restriction.targets, restriction.equalities)
+    whole = fit.require_model(_WHAT)
+    view = whole.focused(stated_values(fit, other)[0].places)
+    restriction = stated_restriction(replace(fit, maximum=view), other, _WHAT)
+
+    def ratios(what: str) -> Ratios:
+        full = whole.dense(*_TO_SIMULATE)
+        null = restriction
+        if full is not view:
+            null = stated_restriction(replace(fit, maximum=full), other, _WHAT)
+        assert null.equalities is not None
+        return ratios_of_hypothesis(full, null.u, RatioAtTruth(null.targets, null.equalities), what)
+
     return _test(
         fit.record.loglik - restriction.loglik,
         restriction.df,
-        lambda: distribution_of_restriction(full, restriction, restriction.df),
-        lambda what: ratios_of_hypothesis(full, restriction.u, statistic, what),
+        lambda: distribution_of_restriction(view, restriction, restriction.df),
+        ratios,
     )
 
 
@@ -57,18 +72,33 @@ def _of_two_fits(null: FitOutcome, full: FitOutcome) -> HypothesisRecord:
         return _distribution(null, null.maximum, full.maximum, df)
 
     def ratios(what: str) -> Ratios:
-        maxima = [fit.require_model(what) for fit in (null, full)]
+        maxima = [fit.require_model(what).dense(*_TO_SIMULATE) for fit in (null, full)]
         return ratios_of_two_fits(maxima[0], maxima[1], what, seed=null.record.seed)
 
     return _test(full.record.loglik - null.record.loglik, df, limit, ratios)
 
 
 def _distribution(fit: FitOutcome, null: Maximum, full: Maximum, df: int) -> ChiSquaredMixture:
+    layout = full.model.layout(full.model.variables.parameters)
+    shared = set(null.select(null.model.variables.parameters).labels)
+    extra = np.flatnonzero([label not in shared for label in layout.labels])
+    places = [layout.element_at(k) for k in extra.tolist()]
+    if not full.can_focus(places) and _are_unbounded(full, extra):
+        return ChiSquaredMixture({df: 1.0}, _MANY_EFFECTS)
+    view = full.focused(places)
     try:
         restriction, _ = embedded(fit, full.model, _WHAT)
     except InferenceError:  # the null has parameters of its own
-        return distribution_of_submodel(null, full, df)
-    return distribution_of_restriction(full, restriction, df)
+        is_reduced = view.u.size < full.u.size
+        return distribution_of_submodel(null.focused([]) if is_reduced else null, view, df)
+    return distribution_of_restriction(view, restriction.within(view), df)
+
+
+def _are_unbounded(full: Maximum, elements: Array) -> bool:
+    """Whether each of some parameters' elements is a coordinate with no bound."""
+    coordinates = Estimands(full.model, full.model.variables.parameters).same_coordinate[elements]
+    has_bound = np.isfinite(full.problem.lower[0]) | np.isfinite(full.problem.upper[0])
+    return not ((coordinates == NO_COORDINATE) | has_bound[coordinates]).any()
 
 
 def _test(

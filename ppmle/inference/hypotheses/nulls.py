@@ -1,7 +1,7 @@
 """Reads a null hypothesis, however it is given, as a restriction of a full model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ import numpy as np
 from ppmle.core.arguments import read_names, read_numbers
 from ppmle.core.likelihood import Array, Quantities, own_data
 from ppmle.core.model import Model
+from ppmle.core.sizes import require_dense
 from ppmle.errors import InferenceError, InputError
+from ppmle.fitting.maximum import Maximum
 from ppmle.fitting.outcome import FitOutcome
 from ppmle.fitting.selection import Selection
 from ppmle.inference.hypotheses.comparable import height_tolerance
@@ -43,6 +45,10 @@ class Restriction:
     df: int
     targets: Sequence[Quantities] = ()
     equalities: Equalities | None = None
+
+    def within(self, view: Maximum) -> "Restriction":
+        """Return the restriction in the coordinates of a view that has all those which it reads."""
+        return replace(self, u=self.u[view.kept], slopes=self.slopes[:, view.kept])
 
 
 def stated_values(fit: FitOutcome, hypothesis: Any) -> tuple[Selection, Array]:
@@ -109,7 +115,8 @@ def embedded(null: FitOutcome, full: Model, what: str) -> tuple[Restriction, dic
             "with the same names and with zero for the other parameters. State the hypothesis, "
             'as in (full_fit, {"beta": 0}), or use lr_test.'
         )
-    stated = {label: value for label, value in zip(layout.labels, values) if label not in null_free}
-    jacobian = full.quantities(layout.names).slopes(u[None], own_data(), np.eye(len(u)))[0]
-    slopes = jacobian[layout.select(list(stated))]
+    positions = np.flatnonzero([label not in null_free for label in layout.labels])
+    require_dense(len(positions), f"{what} of so many elements", "Use lr_test.")
+    stated = {layout.labels[k]: values[k] for k in positions}
+    slopes = full.gradients(layout, positions, u)
     return Restriction(u, record.loglik, slopes, len(u) - record.df), stated

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppmle.core.likelihood import Array, Problem
 from ppmle.core.model import Model
+from ppmle.core.sizes import require_dense
 from ppmle.errors import InferenceError, InputError
 from ppmle.fitting.edges import support_bounds
 from ppmle.fitting.outcome import FitOutcome
@@ -30,6 +31,7 @@ from ppmle.records.hypotheses import HypothesisRecord
 
 _NO_CURVATURE = 1e-20  # an eigenvalue of the scaled Hessian too small to whiten by
 _SINGULAR = 1e-10  # an eigenvalue of the whitened information that counts as zero
+_REMEDY = "Use lr_test or wald_test."
 
 
 def score_test(fit: FitOutcome, other: Any, kind: str, groups: Any) -> HypothesisRecord:
@@ -37,11 +39,15 @@ def score_test(fit: FitOutcome, other: Any, kind: str, groups: Any) -> Hypothesi
     what = "A score test"
     require_testable(fit, what)
     check_kind(kind, groups)
+    for each in (fit, other):
+        if isinstance(each, FitOutcome) and each.maximum is not None:
+            require_dense(each.maximum.u.size, what, _REMEDY)
     if other is None:
         model = fit.require_model(what).model
         if not model.variables.fixed:
             raise InputError(f"{what} needs a hypothesis, a second fit, or a fit made with fixed=.")
         model = model.with_fixed({})
+        require_dense(model.coordinates.size, what, _REMEDY)
         restriction, _ = embedded(fit, model, what)
         require_none_dropped(model, without_effect(model, restriction.u, restriction.slopes), what)
         return _test_step(model, restriction, kind, groups, fit.record.seed)

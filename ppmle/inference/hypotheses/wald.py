@@ -58,10 +58,11 @@ def wald_test(fit: FitOutcome, other: Any, kind: str, groups: Any, matrix: Any) 
     used = np.asarray(contrasts.any(0))
     chosen.require_all(np.isfinite(root).all(-1) | ~used, what)
     if fit.maximum is not None:
-        model = fit.maximum.model
-        targets = [model.element(*place) for place in compress(chosen.places, used)]
-        null_point = onto_hypothesis(fit.maximum, targets, contrasts[:, used], values[used])
-        require_none_dropped(model, dropped_out(fit.maximum, null_point), what)
+        places = list(compress(chosen.places, used))
+        view = fit.maximum.focused(places)
+        targets = [view.model.element(*place) for place in places]
+        null_point = onto_hypothesis(view, targets, contrasts[:, used], values[used])
+        require_none_dropped(view.model, dropped_out(view, null_point), what)
     gap = contrasts[:, used] @ (chosen.values - values)[used]
     name = f"Wald test ({kind} covariance)"
     return quadratic_form_test(name, gap, contrasts[:, used] @ root[used])
