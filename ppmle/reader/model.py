@@ -14,6 +14,7 @@ import pymc as pm
 from pytensor.graph.traversal import ancestors
 
 from ppmle.algebra.evaluation import Data, Expressions
+from ppmle.algebra.gradients import element_gradients
 from ppmle.algebra.likelihood import Formula, TermLikelihood
 from ppmle.algebra.node import Node
 from ppmle.algebra.passes.bounds import never_negative
@@ -263,6 +264,10 @@ class PyMCModel(Model):
 
     def element(self, name: str, index: int) -> Quantities:
         return self._scalar(element(self._expression(name), index))
+
+    def element_gradients(self, name: str, indices: Array, u: Array) -> Array:
+        symbol = self.coordinates.symbol
+        return element_gradients(self._expression(name), indices, symbol, self._data, u)
 
     def profile_target(self, name: str, index: int) -> ProfileTarget:
         node = element(self._expression(name), index)

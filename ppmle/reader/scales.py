@@ -41,11 +41,10 @@ def start_scales(observed: Sequence[Observations], likelihood: TermLikelihood) -
     common = np.array([scale for column in columns for scale in _scales_of(column)], float)
 
     found = magnitudes(bodies, compiled.u, likelihood.data)
-    locations = {
-        j: np.quantile(offset.values, _QUANTILES)
-        for offset in found.offsets
-        for j in offset.coordinates.tolist()
-    }
+    locations: dict[int, Array] = {}
+    for offset in found.offsets:
+        quantiles = np.quantile(offset.values, _QUANTILES)
+        locations |= dict.fromkeys(offset.coordinates.tolist(), quantiles)
     grids: dict[int, Grid] = {}
     for grid in [*_frequency_grids(bodies, likelihood, found.sizes), *_position_grids(found)]:
         grids.setdefault(grid.coordinate, grid)
