@@ -27,6 +27,7 @@ def profile_contour(maximum: Maximum, x: str, y: str, levels: Array, points: int
             "A contour needs continuous parameters, and no edge that involves several of them. "
             "Hold such parameters with fixed=, or use profile()."
         )
+    maximum = maximum.focused([chosen.places[0] for chosen in pair])
     targets = [maximum.model.profile_target(*chosen.places[0]) for chosen in pair]
     inner = [target.inner for target in targets]
     profiler = Profiler(maximum)

@@ -41,6 +41,7 @@ def profile_curves(
     maximum: Maximum, chosen: Selection, level: float, values: Array | None, points: int
 ) -> list[ProfileRecord]:
     """Return each element's curve: at ``values``, or at about ``points`` that span its interval."""
+    maximum = maximum.focused(chosen.places)
     model = maximum.model
     profiler = Profiler(maximum)
     targets = [model.profile_target(*place) for place in chosen.places]
