@@ -17,10 +17,11 @@ from ppmle.core.status import OK
 from ppmle.errors import InputError
 from ppmle.fitting.maximum import Maximum
 from ppmle.inference.covariances.kinds import coordinate_root
+from ppmle.inference.covariances.sparse import errors_with_effects
 from ppmle.inference.predictions.rows import FittedRows, determined, observed_named, row_index
 from ppmle.numerics.importance_sampling import importance_draws
 from ppmle.numerics.log_transform import LogTransform
-from ppmle.numerics.verdict.elements import standard_errors
+from ppmle.numerics.sparse.covariance import SparseCovariance
 
 _EVALUATIONS = 2**19  # draws × rows, within the limits that follow
 _FEWEST_DRAWS = 64
@@ -44,11 +45,12 @@ def predict(
 ) -> pd.DataFrame:
     """Predict an observed variable, a parameter or a Deterministic, for each row of ``data``."""
     fitted = FittedRows.of(maximum)
-    root = fitted.root(coordinate_root(maximum, kind, groups))
+    sparse = maximum.sparse_covariance if kind == "hessian" and groups is None else None
+    root = fitted.root(coordinate_root(maximum, kind, groups) if sparse is None else sparse.shared)
     z = ndtri([[(1 - level) / 2], [(1 + level) / 2]])
     variables = maximum.model.variables
     if var_name is not None and var_name in (*variables.parameters, *variables.deterministics):
-        return _predict_variable(maximum, fitted, root, var_name, data, z)
+        return _predict_variable(maximum, fitted, root, sparse, var_name, data, z)
 
     observed = observed_named(maximum.model, var_name, "A prediction")
     rows = fitted.rows.prediction(observed.name, data)
@@ -59,7 +61,8 @@ def predict(
     def means_at(point: Array) -> Array:
         return rows.mean(point, root[:, :0])[0]
 
-    known, errors = determined(maximum, fitted.u[0], means_at, mean, standard_errors(slopes))
+    errors = errors_with_effects(sparse, slopes, lambda basis: rows.mean(fitted.u[0], basis)[1])
+    known, errors = determined(maximum, fitted.u[0], means_at, mean, errors)
     # A mean that an edge or a runaway has pushed to the end of its range is no more than a limit.
     is_irregular = (maximum.solution.causes != OK).any()
     at_limit = is_irregular & (np.minimum(mean - least, greatest - mean) < _AT_THE_END)
@@ -69,7 +72,11 @@ def predict(
 
     # Weighting by the likelihood would undo a covariance that does not trust the model.
     reweigh = kind in ("hessian", "expected")
-    points, weights = _draws(maximum, fitted, root, rows, np.random.default_rng(seed), reweigh)
+    rng = np.random.default_rng(seed)
+    if sparse is None:
+        points, weights = _draws(maximum, fitted, root, rows, rng, reweigh)
+    else:
+        points, weights = sparse.points(maximum.problem, maximum.u, _EVALUATIONS // rows.size, rng)
     limits = _averaged_quantiles(rows, fitted.u, points, weights, ndtr(z))
     limits = np.where(at_limit, np.nan, limits)
     columns = {
@@ -143,7 +150,13 @@ def _averaged_quantiles(
 
 
 def _predict_variable(
-    maximum: Maximum, fitted: FittedRows, root: Array, name: str, data: Any, z: Array
+    maximum: Maximum,
+    fitted: FittedRows,
+    root: Array,
+    sparse: SparseCovariance | None,
+    name: str,
+    data: Any,
+    z: Array,
 ) -> pd.DataFrame:
     variable = fitted.rows.variable(name, data, _bounds(maximum, fitted)[0][0])
 
@@ -151,8 +164,11 @@ def _predict_variable(
         def values_at(point: Array) -> Array:
             return quantities.value(point[None], own_data())[0]
 
+        def slopes_along(basis: Array) -> Array:
+            return quantities.slopes(fitted.u, own_data(), basis)[0]
+
         values = values_at(fitted.u[0])
-        errors = standard_errors(quantities.slopes(fitted.u, own_data(), root)[0])
+        errors = errors_with_effects(sparse, slopes_along(root), slopes_along)
         known, errors = determined(maximum, fitted.u[0], values_at, values, errors)
         return np.where(known, values, np.nan), errors
 

@@ -7,10 +7,9 @@ from ppmle.core.likelihood import Array
 from ppmle.core.observations import Observations
 from ppmle.errors import InferenceError
 from ppmle.fitting.maximum import Maximum
-from ppmle.fitting.outcome import FitOutcome
+from ppmle.fitting.outcome import FitOutcome, recorded_errors
 from ppmle.inference.predictions.residuals import ProbabilityTransform
 from ppmle.inference.predictions.rows import FittedRows, observed_named
-from ppmle.numerics.verdict.elements import standard_errors
 from ppmle.records.fit import FitRecord
 
 PlotData = dict[str, Array]
@@ -51,7 +50,7 @@ def _estimates(record: FitRecord) -> PlotData:
     return {
         "labels": np.array(record.layout.labels, str)[shown],
         "estimates": record.values[shown],
-        "errors": standard_errors(record.root)[shown],
+        "errors": recorded_errors(record)[shown],
         "status": np.array(str(record.status)),
     }
 
