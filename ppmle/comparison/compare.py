@@ -11,6 +11,7 @@ from ppmle.comparison.points import SharedPoints
 from ppmle.comparison.ports import Port, check_port
 from ppmle.core.likelihood import Point
 from ppmle.core.model import Model
+from ppmle.core.sizes import require_dense
 from ppmle.description.expressions import Untranslatable
 from ppmle.description.records import Description
 from ppmle.engines.engine import Engine
@@ -18,8 +19,8 @@ from ppmle.engines.registry import ENGINES, engine_named
 from ppmle.errors import InferenceError, InputError
 from ppmle.fitting.estimators import MaximumLikelihood
 from ppmle.fitting.fit import fit_and_warn
+from ppmle.fitting.outcome import recorded_errors
 from ppmle.inference.evaluation import loglik_at
-from ppmle.numerics.verdict.elements import standard_errors
 from ppmle.records.comparison import UNTRANSLATABLE, EngineResult
 
 
@@ -44,12 +45,13 @@ def fit_baseline(model: Model, description: Description, start: Point, seed: int
     names = model.variables.parameters
     if not names:
         raise InputError("The model has no free parameter for another framework to fit.")
+    require_dense(model.coordinates.size, "A comparison of frameworks", "Use fewer groups.")
     began = time.perf_counter()
     fit = fit_and_warn(MaximumLikelihood(model), start, check=False, seed=seed)
     record = fit.record
     layout = record.layout.subset(names)
     estimates = record.values[: layout.size]
-    errors = standard_errors(record.root[: layout.size])
+    errors = recorded_errors(record)[: layout.size]
     seconds = time.perf_counter() - began
     if not np.isfinite(record.loglik):
         raise InferenceError("ppmle found no point with a finite likelihood. Try start=.")

@@ -16,7 +16,7 @@ from ppmle.fitting.estimators import Estimator
 from ppmle.numerics.relabelling import align
 from ppmle.numerics.search.refitting import first_points
 from ppmle.numerics.verdict.judge import Solution, solve
-from ppmle.replication.pilot import Pilot, run_pilot
+from ppmle.replication.pilot import Pilot, require_refittable, run_pilot
 from ppmle.replication.sources import Key, Purpose, Source, block_size, data_sets, stream
 
 Columns = dict[str, Array]  # each with a row for each replicate
@@ -115,6 +115,7 @@ class Experiment:
         starts: int | None = None,
     ) -> "Experiment":
         """Run the pilot, to which the last three arguments go."""
+        require_refittable(estimator.model)
         estimands = study_estimands(estimator.model)
         pilot = run_pilot(estimands, source, key, truth, starts, limit)
         return cls(source, estimator, tuple(statistics), estimands, key, pilot)

@@ -7,6 +7,7 @@ import numpy as np
 from ppmle.core.arguments import check_count
 from ppmle.core.likelihood import Array, Likelihood, Problem, own_data
 from ppmle.core.model import Model
+from ppmle.core.sizes import require_dense
 from ppmle.core.status import BOUNDARY
 from ppmle.errors import InputError
 from ppmle.fitting.edges import support_bounds
@@ -101,6 +102,12 @@ def _sample(model: Model, source: Source, key: Key, values: float) -> Likelihood
     return _trial_likelihood(model, source, key, count)
 
 
+def require_refittable(model: Model) -> None:
+    """Raise if the model has too many parameters to be fitted in batches."""
+    remedy = "Use fewer groups, or call ppmle.fit on each data set."
+    require_dense(model.coordinates.size, "Refitting simulated or resampled data", remedy)
+
+
 def first_height(model: Model, source: Source, key: Key, u: Array) -> float:
     """Return the log-likelihood of the trial's first data set at ``u`` (p,)."""
     return float(_trial_likelihood(model, source, key, 1).value(u[None], own_data())[0])
@@ -112,6 +119,7 @@ def find_limit(model: Model, source: Source, key: Key, guess: Array) -> Array | 
 
     They maximise the expected log-likelihood (White, Econometrica 50, 1982).
     """
+    require_refittable(model)
     if enumerated_coordinates(model).any():
         return None
     problem = Problem.of(Pooled(_sample(model, source, key, _VALUES_IF_MISSPECIFIED)))
