@@ -28,7 +28,7 @@ from ppmle.inference.covariances import tables
 from ppmle.records.fit import CrossCheck, Finding, FitSnapshot, SavedFit
 from ppmle.replication.resources import MEMORY, Resources
 from ppmle.report import page
-from ppmle.report.draws import container, summarise
+from ppmle.report.draws import container, summarise_normal
 from ppmle.report.fit_text import fit_blocks
 from ppmle.results.bootstrap import Bootstrap
 from ppmle.results.hypotheses import HypothesisTest, printable_test
@@ -547,8 +547,8 @@ class Fit(Printable):
         """Return each exact ``estimate`` and ``se``, beside ArviZ's summary of the draws."""
         check_count(draws, "draws", 2)
         chosen = self._outcome.select(self._record.layout.names if var_names is None else var_names)
-        sample, errors = tables.normal_draws(self._outcome, chosen, draws, self._seed(seed))
-        table = summarise(pd.DataFrame(sample)).set_axis(chosen.labels)
+        sample, errors = tables.marginal_draws(self._outcome, chosen, draws, self._seed(seed))
+        table = summarise_normal(sample, chosen.values, errors).set_axis(chosen.labels)
         return table.assign(estimate=chosen.values, se=errors)[["estimate", "se", *table.columns]]
 
     def to_arviz(self, draws: int = 10_000, *, seed: int | None = None) -> Any:
@@ -625,10 +625,13 @@ class Fit(Printable):
         """Write this fit to a netCDF file that ``ppmle.load`` and ArviZ can open."""
         from ppmle.storage import files
 
-        record = self._record
+        record = tables.record_to_save(self._outcome)
         saved = SavedFit(record, self.reference, self._snapshot or self._take_snapshot())
         draws = int(np.clip(_SAVED_NUMBERS // max(record.layout.size, 1), *_SAVED_DRAWS))
-        files.write(path, saved, {"posterior": self._posterior(draws, record.seed)}, record.seed)
+        groups = {}
+        with suppress(InferenceError):  # very many effects cannot be drawn without their model
+            groups["posterior"] = self._posterior(draws, record.seed)
+        files.write(path, saved, groups, record.seed)
 
     def _blocks(self) -> list[page.Block]:
         return fit_blocks(self._record, self.reference)
