@@ -23,7 +23,7 @@ from ppmle.core.reasons import Reason
 from ppmle.core.status import NO_MAXIMUM, UNIDENTIFIED
 from ppmle.numerics import tolerances
 from ppmle.numerics.sparse.climbing import Climb, Climber, Slope
-from ppmle.numerics.sparse.factors import Factors
+from ppmle.numerics.sparse.factors import FLAT, Factors
 from ppmle.numerics.sparse.retreats import NEARBY, Retreat
 from ppmle.numerics.sparse.structure import EffectStructure
 
@@ -125,24 +125,30 @@ class _EffectsExamination:
         if self.slope.spacing.max() > tolerances.FALL:
             raise Undecided(_EXACT_FIT)
         self._find_bounds(np.zeros(len(self.reasons)))
+        self._find_straight_ridges()
         self._find_faded()
         factors = self._factors()
         decrement = self.slope.gradient @ factors.solve(self.slope.gradient)
         if not (np.isfinite(self.top.decrement) and decrement < self.margin):
             raise Undecided(_UNSETTLED)
-        if factors.flat.any():
-            self._find_straight_ridges()
-            factors = self._factors()
-        if factors.flat.any():
+        flat = factors.flat
+        if flat.any():
             self._probe_flat(factors)
             factors = self._factors()
         self._find_limits(factors)
+        # Beside a limit, a pivot that is flat here but not at the origin reads only faded rows.
+        self.reasons[flat & self._is_beside_limit()] = Reason.finite_limit
 
         u = self._point(self._factors_of_regular(factors).solve(self.slope.gradient))
         factors = self.structure.factorise(-self.structure.form.derivatives(u)[1], self.regular)
         if factors.flat.any() or not factors.definite:
             raise Undecided(_UNSETTLED)
         return EffectFindings(u, self.reasons, self.direction, self.equivalent_points, factors)
+
+    def _is_beside_limit(self) -> Array:
+        """Mark the effects (e,) that are connected to one which is on its way to a limit."""
+        groups = self.structure.groups
+        return (groups.over_effects(self.reasons == Reason.finite_limit) > 0)[groups.of_effect]
 
     def _factors_of_regular(self, last: Factors) -> Factors:
         return last if np.array_equal(last.free, self.regular) else self._factors()
@@ -225,7 +231,7 @@ class _EffectsExamination:
         falls_within = self._falls(factors, -lengths)
         falls_beyond = self._falls(factors, lengths)
         at_limit = falls_within != falls_beyond
-        onward = np.where(at_limit, np.where(falls_within, lengths, -lengths), 0.0)
+        onward = np.where(at_limit, np.where(falls_beyond, -lengths, lengths), 0.0)
         if at_limit.any():
             self._confirm_limits(at_limit, factors, _LADDER[0] * onward)
         if (factors.flat & ~at_limit).any():
@@ -249,7 +255,11 @@ class _EffectsExamination:
         after = self.structure.factorise(there.entries, self.regular, factors.order)
         change = np.log(after.pivots / factors.pivots * (factors.scale / after.scale) ** 2)
         self._find_bounds(step)
-        is_fading = self.regular & ~(np.abs(change) < _FADING)
+        curvature = factors.pivots / factors.scale**2
+        has_no_effect = curvature * (1 + self.slope.x**2) < tolerances.NEGLIGIBLE
+        has_faded = has_no_effect & (curvature < FLAT * np.abs(self._tame[: len(step)]))
+        is_changing = ~(np.abs(change) < _FADING)
+        is_fading = self.regular & (is_changing | (has_faded & self._is_beside_limit()))
         if is_fading.any():
             # One whose rows another has taken to a limit may have no step left, yet is not known.
             usual = 1 / np.sqrt(np.abs(self._tame[: len(step)]))
