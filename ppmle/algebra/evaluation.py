@@ -4,6 +4,7 @@ Shapes are as in ``ppmle.core.likelihood``: B points in p coordinates, and k dir
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from ppmle.algebra.derivatives import forward
 from ppmle.algebra.node import Node, symbol
 from ppmle.algebra.passes.fusing import fused
+from ppmle.algebra.passes.gram import regrouped
 from ppmle.algebra.primitives.primitive import PRIMITIVES
 from ppmle.algebra.program import Program, evaluate, hoisted
 from ppmle.algebra.views import concat
@@ -21,6 +23,11 @@ _DIRECTION = "direction"
 # Points are taken so many at a time that an intermediate array has about this many elements, and
 # so stays in the cache.
 _PIECE_SIZE = 120_000
+# A design matrix is read once for each piece. So a piece's arrays may hold this share of its
+# elements, by when the reading is a small part of the work.
+_SHARE_OF_DESIGN = 0.25
+# With fewer elements than this in an array for all the directions, regrouping does not pay.
+_WORTH_REGROUPING = 20_000
 # Directions are split only if one point's array would have more elements than this, since each
 # piece repeats the work that they share.
 _LARGEST_ARRAY = 24_000_000
@@ -107,6 +114,7 @@ class Routine:
         self.outputs = [*plain, *directed]
         self._is_directed = [False] * len(plain) + [True] * len(directed)
         self._absorbing = absorbing
+        self._u = u
 
         varying = u.symbols | {_DIRECTION}
         self._data_nodes = hoisted(self.outputs, varying)
@@ -121,6 +129,20 @@ class Routine:
         self._directed_width = _widest([node for node in stored if _DIRECTION in node.symbols])
         # What depends on a direction alone is shared by the points, if they share their basis.
         self._crossed_width = _widest([x for x in self._quick.nodes if varying <= x.symbols])
+        designs = [x for node in stored if node.op == "matmul" for x in node.args if not x.symbols]
+        self._piece_size = max(_PIECE_SIZE, int(_SHARE_OF_DESIGN * _widest(designs)))
+        self._may_regroup = bool(designs) and self._directed_width * u.size > _WORTH_REGROUPING
+
+    @cached_property
+    def _regrouped(self) -> "Routine | None":
+        """The same outputs in a form that is quicker along the coordinates, if there is one."""
+        outputs = regrouped(self.outputs, direction(self._u))
+        if outputs == self.outputs:
+            return None
+        count = self._is_directed.count(False)
+        routine = Routine(self._u, outputs[:count], outputs[count:])
+        routine._may_regroup = False
+        return routine
 
     def __call__(
         self, data: Data, u: Array, data_index: Array, basis: Array | None = None
@@ -130,6 +152,10 @@ class Routine:
         The directions are the columns of ``basis``, which has shape (B, p, k), or (p, k) if the
         whole batch shares it.
         """
+        if self._may_regroup and _is_identity(basis) and self._regrouped is not None:
+            results = self._regrouped(data, u, data_index, basis)
+            if not any(np.isnan(result).any() for result in results):
+                return results
         if len(u) < _MANY_POINTS or (u[0] != u[-1]).any() or (u != u[0]).any():
             return self._in_pieces(data, u, data_index, basis)
         # Every data set of a study starts at one point, and is evaluated there more than once.
@@ -175,7 +201,7 @@ class Routine:
         is_shared = basis is not None and basis.ndim == 2
         per_direction = self._crossed_width if is_shared else self._directed_width
         per_point = max(self.width, per_direction * piece_columns)
-        return max(1, _PIECE_SIZE // per_point), piece_columns
+        return max(1, self._piece_size // per_point), piece_columns
 
     def _select(self, values: list[Array], data_index: Array) -> list[Array]:
         """Pick some data sets from the values, without a copy if they are consecutive."""
@@ -195,6 +221,12 @@ class Routine:
 def _widest(nodes: Sequence[Node]) -> int:
     """Return the size of the largest node, and at least one."""
     return max((node.size for node in nodes), default=1) or 1
+
+
+def _is_identity(basis: Array | None) -> bool:
+    if basis is None or basis.ndim != 2 or basis.shape[0] != basis.shape[1]:
+        return False
+    return bool((basis.diagonal() == 1).all() and np.count_nonzero(basis) == len(basis))
 
 
 def _directions(basis: Array | None, members: slice, span: slice) -> Array | None:
