@@ -1,7 +1,7 @@
 """Last rewrites before an expression is run on many rows: one kernel in place of several.
 
-They serve logistic regression, and models like it. The result is for evaluation only: it cannot be
-differentiated, and zero does not absorb in it.
+They serve logistic regression, multivariate normal rows, and models like them. The result is for
+evaluation only: it cannot be differentiated, and zero does not absorb in it.
 """
 
 from collections import Counter
@@ -22,6 +22,10 @@ _FEWEST_ROWS = 64
 _FACTORS = 128
 # If the terms log(1 + exp(x)) average less than this, the factors have lost too many digits.
 _SMALLEST_MEAN_TERM = 1 / 32
+# A sum of products is a matrix product's work if they are this many, and this many times as many as
+# the elements that are read or written.
+_MANY_PRODUCTS = 2000
+_REUSE = 4
 
 
 def fused(outputs: Sequence[Node], inputs: Container[Node]) -> list[Node]:
@@ -58,6 +62,8 @@ class _Fuser:
             result = self._paired_sigmoid(node)
         elif node.op == "matmul":
             result = self._weighted_product(node)
+        elif node.op == "inner":
+            result = self._contraction(node)
         if result is not None:
             self._new[node] = result
         elif any(arg in self._new for arg in node.args):
@@ -102,6 +108,35 @@ class _Fuser:
             return None
         product = self._call(_matrix_times_product, node, matrix, *column.args)
         return -product if is_negated else product
+
+    def _contraction(self, node: Node) -> Node | None:
+        """Take a sum of outer products as a product of matrices, so that none is stored."""
+        a, b = node.args
+        count = prod(np.broadcast_shapes(a.shape, b.shape))
+        if count < max(_MANY_PRODUCTS, _REUSE * max(a.size, b.size, node.size)):
+            return None
+        axes = [axis - node.ndim for axis in node.attr]
+        if a.ndim != b.ndim or any(a.shape[axis] != b.shape[axis] for axis in axes):
+            return None
+        return self._call(partial(_contract, axes), node, a, b)
+
+
+def _contract(summed: list[int], a: Array, b: Array) -> Array:
+    """Sum a × b over some axes, counted from the end, by one stack of matrix products."""
+    shape = np.broadcast_shapes(a.shape, b.shape)
+    a = a.reshape((1,) * (len(shape) - a.ndim) + a.shape)
+    b = b.reshape((1,) * (len(shape) - b.ndim) + b.shape)
+    kept = [axis for axis in range(-len(shape), 0) if axis not in summed]
+    shared = [axis for axis in kept if a.shape[axis] == b.shape[axis]]
+    rows = [axis for axis in kept if axis not in shared and b.shape[axis] == 1]
+    columns = [axis for axis in kept if axis not in shared + rows]
+    inner = prod(shape[axis] for axis in summed)
+    stack = prod(shape[axis] for axis in shared)
+    left = a.transpose(shared + rows + columns + summed).reshape(stack, -1, inner)
+    right = b.transpose(shared + summed + rows + columns).reshape(stack, inner, -1)
+    order = shared + rows + columns
+    product = (left @ right).reshape([shape[axis] for axis in order])
+    return np.expand_dims(product.transpose(np.argsort(order)), tuple(summed))
 
 
 def _chance_against(odds: Array) -> Array:

@@ -9,11 +9,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from ppmle.algebra.arithmetic import apply, where
-from ppmle.algebra.node import Node, constant
+from ppmle.algebra.node import Node, constant, make
+from ppmle.algebra.passes.factors import with_known_factors
 from ppmle.algebra.passes.logarithms import SignTest, cheapened, is_data
 from ppmle.algebra.reductions import largest, scalar_total, total
-from ppmle.algebra.views import broadcast, reshape, scatter, unbroadcast
+from ppmle.algebra.triangles import solve
+from ppmle.algebra.views import broadcast, reshape, scatter, unbroadcast, with_rank
+from ppmle.core.likelihood import Array
 
 # A density separates near its top, and an unrolled series is too deep to search by recursion.
 _DEEPEST = 40
@@ -30,7 +35,7 @@ def weighted_sum(x: Node, weight: Node, positive: SignTest) -> Node:
     ``positive`` says whether an expression in the parameters is known never to be negative.
     """
     rows = _WeightedRows(weight, constant(True, weight.shape))
-    summed, rest = _separate(cheapened(x, positive), rows, _DEEPEST)
+    summed, rest = _separate(cheapened(with_known_factors(x, positive), positive), rows, _DEEPEST)
     return summed + _sum_by_parts(rest, weight, _DEEPEST)
 
 
@@ -131,6 +136,8 @@ def _product(x: Node, rows: _WeightedRows, depth: int) -> _Separated | None:
 
 def _square(x: Node, rows: _WeightedRows, depth: int) -> _Separated | None:
     """Expand Σ (a d + b)² as a² Σ d² + 2 a b Σ d + n b²."""
+    if x.args[0].op == "solve":
+        return _whitened_squares(x.args[0], rows)
     affine = _as_affine(x.args[0], rows)
     if affine is None:
         return None
@@ -139,6 +146,74 @@ def _square(x: Node, rows: _WeightedRows, depth: int) -> _Separated | None:
     # Σ d is only rounding error, but it makes the expansion exact.
     cross = rows.scaled(2.0 * rows.total(standardised), slope * level)
     return _Separated(spread + cross + rows.scaled(rows.count(), apply("square", level)))
+
+
+def _whitened_squares(x: Node, rows: _WeightedRows) -> _Separated | None:
+    """Expand Σ |A⁻¹ (y - m)|², for vectors y of data that share a triangle A and a centre m.
+
+    It is |A⁻¹ R|² + n |A⁻¹ (ȳ - m)|², where R R' is the scatter matrix of the data about ȳ.
+    """
+    triangle, sides = x.args
+    size = triangle.shape[-1]
+    count = x.size // size
+    is_one_system = triangle.size == size**2 and x.shape[-1] == 1 and x.shape == rows.weight.shape
+    if not is_one_system or count <= size:
+        return None
+    parts = _data_and_centre(sides, size)
+    weight = _one_for_each_vector(where(rows.mask, rows.weight, 0.0))
+    mask = _one_for_each_vector(rows.mask)
+    if parts is None or weight is None or mask is None:
+        return None
+    data, centre = parts
+
+    def summed(vectors: Node) -> Node:
+        return total(weight * where(mask, vectors, 0.0), [0])
+
+    def whitened(columns: Node) -> Node:
+        matrix = reshape(triangle, (size, size))
+        return solve(matrix, reshape(columns, (size, columns.size // size)), lower=x.attr)
+
+    number = scalar_total(weight)
+    mean = summed(data / _one_if_zero(number))
+    mean = mean + summed(data - mean) / _one_if_zero(number)
+    deviations = apply("sqrt", weight) * where(mask, data - mean, 0.0)
+    root = make("opaque", [deviations], (size, size), _scatter_root)
+    offset = whitened(mean - centre)
+    spread = scalar_total(apply("square", whitened(root)))
+    # Σ (y - ȳ) is only rounding error, but it makes the expansion exact.
+    cross = 2.0 * scalar_total(whitened(summed(data - mean)) * offset)
+    result = spread + cross + number * scalar_total(apply("square", offset))
+    return _Separated(result if rows.mask.number == 1 else where(number, result, 0.0))
+
+
+def _data_and_centre(sides: Node, size: int) -> tuple[Node, Node] | None:
+    """Write vectors as data (count, size) less one centre (1, size), up to their sign."""
+    shape = (sides.size // size, size)
+    if is_data(sides):
+        return reshape(sides, shape), constant(0.0, (1, size))
+    if sides.op in ("reshape", "neg"):
+        return _data_and_centre(sides.args[0], size)
+    if sides.op not in ("add", "sub") or sides.shape[-1] != size:
+        return None
+    centre, data = sorted(sides.args, key=is_data)
+    is_shared = centre.size == 1 or centre.size == centre.shape[-1]
+    if not (is_shared and is_data(data) and data.size == sides.size):
+        return None
+    centre = broadcast(reshape(centre, (1, centre.size)), (1, size))
+    return reshape(data, shape), centre if sides.op == "sub" else -centre
+
+
+def _one_for_each_vector(x: Node) -> Node | None:
+    """Return an array (..., size, 1) as (count, 1), if it is constant along each vector."""
+    core = with_rank(unbroadcast(x), x.ndim)
+    if core.shape[-2] != 1:
+        return None
+    return reshape(broadcast(core, (*x.shape[:-2], 1, 1)), (x.size // x.shape[-2], 1))
+
+
+def _scatter_root(deviations: Array) -> Array:
+    """Return R with R R' = D'D, without forming that: it may be singular, or nearly so."""
+    return np.linalg.qr(deviations, mode="r").mT
 
 
 def _choice(x: Node, rows: _WeightedRows, depth: int) -> _Separated | None:

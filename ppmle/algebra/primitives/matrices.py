@@ -12,7 +12,7 @@ from functools import partial
 from math import prod
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.blas import dtrsm
 
 from ppmle.algebra.arithmetic import apply
 from ppmle.algebra.derivatives import jvp_from_vjp
@@ -139,19 +139,22 @@ def _solve_by_rows(a: Array, b: Array, *, lower: bool) -> Array:
 
 
 def _solve_by_matrices(a: Array, b: Array, *, lower: bool) -> Array:
-    """Call LAPACK once for each matrix, with all its right-hand sides; NaN if it is singular."""
-    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    b = np.broadcast_to(b, batch + b.shape[-2:])
+    """Call BLAS once for each matrix, with all its right-hand sides; NaN if it is singular."""
     a = a.reshape((1,) * (b.ndim - a.ndim) + a.shape)
-    x = np.full(b.shape, np.nan)
-    for k in np.ndindex(a.shape[:-2]):
-        served = tuple(i if n > 1 else slice(None) for i, n in zip(k, a.shape))
-        sides = np.moveaxis(b[served], -2, 0)
-        with suppress(np.linalg.LinAlgError):
-            flat = sides.reshape(len(sides), -1)
-            solved = solve_triangular(a[k], flat, lower=lower, check_finite=False)
-            x[served] = np.moveaxis(solved.reshape(sides.shape), 0, -2)
-    return x
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    size, columns = b.shape[-2:]
+    # Each matrix's right-hand sides are brought together, as the rows of one block to overwrite.
+    own = [axis for axis in range(len(batch)) if a.shape[axis] != 1]
+    shared = [axis for axis in range(len(batch)) if a.shape[axis] == 1]
+    order = [*own, *shared, len(batch) + 1, len(batch)]
+    x = np.array(np.broadcast_to(b, (*batch, size, columns)).transpose(order), float, order="C")
+    matrices = a.reshape(-1, size, size)
+    if x.size:
+        blocks = x.reshape(len(matrices), -1, size)
+        for matrix, block in zip(matrices, blocks):
+            block[...] = dtrsm(1.0, matrix, block.T, lower=lower, overwrite_b=True).T
+        blocks[(matrices.diagonal(0, 1, 2) == 0).any(-1)] = np.nan
+    return x.transpose(np.argsort(order))
 
 
 def _triangle(size: int, *, lower: bool) -> Array:
