@@ -138,7 +138,8 @@ class Follower:
 
     @np.errstate(all="ignore")
     def _scales(self, target: Quantities, u: Array, steps: Array, drop: float) -> Array:
-        """Do the same at each of some points (B, p), given the steps (B, p, k) there."""
+        """Do the same at each of some points (B, p), given the steps (B or 1, p, k) there."""
+        steps = np.broadcast_to(steps, (len(u), *steps.shape[1:]))
         if isinstance(target, Linear):
             return np.linalg.norm(target.vector @ steps, axis=-1)
         data_index = own_data(len(u))
@@ -169,8 +170,9 @@ class Follower:
         owner = np.repeat(np.arange(len(targets)), [len(each.u) for each in starts])
         start = Branches.joined(starts)
         u = start.u.copy()
-        steps = np.tile(self.steps, (len(u), 1, 1))
+        steps = self.steps[None]
         if start.is_remote.any():
+            steps = np.repeat(steps, len(u), 0)
             remote = u[start.is_remote]
             steps[start.is_remote] = local_steps(self.problem_at(remote), remote, self.steps)
 
@@ -180,7 +182,7 @@ class Follower:
         for k in np.unique(owner):
             target = targets[k]
             own = owner == k
-            scales[own] = self._scales(target, u[own], steps[own], drops[k])
+            scales[own] = self._scales(target, u[own], _of_members(steps, own), drops[k])
             values = target.value(u[own], own_data(own.sum()))
             runs_off = self._side_without_limit(target, scales[own][0]) == SIDES
             is_endless[own] = (values == SIDES * np.inf) | (runs_off & ~start.is_remote[own, None])
@@ -198,8 +200,9 @@ class Follower:
         if moving.size:
             at = rows[moving]
             equalities = Equalities.single(owner[at], centres[at], scales[at])
+            own_steps = _of_members(steps, at)
             limits[moving] = self.follow(
-                u[at], targets, equalities, signs[moving, None], drops[owner[at]], steps[at]
+                u[at], targets, equalities, signs[moving, None], drops[owner[at]], own_steps
             )
         # Far out towards a limit, the way back is level too for very many standard errors.
         is_way_back = start.is_remote[rows] & (signs * limits.values[:, 0] < 0)
@@ -270,7 +273,8 @@ class Follower:
         higher = np.flatnonzero(limits.end == End.higher)
         if higher.size:
             # What is higher there is a spike or a limit, and the profile may still fall beside it.
-            arguments = (equalities[higher], direction[higher], steps[higher], top, drops[higher])
+            steps = _of_members(steps, higher)
+            arguments = (equalities[higher], direction[higher], steps, top, drops[higher])
             again = find_limits(problem[higher], u[higher], targets, *arguments, past_higher=True)
             again.end[again.end == End.failed] = End.higher
             limits[higher] = again
@@ -304,6 +308,11 @@ class Follower:
                 f"Profiling found a better maximum: its log-likelihood is higher by "
                 f"{gains.max():.4g}. Refit with start={start}."
             )
+
+
+def _of_members(steps: Array, members: Array) -> Array:
+    """Pick some members' steps (B, p, k). Those that all share (1, p, k) are not copied."""
+    return steps if len(steps) == 1 else steps[members]
 
 
 def outermost(spans: Sequence[Span]) -> ProfileLimits:

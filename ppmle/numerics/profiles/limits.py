@@ -11,7 +11,8 @@ so it lies exactly on the profile, and the profile's slope there is (h - c) / sÂ
 The centre moves along a straight line. The likelihood root âˆš(2 (top - log L)) is nearly linear in
 its distance (Bates and Watts, 1988, chapter 6), so a secant method needs few steps. It falls back
 on bisection once the limit is bracketed. Each step starts from the furthest point that is known to
-be inside, meaning that the profile there is above the height sought.
+be inside, meaning that the profile there is above the height sought. With many coordinates, the
+first step goes straight to the limit where ``forecasts`` can foretell it.
 """
 
 from collections.abc import Sequence
@@ -26,6 +27,7 @@ from ppmle.numerics.batches import Batched
 from ppmle.numerics.log_transform import LogTransform
 from ppmle.numerics.optimise.equalities import PENALTY_WIDTH, Equalities, maximise_penalised
 from ppmle.numerics.optimise.precision import at_end_of_range, slope_per_efold
+from ppmle.numerics.profiles.forecasts import forecast_limits
 
 # In log-likelihood.
 HIGHER = 1e-4  # a gain that counts as a better maximum
@@ -40,6 +42,7 @@ _ON_LIMIT = 1e-5  # in the likelihood root; a linear correction then gives the l
 _SHORTEST_FIRST_STEP = 0.1  # in standard errors, from a start that is near the limit
 _MOST_STEPS = 150  # for one limit, which is otherwise reported as failed
 _MOST_ELEMENTS = 4_000_000  # in the Hessians of one batch, to bound the memory
+_MANY_COORDINATES = 12  # with fewer, the Hessians that a forecast saves cost no more than it does
 _SLOW_PROGRESS = 0.7  # a miss that shrinks by less than this factor discredits the secant
 _GROWTH = 3.0  # the longest step, relative to the distance covered, or after a setback to the last
 _LEVEL_GROWTH = 9.0  # the same on a level profile, which must be followed a long way
@@ -185,7 +188,8 @@ def find_limits(
     direction
         Unit vectors (B, k) in the space of positions.
     steps
-        Steps (B, p, k) in the coordinates of about a standard error, as from ``initial_steps``.
+        Steps (B, p, k) in the coordinates of about a standard error, as from ``initial_steps``; or
+        (1, p, k), if all the searches share them.
     top, drop
         The greatest log-likelihood, and the fall from it (B,) that defines each limit.
     past_higher
@@ -224,6 +228,8 @@ def find_limits(
         velocity=velocity,
         setbacks=np.zeros(count, int),
     )
+    if size >= _MANY_COORDINATES and direction.shape[1] == 1:
+        _aim_at_forecasts(problem, targets, equalities, search, steps)
     limits = ProfileLimits(
         np.full(count, End.failed), equalities.centre.copy(), start.copy(), height.copy()
     )
@@ -238,6 +244,24 @@ def find_limits(
             search[active] = current
             active = active[~done]
     return limits
+
+
+def _aim_at_forecasts(
+    problem: Problem,
+    targets: Sequence[Quantities],
+    equalities: Equalities,
+    search: _LimitSearch,
+    steps: Array,
+) -> None:
+    """Make the first step of each search lead to its limit, where that can be foretold."""
+    sign = search.direction[:, 0]
+    sought = search.top - search.goal**2 / 2
+    u, rates = forecast_limits(problem, search.u, targets, equalities, sign, steps, sought)
+    # The penalty balances the profile's slope when its centre is this far along.
+    distance = sign * equalities.position(targets, u)[:, 0] + rates * search.penalty_width**2
+    known = distance > 0
+    search.step[known] = distance[known]
+    search.velocity[known] = (u - search.u)[known] / distance[known, None]
 
 
 def _advance(
