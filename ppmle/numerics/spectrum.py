@@ -3,12 +3,16 @@
 The matrix is scaled to a unit diagonal. An eigenvalue that is then small has lost its digits, so it
 is computed again from the likelihood's curvature along the eigenvectors themselves. That tells a
 cubic in calendar year, whose least eigenvalue is near 1e-20, from an exact ridge.
+
+A step needs only conjugate directions, not eigenvectors. For a large matrix that is clearly
+positive definite, Cholesky's method gives those in a fraction of the time.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from ppmle.core.likelihood import EPS, Array, Problem
 from ppmle.numerics import tolerances
@@ -19,6 +23,8 @@ _HALF_THE_DIGITS = 1e-8  # an eigenvalue below this is recomputed
 _LEAST_DIAGONAL = 1e-290
 _LARGEST_ELEMENT = 1e150
 _LARGE_BATCH = 16
+_LARGE_MATRIX = 32  # rows: with fewer, a whole batch is diagonalised about as quickly
+_CLEARLY_DEFINITE = 1e-6  # no eigenvalue is below this, so that none would be recomputed
 
 
 @dataclass
@@ -74,6 +80,25 @@ def _eigh(matrices: Array) -> tuple[Array, Array]:
     return np.stack([a + c - radius, a + c + radius], -1) / 2, vectors
 
 
+def _by_cholesky(matrices: Array) -> tuple[Array, Array]:
+    """Return values and unit directions as ``_eigh`` does, but not orthogonal ones if definite."""
+    values = np.empty(matrices.shape[:2])
+    unit = np.empty_like(matrices)
+    for k, matrix in enumerate(matrices):
+        factor, has_failed = dpotrf(matrix)
+        if not has_failed:
+            root, _ = dtrtri(factor, overwrite_c=True)
+            squares = np.einsum("ij,ij->j", root, root)
+            # Their sum is that of the eigenvalues' reciprocals.
+            if squares.sum() < 1 / _CLEARLY_DEFINITE:
+                order = np.argsort(-squares)
+                values[k] = 1 / squares[order]
+                unit[k] = root[:, order] * np.sqrt(values[k])
+                continue
+        values[k], unit[k] = np.linalg.eigh(matrix)
+    return values, unit
+
+
 def _conjugate(matrices: Array) -> tuple[Array, Array]:
     """Diagonalise nearly diagonal matrices, without mixing directions of equal curvature."""
     spread = 4.0 ** np.linspace(0, 1, matrices.shape[-1])
@@ -86,11 +111,14 @@ def decompose(
     free: Array,
     recompute: Callable[[Array, Array], Array] | None = None,
     least: Array | float = 0.0,
+    *,
+    for_steps: bool = False,
 ) -> Spectrum:
     """Decompose the ``free`` rows and columns of symmetric matrices.
 
     ``recompute(members, W)`` gives W'AW accurately. ``least`` is a floor on the diagonal that
-    sets the scale. An entry that is not finite counts as zero.
+    sets the scale. An entry that is not finite counts as zero. With ``for_steps``, the values of
+    a matrix that is clearly definite need not be its eigenvalues, but lie within their range.
     """
     usable = free[:, :, None] & free[:, None, :] & np.isfinite(matrices)
     matrices = np.where(usable, matrices, 0.0)
@@ -99,7 +127,8 @@ def decompose(
     scaled = matrices * scale[:, :, None] * scale[:, None, :]
     scaled = np.clip(scaled, -_LARGEST_ELEMENT, _LARGEST_ELEMENT)
     diagonal(scaled)[...] += ~free
-    values, unit = _eigh((scaled + scaled.mT) / 2)
+    diagonalise = _by_cholesky if for_steps and free.shape[1] >= _LARGE_MATRIX else _eigh
+    values, unit = diagonalise((scaled + scaled.mT) / 2)
     members = np.flatnonzero((np.abs(values) < _HALF_THE_DIGITS).any(-1))
     if recompute is not None and members.size:
         white = unit[members] / np.sqrt(np.maximum(np.abs(values[members]), EPS / 2))[:, None]
@@ -125,6 +154,8 @@ def information(
     free: Array,
     added: Array | None = None,
     least: Array | float = 0.0,
+    *,
+    for_steps: bool = False,
 ) -> Spectrum:
     """Decompose -H, plus the diagonal ``added``."""
     added = np.zeros_like(u) if added is None else added
@@ -135,4 +166,4 @@ def information(
 
     matrices = -hessian
     diagonal(matrices)[...] += added
-    return decompose(matrices, free, recompute, least)
+    return decompose(matrices, free, recompute, least, for_steps=for_steps)

@@ -68,7 +68,7 @@ class _Gain(Op):
         gradient, hessian = problem.likelihood.derivatives(u, problem.data_index)
         # The chain rule's second term, from the curvature of the log transform.
         diagonal(hessian)[...] += np.nan_to_num(gradient * self._transform.relative_curvature)
-        spectrum = decompose(-hessian, ~pinned(problem, u, gradient))
+        spectrum = decompose(-hessian, ~pinned(problem, u, gradient), for_steps=True)
         curvatures = np.maximum(np.abs(spectrum.values), _LEAST_CURVATURE)
         whitening = (spectrum.vectors / np.sqrt(curvatures)[:, None])[0]
         # L-BFGS-B's first step has length one: make that the Newton step.

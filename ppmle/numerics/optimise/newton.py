@@ -3,7 +3,8 @@
 Each iteration tries Newton's step, on the log scale of each bounded coordinate. Where the quadratic
 model fails it tries Levenberg-Marquardt's steps instead, and where the model is too timid, longer
 ones. A climb has converged when its Newton decrement, the squared distance to the maximum in
-standard errors, is down to a floor that rounding sets.
+standard errors, is down to a floor that rounding sets. With very many coordinates, each iteration
+is followed by the cheaper steps of ``quasi_newton``.
 """
 
 from collections.abc import Callable
@@ -14,7 +15,7 @@ import numpy as np
 from ppmle.core.likelihood import Array, Problem
 from ppmle.numerics import tolerances
 from ppmle.numerics.log_transform import LogTransform
-from ppmle.numerics.optimise import steps
+from ppmle.numerics.optimise import quasi_newton, steps
 from ppmle.numerics.optimise.ascent import Ascent, pinned
 from ppmle.numerics.optimise.precision import at_end_of_range, has_height, total_noise
 from ppmle.numerics.spectrum import Spectrum, diagonal, information
@@ -33,8 +34,10 @@ _QUADRATIC = 1 / 20
 # Gains, as shares of the one predicted.
 _POOR_GAIN = 0.4
 _RICH_GAIN = 1.15
+_AS_PREDICTED = 0.1  # either way: on the way to a limit, a gain is a quarter more
 _LEAP = 20  # the climb has reached other ground, where its last decrement means nothing
 
+_LARGE_GAIN = 1.0  # in log-likelihood: a climb that gains more is still far from any top
 _LAST_DIGITS = 1e-13  # in log-likelihood: what a step may lose where the noise is not yet known
 _HEADING = 0.3  # a step that covers this share of the way to a bound is heading for it
 
@@ -122,6 +125,12 @@ def _iterate(problem: Problem, state: Ascent, *, last: bool, straight: bool) -> 
     has_leapt = gain > _LEAP * np.maximum(decrement, floor) / 2
     state.decrement = np.where(snapped | has_leapt, np.inf, decrement)
     is_exact = (decrement < EXACT) & (gain < floor)
+    if u.shape[1] >= quasi_newton.MANY_COORDINATES and not problem.likelihood.nonsmooth.any():
+        # A climb that creeps, along a curved valley or towards a limit, needs every Hessian.
+        goes_well = (gain > _LARGE_GAIN) | (np.abs(2 * gain / decrement - 1) < _AS_PREDICTED)
+        members = np.flatnonzero(goes_well & taken & ~snapped & ~state.converged)
+        if members.size:
+            quasi_newton.coast(problem, state, model, members)
     return ~snapped & (~taken | is_exact)
 
 
@@ -144,7 +153,7 @@ def _quadratic_model(problem: Problem, state: Ascent, *, straight: bool) -> step
     chain_rule = -gradient * transform.relative_curvature
     # Where the likelihood is straight, as a spike is on the log scale, its slope sets the scale.
     least = np.where((curvature == 0) | (curvature == chain_rule), gradient**2, 0.0)
-    spectrum = information(problem, u, state.hessian, free, chain_rule, least)
+    spectrum = information(problem, u, state.hessian, free, chain_rule, least, for_steps=True)
 
     state.step = steps.damped(spectrum, gradient, np.zeros(1))[:, 0]
     is_sound = (is_finite | ~free).all(-1)

@@ -172,7 +172,8 @@ def try_damping(move: Move, members: Array, problem: Problem, model: QuadraticMo
     ]
     metric = problem.likelihood.metric(own.transform.u, problem.data_index[members])
     if metric is not None:
-        options.append(damped(decompose(metric, own.free), own.gradient, _DAMPINGS[some]))
+        spectrum = decompose(metric, own.free, for_steps=True)
+        options.append(damped(spectrum, own.gradient, _DAMPINGS[some]))
     _improve(move, members, problem, transform, np.concatenate(options, 1))
 
     stuck = ~(move.gain[members] > 0)

@@ -90,7 +90,9 @@ def judge_patiently(problem: Problem, top: Ascent) -> Solution:
     if not top.converged[0] and not is_exhausted(problem, top)[0]:
         iterations = int(np.clip(_PATIENCE / cost, _FEWEST_ITERATIONS, _MOST_ITERATIONS))
         top = maximise(problem, top.u, iterations)
-    if top.converged[0] and cost < _CHEAP:  # the last step, though tiny, moves the eighth digit
+    # The last step, though tiny, moves the eighth digit, unless it was all but nothing.
+    has_moved = is_drifting(problem, top).any() or not top.decrement[0] < _STILL
+    if top.converged[0] and cost < _CHEAP and has_moved:
         top.hessian = problem.likelihood.derivatives(top.u, problem.data_index)[1]
     return judge(problem, top)
 

@@ -3,6 +3,7 @@
 Every function here works on a problem with one member.
 """
 
+from collections.abc import Hashable
 from dataclasses import replace
 from enum import IntEnum
 
@@ -151,9 +152,14 @@ def across_data(u: Array, scales: StartScales) -> Array:
 
 def _draws(problem: Problem, scales: StartScales, count: int, rng: np.random.Generator) -> Array:
     """Draw each coordinate from its candidates."""
+    size = problem.lower.shape[1]
     columns = []
-    for j in range(problem.lower.shape[1]):
-        pool, chances = _candidates(problem, j, scales)
+    known: dict[Hashable, tuple[Array, Array]] = {}  # the elements of a vector mostly share theirs
+    for j, alike in enumerate(zip(problem.lower[0], problem.upper[0], sizes_of(scales, size))):
+        key = j if j in scales.locations else alike
+        if key not in known:
+            known[key] = _candidates(problem, j, scales)
+        pool, chances = known[key]
         columns.append(rng.choice(pool, count, p=chances))
     return np.stack(columns, 1)
 
