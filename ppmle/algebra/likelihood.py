@@ -16,6 +16,7 @@ from ppmle.algebra.derivatives import forward, gradient, reverse
 from ppmle.algebra.evaluation import Data, Routine, direction
 from ppmle.algebra.node import Node, constant, walk
 from ppmle.algebra.passes.bounds import never_negative, sort_guards
+from ppmle.algebra.passes.factors import with_known_factors
 from ppmle.algebra.passes.guards import Guard, all_hold
 from ppmle.algebra.passes.logarithms import SignTest
 from ppmle.algebra.passes.sums import weighted_sum
@@ -95,7 +96,11 @@ class Formula:
         self.lower = lower
         self.upper = upper
         stated = [guard for term in (*terms, *extras) for guard in term.guards]
-        self.guards = list(dict.fromkeys([*stated, *guards]))
+        self._positive = partial(never_negative, u=u, lower=lower, upper=upper)
+        self.guards = [
+            replace(guard, condition=with_known_factors(guard.condition, self._positive))
+            for guard in dict.fromkeys([*stated, *guards])
+        ]
         self.bounds, self.inequalities = sort_guards(self.guards, u, lower, upper)
         self._bodies = [_without_weightless_rows(term) for term in (*terms, *extras)]
         self._conditions = _data_conditions(self._bodies, u)
@@ -120,9 +125,8 @@ class Formula:
         bodies = substitute(self._bodies, settled)
         terms = [replace(t, body=body) for t, body in zip((*self.terms, *self.extras), bodies)]
         count = len(self.terms)
-        positive = partial(never_negative, u=self.u, lower=self.lower, upper=self.upper)
         feasible = all_hold(self.guards)
-        return CompiledFormula(self.u, terms[:count], terms[count:], feasible, positive)
+        return CompiledFormula(self.u, terms[:count], terms[count:], feasible, self._positive)
 
     @cached_property
     def barrier(self) -> "Formula":
