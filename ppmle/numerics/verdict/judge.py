@@ -153,11 +153,11 @@ class _Examination:
         self._measure_steepness(members, runaways, held)
 
     def _measure_steepness(self, members: Array, runaways: Runaways, held: Ascent) -> None:
-        before = runaways.held(self.problem[members], held.u, back=True)
+        steepness, before = runaways.steepness_and_before(self.problem[members], held)
         chosen = (members, runaways.column)
         self.evidence.rises_towards[chosen] = np.sign(runaways.outward(held.u))
-        self.evidence.steepness[chosen] = runaways.steepness(held)
-        self.evidence.steepness_before[chosen] = np.nan_to_num(runaways.steepness(before))
+        self.evidence.steepness[chosen] = steepness
+        self.evidence.steepness_before[chosen] = np.nan_to_num(before)
 
     def _examine(self, active: Array, unprobed: Array) -> Array:
         """Screen some members, and probe a suspect in each. Return those that need another look."""

@@ -72,14 +72,41 @@ class Runaways(Batched):
         slope = ascent.gradient[np.arange(len(ascent.u)), self.column]
         return np.where(ascent.converged, slope * self.outward(ascent.u), np.nan)
 
+    def steepness_and_before(self, problem: Problem, held: Ascent) -> tuple[Array, Array]:
+        """Return that rise (B,) at the ``held`` points, and a step back from them.
+
+        The others may be too ill-conditioned to maximise, as a nearly singular covariance's are.
+        They are then left where they are, and a steep rise over the next step and the last counts.
+        """
+        steepness = self.steepness(held)
+        before = self.steepness(self.held(problem, held.u, back=True))
+        members = np.flatnonzero(~held.converged & np.isfinite(held.value))
+        if not members.size:
+            return steepness, before
+        some = self[members]
+        problem = problem[members]
+        here = held[members]
+        ahead = some._stepped_back(problem, here.u, -1)
+        value = problem.value(ahead)
+        height = value - tolerances.WITHIN_NOISE * rounding_noise(problem, ahead, value)
+        efolds = np.abs(np.log(some.factor))
+        next_rise = (height - here.value) / efolds
+        last_rise = (here.value - problem.value(some._stepped_back(problem, here.u, 1))) / efolds
+        is_steep = np.isfinite(height) & (np.minimum(next_rise, last_rise) > _HALF_A_SPIKE)
+        steepness[members[is_steep]] = next_rise[is_steep]
+        before[members[is_steep]] = last_rise[is_steep]
+        return steepness, before
+
     def held(self, problem: Problem, u: Array, *, back: bool) -> Ascent:
         """Maximise the other coordinates, with these held where they are or one step back."""
-        marks = self.marks(u.shape[1])
         if back:
-            origin = self.origin[:, None]
-            u = np.where(marks, origin + (u - origin) * self.factor[:, None], u)
-            u = np.clip(u, problem.lower, problem.upper)
-        return maximise(problem.fix(marks, u), u, _ITERATIONS)
+            u = self._stepped_back(problem, u, 1)
+        return maximise(problem.fix(self.marks(u.shape[1]), u), u, _ITERATIONS)
+
+    def _stepped_back(self, problem: Problem, u: Array, count: int) -> Array:
+        origin = self.origin[:, None]
+        moved = origin + (u - origin) * self.factor[:, None] ** count
+        return np.clip(np.where(self.marks(u.shape[1]), moved, u), problem.lower, problem.upper)
 
 
 @np.errstate(all="ignore")
