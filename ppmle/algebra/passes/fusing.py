@@ -20,6 +20,8 @@ from ppmle.core.likelihood import Array
 _FEWEST_ROWS = 64
 # A product of this many factors 1 + exp(x) seldom overflows.
 _FACTORS = 128
+# So many rows are summed at a time, within the cache.
+_BLOCK_ROWS = 64 * _FACTORS
 # If the terms log(1 + exp(x)) average less than this, the factors have lost too many digits.
 _SMALLEST_MEAN_TERM = 1 / 32
 # A sum of products is a matrix product's work if they are this many, and this many times as many as
@@ -155,13 +157,21 @@ def _sum_softplus(ndim: int, x: Array) -> Array:
     batch = x.shape[: x.ndim - ndim]
     rows = prod(x.shape[len(batch) :])
     x = x.reshape(-1, rows)
+    blocks = [x[:, first : first + _BLOCK_ROWS] for first in range(0, rows, _BLOCK_ROWS)]
+    totals = [_softplus_totals(block) for block in blocks]
+    total = totals[0] if len(totals) == 1 else np.stack(totals, -1).sum(-1)
+    return total.reshape(batch + (1,) * ndim)
+
+
+def _softplus_totals(x: Array) -> Array:
+    rows = x.shape[1]
     factors = np.exp(x)
     factors += 1.0
     total = np.log(np.multiply.reduceat(factors, range(0, rows, _FACTORS), 1)).sum(1)
     is_accurate = (total > rows * _SMALLEST_MEAN_TERM) & (total < np.inf)
     if not is_accurate.all():
         total[~is_accurate] = softplus(x[~is_accurate]).sum(1)
-    return total.reshape(batch + (1,) * ndim)
+    return total
 
 
 def _matrix_times_product(matrix: Array, a: Array, b: Array) -> Array:

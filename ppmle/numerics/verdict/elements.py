@@ -33,6 +33,9 @@ def reported_point(problem: Problem, solution: Solution) -> Array:
 
 def standard_errors(roots: Array) -> Array:
     """Return the lengths of the rows, without overflow."""
+    lengths = np.sqrt(np.einsum("...i,...i->...", roots, roots))
+    if ((lengths > 1 / tolerances.VAST) & (lengths < tolerances.VAST)).all():
+        return lengths
     largest = np.abs(roots).max(-1, keepdims=True, initial=0.0)
     return largest[..., 0] * np.linalg.norm(roots / np.where(largest > 0, largest, 1.0), axis=-1)
 
