@@ -4,7 +4,7 @@ Each iteration tries Newton's step, on the log scale of each bounded coordinate.
 model fails it tries Levenberg-Marquardt's steps instead, and where the model is too timid, longer
 ones. A climb has converged when its Newton decrement, the squared distance to the maximum in
 standard errors, is down to a floor that rounding sets. With very many coordinates, each iteration
-is followed by the cheaper steps of ``quasi_newton``.
+is followed by the cheaper steps of ``quasi_newton``, or from a far start by ``sign_steps``.
 """
 
 from collections.abc import Callable
@@ -18,6 +18,7 @@ from ppmle.numerics.log_transform import LogTransform
 from ppmle.numerics.optimise import quasi_newton, steps
 from ppmle.numerics.optimise.ascent import Ascent, pinned
 from ppmle.numerics.optimise.precision import at_end_of_range, has_height, total_noise
+from ppmle.numerics.optimise.sign_steps import climb_by_signs
 from ppmle.numerics.spectrum import Spectrum, diagonal, information
 
 # Called with the best value so far at every iteration, to show progress.
@@ -59,7 +60,8 @@ def newton(
     for remaining in range(iterations, -1, -1):
         if not active.size:
             break
-        done = _iterate(problem, state, last=remaining == 0, straight=straight)
+        first = remaining == iterations
+        done = _iterate(problem, state, first=first, last=remaining == 0, straight=straight)
         if done.any():
             _measure_noise(problem, state, done)
             state.converged |= done & (state.decrement < tolerances.BEYOND_NOISE * state.noise)
@@ -88,7 +90,7 @@ def _measure_noise(problem: Problem, state: Ascent, wanted: Array) -> None:
         state.noise[members] = total_noise(problem[members], state.u[members], value, curvature)
 
 
-def _iterate(problem: Problem, state: Ascent, *, last: bool, straight: bool) -> Array:
+def _iterate(problem: Problem, state: Ascent, *, first: bool, last: bool, straight: bool) -> Array:
     """Take one step, updating ``state``; return which members have finished."""
     u = state.u
     previous = state.decrement
@@ -126,12 +128,31 @@ def _iterate(problem: Problem, state: Ascent, *, last: bool, straight: bool) -> 
     state.decrement = np.where(snapped | has_leapt, np.inf, decrement)
     is_exact = (decrement < EXACT) & (gain < floor)
     if u.shape[1] >= quasi_newton.MANY_COORDINATES and not problem.likelihood.nonsmooth.any():
-        # A climb that creeps, along a curved valley or towards a limit, needs every Hessian.
-        goes_well = (gain > _LARGE_GAIN) | (np.abs(2 * gain / decrement - 1) < _AS_PREDICTED)
-        members = np.flatnonzero(goes_well & taken & ~snapped & ~state.converged)
-        if members.size:
-            quasi_newton.coast(problem, state, model, members)
+        members = np.flatnonzero(taken & ~snapped & ~state.converged)
+        _go_on_by_gradients(problem, state, model, members, gain, decrement / 2, first=first)
     return ~snapped & (~taken | is_exact)
+
+
+def _go_on_by_gradients(
+    problem: Problem,
+    state: Ascent,
+    model: steps.QuadraticModel,
+    members: Array,
+    gain: Array,
+    predicted: Array,
+    *,
+    first: bool,
+) -> None:
+    """Follow some members' steps, each of this ``gain`` (B,), by others that need no Hessian."""
+    is_far = gain > _LARGE_GAIN
+    # A climb that creeps, along a curved valley or towards a limit, needs every Hessian.
+    members = members[(is_far | (np.abs(gain / predicted - 1) < _AS_PREDICTED))[members]]
+    lost = members[(is_far & is_saddle(model.spectrum))[members]]
+    if first and lost.size:
+        moved = climb_by_signs(problem, state, model.transform.curved, lost)
+        members = np.setdiff1d(members, moved)  # the model's curvature is of no use there
+    if members.size:
+        quasi_newton.coast(problem, state, model, members)
 
 
 def _quadratic_model(problem: Problem, state: Ascent, *, straight: bool) -> steps.QuadraticModel:
