@@ -28,6 +28,9 @@ _PIECE_SIZE = 120_000
 _SHARE_OF_DESIGN = 0.25
 # With fewer elements than this in an array for all the directions, regrouping does not pay.
 _WORTH_REGROUPING = 20_000
+# Nor does it for more points than coordinates, unless those are this many: one product for the
+# whole batch is quicker than a narrow one for each point.
+_WIDE_DESIGN = 32
 # Directions are split only if one point's array would have more elements than this, since each
 # piece repeats the work that they share.
 _LARGEST_ARRAY = 24_000_000
@@ -152,7 +155,8 @@ class Routine:
         The directions are the columns of ``basis``, which has shape (B, p, k), or (p, k) if the
         whole batch shares it.
         """
-        if self._may_regroup and _is_identity(basis) and self._regrouped is not None:
+        pays = self._may_regroup and (len(u) < self._u.size or self._u.size >= _WIDE_DESIGN)
+        if pays and _is_identity(basis) and self._regrouped is not None:
             results = self._regrouped(data, u, data_index, basis)
             if not any(np.isnan(result).any() for result in results):
                 return results
