@@ -1,9 +1,11 @@
 """Each tolerance has a problem that needs it: right with its value, and wrong with a gross one."""
 
 import numpy as np
+import pymc as pm
 import pytest
 
 from ppmle.core.likelihood import Problem
+from ppmle.core.options import LikelihoodOptions
 from ppmle.core.reasons import Reason
 from ppmle.core.status import BOUNDARY, OK, UNIDENTIFIED
 from ppmle.numerics import tolerances
@@ -15,6 +17,7 @@ from ppmle.numerics.verdict.elements import element_status
 from ppmle.numerics.verdict.evidence import Evidence
 from ppmle.numerics.verdict.judge import solve
 from ppmle.numerics.verdict.rules import classify
+from ppmle.reader.model import read_model
 from tests.numerics.catalogue.checking import check
 from tests.numerics.catalogue.paths import paths_for
 from tests.numerics.catalogue.problems import CASES
@@ -47,6 +50,13 @@ def one_climb_leaves_a_saddle():
     assert maximise(problem, start).value > problem.value(start) + 1
 
 
+def a_mean_between_two_floats_converges():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu"), 1, observed=[2.0**44, 2.0**44, 2.0**44 + 1])
+    problem = Problem.of(read_model(model, LikelihoodOptions()).likelihood)
+    assert maximise(problem, np.array([[2.0**44]])).converged
+
+
 def a_slope_of_rounding_size_presses_nothing():
     problem, _ = problem_and_start("ridge_that_ends_at_bounds")
     ascent = Ascent.starting(np.array([[0.0, 2.0, 1.0]]), np.zeros(1))
@@ -75,7 +85,7 @@ NEEDED_BY = {
     "FALL": (0.0, solves("median_of_an_odd_number")),
     "STEEP": (1e3, solves("constant_data")),
     "WITHIN_NOISE": (1e15, solves("binomial_that_is_poisson", "enumeration_and_solve")),
-    "BEYOND_NOISE": (0.0, solves("weibull_with_a_free_location")),
+    "BEYOND_NOISE": (0.0, a_mean_between_two_floats_converges),
     "NOISE_PER_ROW": (0.0, solves("normal_in_tiny_units")),
     "MOST_NOISE": (0.0, solves("normal_in_tiny_units")),
     "ON_BOUND": (0.0, solves("sd_of_zero_with_a_slope_of_rounding_size")),
