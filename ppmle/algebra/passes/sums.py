@@ -213,7 +213,7 @@ def _one_for_each_vector(x: Node) -> Node | None:
 
 def _scatter_root(deviations: Array) -> Array:
     """Return R with R R' = D'D, without forming that: it may be singular, or nearly so."""
-    return np.linalg.qr(deviations, mode="r").mT
+    return np.asarray(np.linalg.qr(deviations, mode="r")).mT
 
 
 def _choice(x: Node, rows: _WeightedRows, depth: int) -> _Separated | None:
