@@ -11,6 +11,7 @@ import numpy as np
 
 from ppmle.algebra.derivatives import forward
 from ppmle.algebra.node import Node, symbol
+from ppmle.algebra.passes.blocks import MANY_ROWS, in_blocks
 from ppmle.algebra.passes.fusing import fused
 from ppmle.algebra.passes.gram import regrouped
 from ppmle.algebra.primitives.primitive import PRIMITIVES
@@ -26,6 +27,8 @@ _PIECE_SIZE = 120_000
 # A design matrix is read once for each piece. So a piece's arrays may hold this share of its
 # elements, by when the reading is a small part of the work.
 _SHARE_OF_DESIGN = 0.25
+# Where rows are summed in blocks, more points than this would leave a block too few rows.
+_MOST_BLOCKED_POINTS = 64
 # With fewer elements than this in an array for all the directions, regrouping does not pay.
 _WORTH_REGROUPING = 20_000
 # Nor does it for more points than coordinates, unless those are this many: one product for the
@@ -123,7 +126,10 @@ class Routine:
         self._data_nodes = hoisted(self.outputs, varying)
         inputs = [u, direction(u), *self._data_nodes]
         self._program = Program(self.outputs, inputs)
-        quicker = fused(self.outputs, set(inputs))
+        is_long = not directed and not absorbing and _widest(self._program.nodes) >= MANY_ROWS
+        blocked = in_blocks(self.outputs, set(inputs)) if is_long else self.outputs
+        self._is_blocked = blocked != self.outputs
+        quicker = fused(blocked, set(inputs))
         self._quick = self._program if quicker == self.outputs else Program(quicker, inputs)
 
         stored = [node for node in self._program.nodes if node.op != "broadcast"]
@@ -184,6 +190,9 @@ class Routine:
             for node, is_directed in zip(self.outputs, self._is_directed)
         ]
         piece_points, piece_columns = self._piece_shape(basis, columns)
+        if self._is_blocked and data.count == 1:  # no data are then copied for each point
+            piece_points = max(piece_points, self._piece_size // _widest(self._quick.nodes))
+            piece_points = min(piece_points, _MOST_BLOCKED_POINTS)
         data_values = data[self._data_nodes]
         for first_point in range(0, count, piece_points):
             members = slice(first_point, first_point + piece_points)

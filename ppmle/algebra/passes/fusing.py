@@ -158,12 +158,13 @@ def _sum_softplus(ndim: int, x: Array) -> Array:
     rows = prod(x.shape[len(batch) :])
     x = x.reshape(-1, rows)
     blocks = [x[:, first : first + _BLOCK_ROWS] for first in range(0, rows, _BLOCK_ROWS)]
-    totals = [_softplus_totals(block) for block in blocks]
+    totals = [softplus_totals(block) for block in blocks]
     total = totals[0] if len(totals) == 1 else np.stack(totals, -1).sum(-1)
     return total.reshape(batch + (1,) * ndim)
 
 
-def _softplus_totals(x: Array) -> Array:
+def softplus_totals(x: Array) -> Array:
+    """Return the sum of log(1 + exp(x)) along each row of a matrix."""
     rows = x.shape[1]
     factors = np.exp(x)
     factors += 1.0

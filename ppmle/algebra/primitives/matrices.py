@@ -16,7 +16,7 @@ from scipy.linalg.blas import dtrsm
 
 from ppmle.algebra.arithmetic import apply
 from ppmle.algebra.derivatives import jvp_from_vjp
-from ppmle.algebra.node import Kernel, Node, constant
+from ppmle.algebra.node import Kernel, Node, constant, make
 from ppmle.algebra.patterns import Pattern
 from ppmle.algebra.primitives.common import (
     copy_by_copy,
@@ -37,6 +37,9 @@ from ppmle.core.likelihood import Array
 _BLAS_SPEEDUP = 4
 # Up to this size a whole batch of systems is solved row by row; above it, matrix by matrix.
 _SMALL_SYSTEM = 12
+# Elements: a design whose squares take longer to store than to compute, and a block of one.
+_LARGE_DESIGN = 4_000_000
+_BLOCK_SIZE = 40_000
 
 _square = partial(apply, "square")
 
@@ -83,6 +86,20 @@ def _matmul_stack(node: Node, copies: Copies) -> Node:
     return reshape(product, (copies.count, *node.shape))
 
 
+def _matmul_rounding(node: Node, variances: Sequence[Node]) -> Node:
+    """As for any sum of products, but without storing the squares of a very large design."""
+    a, b = node.args
+    if a.op != "constant" or a.ndim != 2 or a.size < _LARGE_DESIGN or variances[0].number != 0:
+        return bilinear_rounding(matmul, node, variances)
+    return make("opaque", [a, _square(b) + variances[1]], node.shape, _squares_times)
+
+
+def _squares_times(a: Array, b: Array) -> Array:
+    length = max(_BLOCK_SIZE // a.shape[1], 1)
+    blocks = [a[first : first + length] for first in range(0, len(a), length)]
+    return np.concatenate([batched_matmul(np.square(block), b) for block in blocks], -2)
+
+
 def _matmul_sparsity(node: Node, position: int, pattern: Pattern) -> Pattern:
     other = node.args[1 - position]
     is_one_matrix = other.size == prod(other.shape[-2:])
@@ -107,7 +124,7 @@ define(
         vjp=each_argument(_matmul_vjp),
         stack=_matmul_stack,
         interval=positive_if_all_are,
-        rounding=partial(bilinear_rounding, matmul),
+        rounding=_matmul_rounding,
         exact=False,
         magnifies=False,
         sparsity=_matmul_sparsity,
