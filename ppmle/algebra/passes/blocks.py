@@ -26,11 +26,11 @@ def in_blocks(outputs: Sequence[Node], inputs: Container[Node]) -> list[Node]:
     uses = Counter([*outputs, *(arg for node in order for arg in node.args)])
     sums = {}
     for node in order:
-        if node.op == "sum" and node.size == 1:
+        if node.op == "sum" and node.size == 1 and node.args[0].size >= MANY_ROWS:
             rows = node.args[0].size
             by_row = {x for x in order if uses[x] == 1 and _is_by_row(x, rows)}
             kernel = _BlockedSum(node, by_row)
-            if kernel.applies:
+            if kernel.has_design:
                 sums[node] = make("opaque", kernel.leaves, node.shape, kernel)
     return substitute(outputs, sums)
 
@@ -68,8 +68,7 @@ class _BlockedSum:
             self._steps.insert(0, node)
             pending += node.args[1:] if node.op == "matmul" else node.args
         self.leaves = list(dict.fromkeys(leaves))
-        has_design = any(node.op == "matmul" for node in self._steps)
-        self.applies = has_design and self._rows >= MANY_ROWS
+        self.has_design = any(node.op == "matmul" for node in self._steps)
 
     def __call__(self, *values: Array) -> Array:
         flat = {
