@@ -23,8 +23,18 @@ _MOST_SCORES = 20_000_000  # in memory at once: 160 MB
 
 
 def whitening(solution: Solution) -> Array:
-    """Return the basis W (B, p, p): the Hessian's root, with zeros for a member that has none."""
-    return np.nan_to_num(solution.root)
+    """Return the basis W (B, p, p): the Hessian's root, with zeros for a member that has none.
+
+    Its columns that are not zero are independent. Those of the root need not be: where eigenvalues
+    are equal, the directions of the free coordinates are mixed with those that are left out.
+    """
+    basis = np.nan_to_num(solution.root)
+    is_moved = basis.any(2)
+    for member in np.flatnonzero(basis.any(1).sum(-1) > is_moved.sum(-1)):
+        triangle = np.linalg.qr(basis[member, is_moved[member]].T, "r")
+        basis[member] = 0.0
+        basis[member, is_moved[member], : len(triangle)] = triangle.T
+    return basis
 
 
 def score_information(
@@ -122,11 +132,13 @@ def _root_times_power(solution: Solution, white: Array, exponent: float, usable:
     usable = usable & np.isfinite(white).all((1, 2))
     white = np.where(usable[:, None, None], white, 0.0)
     # A column of zeros in W must not make the matrix singular.
-    is_left_out = ~whitening(solution).any(1)
+    basis = whitening(solution)
+    is_left_out = ~basis.any(1)
     diagonal(white)[...] += np.where(is_left_out, 1.0, 0.0)
     values, vectors = np.linalg.eigh(white)
     if exponent < 0:
         largest = values.max(-1, keepdims=True, initial=1.0)
         usable &= (values > _SINGULAR * largest).all(-1)
     powers = np.where(usable[:, None], np.maximum(values, 0.0), 1.0) ** exponent
-    return np.where(usable[:, None, None], solution.root @ (vectors * powers[:, None]), np.nan)
+    usable &= np.isfinite(solution.root).all((1, 2))
+    return np.where(usable[:, None, None], basis @ (vectors * powers[:, None]), np.nan)
