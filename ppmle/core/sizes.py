@@ -11,11 +11,16 @@ _WHAT_WORKS = (
 )
 
 
+def may_be_dense(size: int) -> bool:
+    """Whether a square array of this size is within the limit."""
+    return size <= MOST_DENSE
+
+
 def require_dense(
     size: int, what: str, remedy: str = _WHAT_WORKS, error: type[PpmleError] = InferenceError
 ) -> None:
     """Raise if ``what`` needs a square array of this ``size``, and that is past the limit."""
-    if size > MOST_DENSE:
+    if not may_be_dense(size):
         raise error(
             f"{what} needs a dense {size:,} x {size:,} matrix, and the limit is {MOST_DENSE:,} "
             f"parameters. {remedy}"

@@ -16,9 +16,28 @@ from ppmle.core.likelihood import Array, Likelihood, Point, Quantities
 from ppmle.core.model import Model, ProfileTarget, Variables
 from ppmle.core.observations import Observations
 from ppmle.core.starts import StartScales
-from ppmle.fitting.sparse.search import scales_at
 from ppmle.numerics.optimise.equalities import Linear
 from ppmle.numerics.sparse.concentrated import Concentrated
+
+
+def scales_at(scales: StartScales, kept: Array) -> StartScales:
+    """Return the scales of some coordinates, given by their positions."""
+    place = {j: k for k, j in enumerate(kept.tolist())}
+    grids = [
+        replace(
+            grid,
+            coordinate=place[grid.coordinate],
+            width_powers=None if grid.width_powers is None else grid.width_powers[kept],
+        )
+        for grid in scales.grids
+        if grid.coordinate in place
+    ]
+    return StartScales(
+        common=scales.common,
+        sizes=None if scales.sizes is None else scales.sizes[kept],
+        locations={k: scales.locations[j] for j, k in place.items() if j in scales.locations},
+        grids=tuple(grids),
+    )
 
 
 @dataclass(frozen=True)

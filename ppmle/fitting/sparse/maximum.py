@@ -10,7 +10,7 @@ from ppmle.core.arguments import VarNames
 from ppmle.core.layout import Layout
 from ppmle.core.likelihood import EPS, Array, Problem, own_data
 from ppmle.core.model import Model
-from ppmle.core.sizes import MOST_DENSE
+from ppmle.core.sizes import may_be_dense
 from ppmle.core.status import OK
 from ppmle.errors import InferenceError
 from ppmle.fitting.estimands import Estimands
@@ -28,6 +28,7 @@ from ppmle.numerics.verdict.judge import Solution, solve
 
 # The effects that one profile or test may read: each then costs as much as a common coordinate.
 _MOST_IN_FOCUS = 100
+_MOST_FOCI = 200  # past the limit on dense parameters, where each takes a second or more
 # Relative: a slope may be zero at the estimate by chance, so it is taken this far away as well.
 _BESIDE = 1e-3
 
@@ -171,14 +172,14 @@ class SparseMaximum(Maximum):
         return self._focused_on(self._effects_in_focus(places))
 
     def foci(self, places: Sequence[Place]) -> Iterator[tuple[Maximum, Array]]:
-        if len(places) > MOST_DENSE:
-            raise InferenceError(
-                f"Profiles of {len(places):,} elements would take hours, and the limit is "
-                f'{MOST_DENSE:,}. Name those that matter, or use method="wald".'
-            )
         members: dict[tuple[int, ...] | None, list[int]] = {}
         for k, place in enumerate(places):
             members.setdefault(self._effects_in_focus([place]), []).append(k)
+            if len(members) > _MOST_FOCI and not may_be_dense(self.u.size):
+                raise InferenceError(
+                    f"In a model this large, at most {_MOST_FOCI} effects are profiled at a time. "
+                    'Name those that matter in var_names=, or use method="wald".'
+                )
         for effects, own in members.items():
             yield self._focused_on(effects), np.array(own)
 

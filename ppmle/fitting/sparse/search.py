@@ -6,11 +6,12 @@ import numpy as np
 
 from ppmle.core.likelihood import Array, Problem
 from ppmle.core.model import Model
-from ppmle.core.sizes import MOST_DENSE, require_dense
-from ppmle.core.starts import StartScales
+from ppmle.core.sizes import may_be_dense, require_dense
 from ppmle.core.status import FAILED
 from ppmle.errors import ModelError
+from ppmle.fitting.declared import on_declared_scale
 from ppmle.fitting.enumeration import enumerated_coordinates
+from ppmle.fitting.sparse.focus import FocusedModel, scales_at
 from ppmle.numerics.integration.elimination import LARGEST_CORE, TooDense
 from ppmle.numerics.search.choice import SearchResult
 from ppmle.numerics.search.multistart import search
@@ -85,26 +86,6 @@ def _structure(model: Model) -> EffectStructure:
         ) from None
 
 
-def scales_at(scales: StartScales, kept: Array) -> StartScales:
-    """Return the scales of some coordinates, given by their positions."""
-    place = {j: k for k, j in enumerate(kept.tolist())}
-    grids = [
-        replace(
-            grid,
-            coordinate=place[grid.coordinate],
-            width_powers=None if grid.width_powers is None else grid.width_powers[kept],
-        )
-        for grid in scales.grids
-        if grid.coordinate in place
-    ]
-    return StartScales(
-        common=scales.common,
-        sizes=None if scales.sizes is None else scales.sizes[kept],
-        locations={k: scales.locations[j] for j, k in place.items() if j in scales.locations},
-        grids=tuple(grids),
-    )
-
-
 def search_concentrated(
     model: Model, structure: EffectStructure, start: Array, rng: np.random.Generator
 ) -> SearchResult | None:
@@ -126,7 +107,7 @@ def search_concentrated(
         others=tuple(likelihood.climb(c).u for c in found.others),
     )
     found = _among_maxima_of_effects(model, structure, found)
-    return None if found.best.status[0] == FAILED and structure.size <= MOST_DENSE else found
+    return None if found.best.status[0] == FAILED and may_be_dense(structure.size) else found
 
 
 def _among_maxima_of_effects(
@@ -167,10 +148,12 @@ def solve_concentrated(model: Model, structure: EffectStructure, u: Array) -> Sp
 
 
 def _judged(model: Model, likelihood: Concentrated, common: Solution) -> SparseSolution:
+    u = likelihood.climb(common.u[0]).u
+    common = on_declared_scale(FocusedModel(model, likelihood, u), Problem.of(likelihood), common)
     try:
         return joined(likelihood, common, _origin(model))
     except Undecided as why:
         structure = likelihood.structure
         names = model.coordinates.names_at(structure.effects.tolist())
         remark = f"The effects in {names} {why}."
-        return unsettled(structure, likelihood.climb(common.u[0]).u, remark)
+        return unsettled(structure, u, remark)

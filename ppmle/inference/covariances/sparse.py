@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppmle.core.likelihood import Array
-from ppmle.core.sizes import MOST_DENSE
+from ppmle.core.sizes import may_be_dense
 from ppmle.core.status import OK
 from ppmle.errors import InferenceError
 from ppmle.fitting.maximum import Maximum
@@ -22,7 +22,7 @@ from ppmle.numerics.verdict.elements import standard_errors
 ROBUST_KINDS = ("sandwich", "cluster")
 
 # In the largest array: elements times coordinates, or times rows. That is 200 MB.
-_MOST_NUMBERS = MOST_DENSE**2
+_MOST_NUMBERS = 25_000_000
 _FEWEST_ELEMENTS = 50  # however many the rows, the coefficients of a regression must fit
 
 
@@ -36,7 +36,7 @@ def affordable_variables(maximum: Maximum, every: Selection, kind: str) -> tuple
     """Return the variables whose errors of this kind can all be had: the shortest, if not all."""
     covariance = maximum.sparse_covariance
     spans = every.layout.spans
-    if covariance is None or covariance.size <= MOST_DENSE or kind not in ROBUST_KINDS:
+    if covariance is None or may_be_dense(covariance.size) or kind not in ROBUST_KINDS:
         return tuple(spans)
     lengths = {name: span.stop - span.start for name, span in spans.items()}
     names = sorted(lengths, key=lengths.__getitem__)
@@ -52,7 +52,7 @@ def sparse_root(maximum: Maximum, chosen: Selection, kind: str, groups: Any) -> 
     usable = np.flatnonzero((chosen.codes == OK) & ~chosen.fixed)
     most = _most_elements(maximum, kind)
     if len(usable) > most:
-        if covariance.size <= MOST_DENSE:
+        if may_be_dense(covariance.size):
             return None
         raise InferenceError(
             f"The {kind} covariance of {len(usable):,} elements needs a dense matrix that is too "

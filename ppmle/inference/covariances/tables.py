@@ -12,7 +12,7 @@ import xarray as xr
 
 from ppmle.core.arguments import VarNames
 from ppmle.core.likelihood import Array
-from ppmle.core.sizes import MOST_DENSE
+from ppmle.core.sizes import may_be_dense, require_dense
 from ppmle.core.wording import listed
 from ppmle.errors import InferenceError, InputError
 from ppmle.fitting.outcome import FitOutcome, recorded_errors
@@ -42,16 +42,24 @@ def element_root(
     if kind == "hessian" and _has_recorded_root(fit, chosen):
         return fit.record.root[chosen.positions]
     maximum = fit.require_model(f"The {kind} covariance")
+    if fit.record.errors is not None and not maximum.exists:
+        return np.full((len(chosen.positions), 1), np.nan)
     root = sparse_root(maximum, chosen, kind, groups)
     if root is not None:
         return root
     return maximum.selected_root(chosen, coordinate_root(maximum, kind, groups))
 
 
+def require_few(fit: FitOutcome, chosen: Selection, what: str) -> None:
+    """Refuse a square array over most of a fit's very many effects."""
+    if fit.record.errors is not None:
+        require_dense(len(chosen.positions), what, "Name fewer elements.")
+
+
 def record_to_save(fit: FitOutcome) -> FitRecord:
     """Return the record, with the root of all its elements unless that is too large."""
     maximum = fit.maximum
-    if maximum is None or maximum.sparse_covariance is None or maximum.u.size > MOST_DENSE:
+    if maximum is None or maximum.sparse_covariance is None or not may_be_dense(maximum.u.size):
         return fit.record
     return replace(fit.record, root=maximum.reported_root(maximum.solution.root[0]))
 
@@ -141,6 +149,7 @@ def covariance_table(
         is_free = np.isin(record.roles, ["parameter", "integer"])
         var_names = [name for name, span in record.layout.spans.items() if is_free[span].any()]
     chosen = fit.select(var_names)
+    require_few(fit, chosen, "This covariance")
     root = element_root(fit, chosen, kind, groups)
     covariance = root @ root.T * _inflation(fit, groups, correction)
     table = pd.DataFrame(covariance, chosen.labels, chosen.labels)
@@ -168,6 +177,12 @@ def errors_by_kind(fit: FitOutcome, var_names: VarNames, groups: Any) -> pd.Data
 def normal_draws(fit: FitOutcome, chosen: Selection, count: int, seed: int) -> tuple[Array, Array]:
     """Return draws (count, m) from the normal approximation, and the exact standard errors."""
     rng = np.random.default_rng(seed)
+    size = len(chosen.positions)
+    if fit.record.errors is not None and count * size > _MOST_DRAWN:
+        raise InputError(
+            f"{count:,} draws of {size:,} elements would fill the memory. Pass "
+            f"draws={_MOST_DRAWN // size} or fewer."
+        )
     if fit.record.errors is not None and not _has_recorded_root(fit, chosen):
         errors = element_errors(fit, chosen)
         draws = _draws_with_effects(fit, chosen, count, rng)
@@ -183,13 +198,7 @@ def _draws_with_effects(
 ) -> Array:
     """Draw the coordinates from their sparse covariance, and carry the draws to some elements."""
     maximum = fit.require_model("A joint draw of the effects")
-    size = len(chosen.positions)
-    if count * size > _MOST_DRAWN:
-        raise InputError(
-            f"{count:,} draws of {size:,} elements would fill the memory. Pass "
-            f"draws={_MOST_DRAWN // size} or fewer."
-        )
-    draws = np.full((count, size), np.nan)
+    draws = np.full((count, len(chosen.positions)), np.nan)
     covariance = maximum.sparse_covariance
     if covariance is None:
         return draws

@@ -10,7 +10,7 @@ from ppmle.core.arguments import read_numbers
 from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError, InputError
 from ppmle.fitting.outcome import FitOutcome
-from ppmle.inference.covariances.tables import element_root
+from ppmle.inference.covariances.tables import element_root, require_few
 from ppmle.inference.hypotheses.comparable import null_and_full, require_testable
 from ppmle.inference.hypotheses.dropping_out import (
     dropped_out,
@@ -53,6 +53,7 @@ def wald_test(fit: FitOutcome, other: Any, kind: str, groups: Any, matrix: Any) 
         null, fit = null_and_full(fit, other, what)
         _, hypothesis = embedded(null, fit.require_model(what).model, what)
     chosen, values = stated_values(fit, hypothesis)
+    require_few(fit, chosen, what)
     root = element_root(fit, chosen, kind, groups)
     contrasts = _read_matrix(matrix, chosen.labels)
     used = np.asarray(contrasts.any(0))

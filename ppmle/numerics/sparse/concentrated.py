@@ -22,7 +22,7 @@ _ABSORBED = 1e-20  # all that is left is the square of the rounding error in W
 _REACH = 2.0  # e-folds: how far a bounded effect is carried on the word of its rate
 _EXACTLY = 1e-14  # relative: entries that differ by less have the same factors
 _REMEMBERED = 64  # climbs, to answer from or to start from
-_REMEMBERED_SLOPES = 8  # each of which is as large as k climbs
+_REMEMBERED_SLOPES = 4  # each of which is as large as k climbs
 _VALUES_PER_CLIMB = 30  # about the work of one, in values of the whole likelihood
 
 

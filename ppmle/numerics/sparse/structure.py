@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from ppmle.core.likelihood import Array, Likelihood, SparseForm
 from ppmle.numerics.integration.elimination import Elimination
@@ -81,6 +80,8 @@ class EffectStructure:
     @cached_property
     def groups(self) -> Blocks:
         """The connected sets of effects."""
+        from scipy.sparse.csgraph import connected_components  # slow to load
+
         addend, effect = self.form.readers
         size = len(self.effects)
         # To connect the effects of an addend, it is enough to link each to one of them.
