@@ -160,7 +160,8 @@ class Climber:
             factors = self.factors(slope, _SAME_FACTORS if remaining % 4 != 1 else 0.0)
             step, decrement = _newton_step(slope, factors)
             spiking = _spiking(slope)
-            has_stalled = _STALLED * previous < decrement < tolerances.NEGLIGIBLE
+            size = 0.0 if addends is None else np.abs(addends).sum()
+            has_stalled = _STALLED * previous < decrement < _least_seen(size)
             is_stuck = has_stalled and factors.definite
             if not step.any() or is_stuck or spiking.any() or not remaining:
                 break
@@ -204,6 +205,11 @@ class Climber:
                 return u, addends, False
             line.addends = self.structure.form.addends(moved)
         return moved, line.addends, bool((line.taken == line.is_moving).all())
+
+
+def _least_seen(size: Array | float) -> Array:
+    """Return the least gain that can be measured in a sum of addends of this total size."""
+    return np.asarray(tolerances.NEGLIGIBLE + tolerances.WITHIN_NOISE * EPS * size)
 
 
 def _newton_step(slope: Slope, factors: Factors) -> tuple[Array, float]:
@@ -284,7 +290,8 @@ class _LineSearch:
         within_reach = self._longest(_REACH * self._slope.transform.slope[0])
         lengths = np.minimum(1.0, within_reach)
         # A gain too small to measure is taken on the gradient's word.
-        slack = np.where(self._rise < tolerances.NEGLIGIBLE, tolerances.NEGLIGIBLE, 0.0)
+        least_seen = _least_seen(self._blocks.over_addends(np.abs(self._before)))
+        slack = np.where(self._rise < least_seen, least_seen, 0.0)
         waiting = self.is_moving.copy()
         for number in range(_MOST_CUTS):
             if not waiting.any():
