@@ -31,7 +31,7 @@ def whitening(solution: Solution) -> Array:
     basis = np.nan_to_num(solution.root)
     is_moved = basis.any(2)
     for member in np.flatnonzero(basis.any(1).sum(-1) > is_moved.sum(-1)):
-        triangle = np.linalg.qr(basis[member, is_moved[member]].T, "r")
+        triangle = np.asarray(np.linalg.qr(basis[member, is_moved[member]].T, "r"))
         basis[member] = 0.0
         basis[member, is_moved[member], : len(triangle)] = triangle.T
     return basis

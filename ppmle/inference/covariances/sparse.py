@@ -83,7 +83,7 @@ def _robust_root(maximum: Maximum, influence: Array, kind: str, groups: Any) -> 
             f"This fit has no {kind} covariance: it needs more independent rows than there are "
             "parameters. Use the default kind."
         )
-    return np.linalg.qr(scores * np.sqrt(weights)[:, None], "r").T
+    return np.asarray(np.linalg.qr(scores * np.sqrt(weights)[:, None], "r")).T
 
 
 def errors_with_effects(

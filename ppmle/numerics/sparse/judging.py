@@ -37,7 +37,10 @@ _LADDER = 2.0 ** np.arange(-5, 2)
 # The curvature along a straight ridge, for a step of unit length on a unit diagonal: the square of
 # the rounding error in its direction.
 _NO_CURVATURE = 1e-20
-_POINTS_ON_RIDGE = 2  # each a random mixture of all the ridges, which may cancel in some quantity
+# In errors of one coordinate whose fellows are known. What moves with it may be far less well
+# known, and must move enough to show. Each step mixes all the ridges at random, and so may cancel
+# in some quantity: two are taken.
+FAR_ALONG_RIDGE = 1e4
 _SHARE_OF_GAP = 0.3  # the longest step along a ridge, on the log scale of a bounded effect
 
 _UNSETTLED = "did not settle at a maximum"
@@ -167,15 +170,13 @@ class _EffectsExamination:
         retreat = Retreat(structure, self.top.u, self.origin)
         has_faded = retreat.has_faded(self.regular)
         is_endless = np.isinf(np.where(retreat.outward > 0, structure.upper, structure.lower))
-        self.reasons[has_faded] = np.where(is_endless, Reason.finite_limit, Reason.on_bound)[
-            has_faded
-        ]
+        at_limit = has_faded & is_endless
+        self.reasons[has_faded] = Reason.on_bound
+        self.reasons[at_limit] = Reason.finite_limit
         self.direction[has_faded] = retreat.outward[has_faded]
         self.further = retreat.point(-NEARBY * has_faded)
-        if (has_faded & is_endless).any():
-            self.equivalent_points.append(
-                (NO_MAXIMUM, retreat.point(-NEARBY * (has_faded & is_endless)))
-            )
+        if at_limit.any():
+            self.equivalent_points.append((NO_MAXIMUM, retreat.point(-NEARBY * at_limit)))
 
     @cached_property
     def _tame(self) -> Array:
@@ -206,21 +207,26 @@ class _EffectsExamination:
 
     def _confirm_ridges(self, factors: Factors, flat: Array) -> None:
         """Hold some flat pivots elsewhere, and require the other effects to make up for it."""
-        climber = Climber(self.structure, ~flat)
-        groups = self.structure.groups
-        for _ in range(_POINTS_ON_RIDGE):
-            step = factors.along(self._random_lengths(flat))
-            excess = np.ones(groups.count + 1)
-            reach = np.abs(step) / (_SHARE_OF_GAP * self.slope.transform.slope[0])
-            np.fmax.at(excess, groups.of_effect, reach)
-            start = self._point(step / excess[groups.of_effect])
-            if not np.isfinite(climber.value(start)):
-                raise Undecided(_UNSETTLED)
-            found = climber.climb(start)
-            if not abs(found.value - self.top.value) < self.margin:
+        for length in (1.0, FAR_ALONG_RIDGE, FAR_ALONG_RIDGE):
+            point = self._level_point(factors.along(length * self._random_lengths(flat)), flat)
+            if point is not None:
+                self.equivalent_points.append((UNIDENTIFIED, point))
+            elif length == 1:  # further off, a ridge may have ended or curved out of reach
                 raise Undecided(_ILL_CONDITIONED)
-            self.equivalent_points.append((UNIDENTIFIED, found.u))
         self.reasons[flat] = Reason.ridge
+
+    def _level_point(self, step: Array, held: Array) -> Array | None:
+        """Take a step, climb in the effects not ``held``, and return the point if it is level."""
+        climber = Climber(self.structure, ~held)
+        groups = self.structure.groups
+        excess = np.ones(groups.count + 1)
+        reach = np.abs(step) / (_SHARE_OF_GAP * self.slope.transform.slope[0])
+        np.fmax.at(excess, groups.of_effect, reach)
+        start = self._point(step / excess[groups.of_effect])
+        if not np.isfinite(climber.value(start)):
+            return None
+        found = climber.climb(start)
+        return found.u if abs(found.value - self.top.value) < self.margin else None
 
     def _probe_flat(self, factors: Factors) -> None:
         """Tell the flat pivots that have gone far towards a limit from those on a curved ridge."""

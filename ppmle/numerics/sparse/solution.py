@@ -15,7 +15,7 @@ from ppmle.numerics.search.choice import tie_margin
 from ppmle.numerics.sparse.climbing import Climb, Slope
 from ppmle.numerics.sparse.concentrated import Concentrated
 from ppmle.numerics.sparse.covariance import SparseCovariance
-from ppmle.numerics.sparse.judging import EffectFindings, judge_effects
+from ppmle.numerics.sparse.judging import FAR_ALONG_RIDGE, EffectFindings, judge_effects
 from ppmle.numerics.sparse.structure import EffectStructure
 from ppmle.numerics.verdict.judge import Solution
 
@@ -156,15 +156,17 @@ def _along_ridges(likelihood: Concentrated, common: Solution) -> list[tuple[int,
     """Return points (k,) on each ridge of the common coordinates, far enough to move the effects.
 
     A coordinate that the effects absorb has no curvature to size a probe by. If it is near zero
-    as well, the probe hardly moves it. So it is moved here by its error with the effects held.
+    as well, the probe hardly moves it. So it is moved here, in its errors with the effects held.
     """
     flat = np.flatnonzero(common.causes[0] == UNIDENTIFIED)
     if not flat.size:
         return []
-    problem = Problem.of(likelihood)[np.zeros(2 * len(flat), int)]
+    problem = Problem.of(likelihood)[np.zeros(3 * len(flat), int)]
     c = common.u[0]
     steps = np.diag(np.nan_to_num(likelihood.held_errors(c), posinf=0))[flat]
-    starts = np.clip(np.vstack([c - steps, c + steps]), problem.lower, problem.upper)
+    starts = np.clip(
+        c + np.vstack([-steps, steps, FAR_ALONG_RIDGE * steps]), problem.lower, problem.upper
+    )
     found = maximise(problem.fix(common.causes != OK, starts), starts)
     is_level = np.abs(found.value - common.value) < tie_margin(common.noise)
     return [(UNIDENTIFIED, point) for point in found.u[is_level]]

@@ -103,6 +103,23 @@ def test_an_intercept_near_zero_still_leaves_the_effects_undetermined():
     assert set(fit.statuses.drop(["beta", "sigma"])) == {"unidentified"}
 
 
+@pytest.mark.parametrize("tie", ["intercept", "chain"])
+def test_a_ridge_is_seen_in_effects_of_very_unequal_precision(tie):
+    rng = np.random.default_rng(0)
+    group = np.repeat(np.arange(GROUPS), 4)
+    sigma = np.where(np.isin(group, [10, 11]), 1.0, 1e-4)
+    with pm.Model() as model:
+        mu = pm.Flat("alpha", shape=GROUPS)[group]
+        if tie == "chain":
+            mu += pm.Flat("gamma", shape=GROUPS + 1)[group + np.arange(len(group)) % 2]
+        else:
+            mu += pm.Flat("intercept")
+        pm.Normal("y", mu, sigma, observed=rng.normal(0, sigma))
+    fit = sparse_fit(model)
+    assert set(fit.statuses) == {"unidentified"}
+    assert fit.df == len(fit.statuses) - 1
+
+
 def finite_and_determined(design, y, family):
     """Find the rows that no direction separates by linear programming, and what they determine."""
     n, p = design.shape
