@@ -178,7 +178,8 @@ class _Checker:
         # A share of the gain that counts. It is halved so that one which just counts is seldom
         # missed by the luck of the draw.
         least = subspace.share * (CLEARLY_HIGHER + claim.shortfall) / 2
-        if not (gain > least and gain > NOISE_MULTIPLE * self._our_noise(top)):
+        noise = max(self._our_noise(top), claim.noise_at(top))
+        if not (gain > least and gain > NOISE_MULTIPLE * noise):
             return []
         steps = subspace.steps(subspace.measured_slopes(within_bounds))
         region = Neighbourhood(claim.u, steps, claim.lower, claim.upper)
