@@ -15,7 +15,7 @@ from scipy import sparse
 from ppmle.algebra.arithmetic import apply, where
 from ppmle.algebra.loops.recursion import Recursion
 from ppmle.algebra.node import Node, constant
-from ppmle.algebra.passes.hessians import _addends
+from ppmle.algebra.passes.hessians import split_sum
 from ppmle.algebra.passes.sparsity import Sparsity, independent_groups
 from ppmle.algebra.passes.stacking import stack
 from ppmle.algebra.reductions import logsumexp
@@ -91,7 +91,7 @@ def sum_along_chain(
     The other arguments are those of ``sum_out``.
     """
     sparsity = Sparsity(k)
-    pieces = [_addends(x, sparsity) for x in rows]
+    pieces = [split_sum(x, sparsity) for x in rows]
     addends = [x for own in pieces for x in own]
     patterns = [sparsity(x) for x in addends]
     sets = sparse.vstack([pattern.used() for pattern in patterns], "csr")
