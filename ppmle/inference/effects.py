@@ -6,7 +6,8 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
-from ppmle.core.latent import LatentConditional, LatentVariables
+from ppmle.core.conditional import LatentConditional
+from ppmle.core.latent import LatentVariables
 from ppmle.core.layout import Layout
 from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError, InputError

@@ -9,14 +9,13 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from ppmle.algebra.node import symbol
-from ppmle.core.arguments import read_point
-from ppmle.core.likelihood import Point
 from ppmle.core.options import LikelihoodOptions
 from ppmle.errors import InputError, ModelError
 from ppmle.reader.bambi import CentredIntercept, centred_intercepts, group_specific_latents
 from ppmle.reader.censored_draws import censored_terms
 from ppmle.reader.compat import lowered
 from ppmle.reader.copying import copy_graphs
+from ppmle.reader.fixing import read_fixed
 from ppmle.reader.observations import marked_conditional, read_observed, with_weights
 from ppmle.reader.roles import Roles, assign_roles, used_directly
 from ppmle.reader.spec import Observed, Spec, Support, Variable
@@ -57,7 +56,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         roles = roles_with(potentials)
     if options.weights is not None and potentials:
         raise ModelError("weights cannot be applied to a Potential. Multiply it by them instead.")
-    fixed = _read_fixed(options.fixed or {}, free, roles.latent)
+    fixed = read_fixed(options.fixed or {}, free, roles.latent)
     needed = [variable for variable in free if variable.name in roles.needed]
     latents = tuple(variable for variable in needed if variable.name in roles.latent)
     _check_quadrature(options.quadrature, latents)
@@ -226,11 +225,3 @@ def _sort_potentials(
         tuple(reader.variable(p) for p in model.potentials if by_name[p.name] == role)
         for role in _ROLES
     )
-
-
-def _read_fixed(given: Mapping[str, Any], free: Sequence[Variable], latent: set[str]) -> Point:
-    fixed = read_point(given, {variable.name: variable.shape for variable in free}, "fixed")
-    for name in fixed:
-        if name in latent:
-            raise InputError(f"{name} is latent, so it cannot be fixed. Leave it out of latent=.")
-    return fixed

@@ -13,7 +13,8 @@ from functools import partial
 import numpy as np
 from scipy.sparse.linalg import splu
 
-from ppmle.core.latent import LatentConditional, LatentVariables, NormalApproximation
+from ppmle.core.conditional import LatentConditional, NormalApproximation
+from ppmle.core.latent import LatentVariables
 from ppmle.core.likelihood import Array, Point, own_data
 from ppmle.core.model import Model
 from ppmle.description.expressions import Untranslatable

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ppmle.core.abilities import RowModel
-from ppmle.core.latent import LatentConditional
+from ppmle.core.conditional import LatentConditional
 from ppmle.core.likelihood import Array
 from ppmle.core.model import Model
 from ppmle.core.observations import Observations

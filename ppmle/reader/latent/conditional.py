@@ -24,7 +24,7 @@ from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.reductions import matmul
 from ppmle.algebra.views import flatten, scatter, take
 from ppmle.core.abilities import RowModel
-from ppmle.core.latent import Effects, NormalApproximation
+from ppmle.core.conditional import Effects, NormalApproximation
 from ppmle.core.likelihood import Array, Point, own_data
 from ppmle.errors import InferenceError, ModelError
 from ppmle.numerics.integration.elimination import Elimination, Factor, pairs

@@ -1,0 +1,81 @@
+"""A model's latent variables given the data, at one value of the parameters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from scipy import sparse
+
+from ppmle.core.abilities import RowModel
+from ppmle.core.likelihood import Array, Point
+
+
+@dataclass(frozen=True)
+class Effects:
+    """The elements of a latent variable, or of a function of them, given the data.
+
+    ``se`` adds the parameters' uncertainty to ``sd``. Only a discrete variable has ``probability``,
+    that of its mode.
+    """
+
+    mode: Array
+    sd: Array
+    se: Array
+    probability: Array | None = None
+
+
+@dataclass(frozen=True)
+class NormalApproximation:
+    """The normal distribution that matches z's conditional density at its mode.
+
+    Attributes
+    ----------
+    precision
+        Minus the Hessian of the joint log-density in z.
+    group
+        The independent group that each coordinate is in, out of ``groups``.
+    laplace
+        The Laplace approximation to the model's objective that follows from it.
+    """
+
+    precision: sparse.csr_array
+    group: Array
+    groups: int
+    laplace: float
+
+
+class LatentConditional(Protocol):
+    """The latent variables given the data, at one value of the parameters.
+
+    Attributes
+    ----------
+    z
+        The mode of the continuous latents' coordinates.
+    """
+
+    z: Array
+
+    def effects(self, wanted: Sequence[str], root: Array) -> dict[str, Effects]:
+        """Summarise the latents and the Deterministics that depend on them.
+
+        Long Deterministics are left out unless ``wanted``. ``root`` (p, k) is a root of the
+        parameters' covariance.
+        """
+
+    def group_effects(self, root: Array) -> dict[str, tuple[Effects, Array]]:
+        """Return the effects that the model's framework needs among the draws, to predict from.
+
+        Each comes with its derivatives (size, k) along the columns of ``root``.
+        """
+
+    def row_model(self) -> RowModel:
+        """Return the rows' distributions, whose coordinates are the parameters' and then z."""
+
+    def joint_root(self, root: Array) -> Array:
+        """Return a root of the covariance of those coordinates, given one of the parameters'."""
+
+    def normal_approximation(self) -> NormalApproximation:
+        """Return the curvature at the mode."""
+
+    def declared(self, z: Array, combination: int) -> tuple[Point, Point]:
+        """Return the continuous latents' values at z, and the log Jacobians of their maps."""
