@@ -11,11 +11,12 @@ from pytensor.tensor import TensorVariable
 from ppmle.algebra.node import symbol
 from ppmle.core.options import LikelihoodOptions
 from ppmle.errors import InputError, ModelError
-from ppmle.reader.bambi import CentredIntercept, centred_intercepts, group_specific_latents
+from ppmle.reader.bambi import CentredIntercept, centred_intercepts
 from ppmle.reader.censored_draws import censored_terms
 from ppmle.reader.compat import lowered
 from ppmle.reader.copying import copy_graphs
 from ppmle.reader.fixing import read_fixed
+from ppmle.reader.non_centred import non_centred_effects
 from ppmle.reader.observations import marked_conditional, read_observed, with_weights
 from ppmle.reader.roles import Roles, assign_roles, used_directly
 from ppmle.reader.spec import Observed, Spec, Support, Variable
@@ -36,7 +37,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
     potentials, penalties = _sort_potentials(reader, options.potentials)
     penalties += reader.intercept_priors()
 
-    def roles_with(terms: Sequence[Variable]) -> Roles:
+    def roles_with(terms: Sequence[Variable], latent: Sequence[str] | None) -> Roles:
         arguments = [x for variable in observed for x in variable.rv.owner.inputs]
         return assign_roles(
             free,
@@ -44,16 +45,22 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
             arguments + [variable.rv for variable in terms],
             [variable.rv for variable in penalties],
             imputed=reader.imputed,
-            latent=group_specific_latents(free) if options.latent is None else options.latent,
+            latent=latent,
             priors=options.priors,
         )
 
-    roles = roles_with(potentials)
+    roles = roles_with(potentials, options.latent)
     unused = [v for v in free if v.name not in {*roles.needed, *reader.imputed}]
     censored = censored_terms(unused, free, roles.needed, reader.tracer)
     if censored:
         potentials += tuple(censored)
-        roles = roles_with(potentials)
+        roles = roles_with(potentials, options.latent)
+    if options.latent is None:
+        undecided = roles.needed - roles.latent - set(options.fixed or ())
+        declared = [*(v.rv for v in free), *map(reader.copy, model.observed_RVs)]
+        known = {rv: reader.tracer.known[rv] for rv in declared}
+        effects = non_centred_effects(free, undecided, roles.latent, observed, potentials, known)
+        roles = roles_with(potentials, sorted(roles.latent | effects)) if effects else roles
     if options.weights is not None and potentials:
         raise ModelError("weights cannot be applied to a Potential. Multiply it by them instead.")
     fixed = read_fixed(options.fixed or {}, free, roles.latent)

@@ -35,25 +35,25 @@ def assert_matches(fit, expected):
     )
 
 
-@pytest.mark.parametrize("latent", [None, ["u_z"]])
-def test_both_forms_of_a_normal_hierarchy(latent):
-    fit = regular(hierarchies.normal_means(FOUR, 1, centred=not latent), latent=latent)
+@pytest.mark.parametrize("centred", [True, False])
+def test_both_forms_of_a_normal_hierarchy(centred):
+    fit = regular(hierarchies.normal_means(FOUR, 1, centred))
     assert float(fit.estimates["tau"]) == pytest.approx(np.sqrt(1.5), 1e-9)
     assert fit.loglik == pytest.approx(stats.norm.logpdf(FOUR, 0, np.sqrt(2.5)).sum(), 1e-12)
     assert "Integrated out exactly, being Gaussian: u" in str(fit)
     assert fit.reference.independent
 
 
-def test_a_non_centred_model_without_latent_is_not_ok():
+def test_a_non_centred_model_with_nothing_latent_is_not_ok():
     with pytest.warns(ppmle.PpmleWarning, match=r"latent=\['u_z'\]"):
-        fit = ppmle.fit(hierarchies.normal_means(FOUR, 1, centred=False), check=False)
+        fit = ppmle.fit(hierarchies.normal_means(FOUR, 1, centred=False), latent=[], check=False)
     assert fit.status != "ok"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("form", ["lkj", "cov", "non-centred"])
 def test_sleepstudy(form):
-    fit = regular(hierarchies.sleepstudy(form), latent=["z"] if form == "non-centred" else None)
+    fit = regular(hierarchies.sleepstudy(form))
     expected = cases.expected("lmm_sleepstudy")
     assert_matches(fit, expected)
     assert fit.reference.independent
@@ -81,10 +81,10 @@ def test_cbpp(points):
     np.testing.assert_allclose(fit.confint("tau").values[0], expected["profile95"]["tau"], 1e-5)
 
 
-@pytest.mark.parametrize("latent", [None, ["u_z"]])
-def test_eight_schools(latent):
+@pytest.mark.parametrize("centred", [True, False])
+def test_eight_schools(centred):
     y, sigma = hierarchies.SCHOOLS
-    fit = irregular(hierarchies.normal_means(y, sigma, not latent), "boundary", latent=latent)
+    fit = irregular(hierarchies.normal_means(y, sigma, centred), "boundary")
     assert (named(fit), float(fit.estimates["tau"])) == ({"tau"}, 0)
     assert float(fit.estimates["mu"]) == pytest.approx(np.average(y, weights=sigma**-2), 1e-9)
     assert float(fit.se()["mu"]) == pytest.approx((sigma**-2).sum() ** -0.5, 1e-9)

@@ -272,9 +272,9 @@ def test_a_line_is_exact_only_within_rounding(ulps, status):
     assert_allclose(flat(fit.estimates, "a", "b"), [1.1, 0.7], 1e-9)
 
 
-def test_a_non_centred_hierarchy_suggests_latent():
+def test_a_scaled_vector_with_a_flat_prior_suggests_latent():
     with pm.Model() as model:
-        mean = pm.Flat("mu") + pm.HalfFlat("tau") * pm.Normal("z", shape=4)
+        mean = pm.Flat("mu") + pm.HalfFlat("tau") * pm.Flat("z", shape=4)
         pm.Normal("y", mean, 1, observed=[-2, -1, 1, 2])
     assert "latent=['z']" in irregular(model, "unidentified").problems[0].remedy
 
