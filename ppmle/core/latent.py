@@ -20,15 +20,22 @@ class Approximations:
     ----------
     laplace
         The Laplace approximation. It is the model's own likelihood if that uses no finer rule.
+    coarse
+        A few points of quadrature, where they cost little more; else the same again.
     exact
         Whether the Laplace approximation is the integral itself, the joint density being Gaussian.
     refinable
         Whether the model chooses among several rules, and so claims to give the integral itself.
+    unchecked
+        Whether the model's likelihood is an approximation that the user did not ask for, and whose
+        error is still to be measured.
     """
 
     laplace: Likelihood
+    coarse: Likelihood
     exact: bool
     refinable: bool
+    unchecked: bool
 
 
 class LatentVariables(Protocol):

@@ -17,6 +17,7 @@ import numpy as np
 
 from ppmle.core.abilities import DataGenerator, Describer, Future, RowModel
 from ppmle.core.coordinates import Coordinates
+from ppmle.core.correction import Correction
 from ppmle.core.latent import LatentVariables
 from ppmle.core.layout import Layout
 from ppmle.core.likelihood import Array, Likelihood, Point, Problem, Quantities, own_data
@@ -303,6 +304,10 @@ class Model(ABC):
     def with_data(self, part: DataField, data: Mapping[str, Array]) -> "Model":
         """Return the model with the values, or the weights, of one other data set."""
         _lacks("take other data")
+
+    def with_correction(self, correction: Correction) -> "Model":
+        """Return the model with the measured error of its Laplace approximation removed."""
+        _lacks("correct its integral")
 
     def with_size(self, n: int) -> "Model":
         """Return the model for a sample of n rows. Its data are mere stand-ins."""

@@ -22,6 +22,7 @@ class Reason(IntEnum):
     not_converged = 9  # the climb ended on a slope
     no_height = 10  # the likelihood is zero there, or lost in rounding
     contradicted = 11  # the cross-check has another likelihood, or a higher point
+    inexact = 12  # the Laplace approximation is too far out, and could not be corrected
 
     @property
     def status(self) -> Status:

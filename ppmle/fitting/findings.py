@@ -48,6 +48,12 @@ _FAILURES = {
         "If scipy's point is higher, pass start=fit.reference.estimates. If the likelihoods "
         "differ, ppmle.compare asks other frameworks, and check=False accepts this one.",
     ),
+    Reason.inexact: (
+        "at the maximum of the Laplace approximation, which is too far from the exact one to "
+        "correct, or whose error could not be measured",
+        "Pass quadrature=1 to accept the approximation. It is poor where each random effect has "
+        "few binary rows or small counts, or has long tails.",
+    ),
 }
 
 

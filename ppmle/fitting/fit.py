@@ -16,6 +16,7 @@ from ppmle.fitting.cross_check.claim import Claim
 from ppmle.fitting.estimators import Estimator
 from ppmle.fitting.findings import findings
 from ppmle.fitting.labels import distinct_ties
+from ppmle.fitting.laplace import corrected_search
 from ppmle.fitting.maximum import Maximum
 from ppmle.fitting.notes import notes
 from ppmle.fitting.outcome import FitOutcome
@@ -44,10 +45,11 @@ def fit_model(estimator: Estimator, start: Point, *, check: bool, seed: int) -> 
     checked = None
     if check:
         search, checked = _cross_checked(estimator, search, start, seed)
+    model, search = corrected_search(estimator.model, search, seed)
     best = search.best.u[0]
-    listed = [*distinct_ties(estimator.model, best, search.ties), *search.others]
+    listed = [*distinct_ties(model, best, search.ties), *search.others]
     others = np.reshape(listed, (len(listed), len(best)))
-    maximum = maximum_at(estimator.model, search.problem, search.best, others, seed)
+    maximum = maximum_at(model, search.problem, search.best, others, seed)
     return FitOutcome(_record(maximum, search), checked, maximum)
 
 

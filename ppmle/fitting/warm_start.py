@@ -1,7 +1,7 @@
 """The search of a marginal likelihood, with its many starts tried on a cheaper approximation.
 
-Quadrature is approximated by Laplace's method, and where even that is dear, by the model with no
-random effects. An approximation only proposes a point: the likelihood itself is then maximised and
+Quadrature is approximated by a coarse rule, and where even Laplace's is dear, by the model with no
+random effects. An approximation only proposes points: the likelihood itself is then maximised and
 judged. Unless that gives a maximum with a sound integral, the thorough search follows.
 """
 
@@ -9,14 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppmle.core.latent import LatentVariables
-from ppmle.core.likelihood import Array, Likelihood, Problem
+from ppmle.core.latent import Approximations, LatentVariables
+from ppmle.core.likelihood import Array, Problem
 from ppmle.core.model import Model
 from ppmle.core.status import NO_MAXIMUM, UNIDENTIFIED
 from ppmle.errors import ModelError
 from ppmle.fitting.enumeration import LocalSearch
 from ppmle.numerics.optimise.maximise import maximise
-from ppmle.numerics.search.choice import SearchResult
+from ppmle.numerics.search.choice import SearchResult, choose
 from ppmle.numerics.verdict.judge import solve
 
 _DEAR = 8e6  # operations in one value: a thorough search then takes several seconds
@@ -40,7 +40,7 @@ def search_with_warm_start(
         return thorough(problem, start)
 
     if not problem.fixed.all():
-        found = _from_approximation(model, latent, problem, approximations.laplace, start, thorough)
+        found = _from_approximation(model, latent, problem, approximations, start, thorough)
         is_maximum = found is not None and found.best.status[0] <= UNIDENTIFIED
         if found is not None and is_maximum and latent.inaccuracy(found.best.u) is None:
             return found
@@ -58,24 +58,30 @@ def _from_approximation(
     model: Model,
     latent: LatentVariables,
     problem: Problem,
-    laplace: Likelihood,
+    approximations: Approximations,
     start: Array,
     thorough: LocalSearch,
 ) -> SearchResult | None:
     """Climb from what an approximation proposes; return None if none has a clear proposal."""
-    approximate = replace(problem, likelihood=laplace)
-    if laplace.cost > _DEAR:
+    if approximations.laplace.cost > _DEAR:
+        approximate = replace(problem, likelihood=approximations.laplace)
         proposal = _from_no_effects(latent, approximate, start, thorough)
         proposal = model.head_start(approximate, proposal)
-        climbed = maximise(approximate, proposal[None], _DEAR_ITERATIONS)
-        return SearchResult(problem, solve(problem, climbed.u, _DEAR_ITERATIONS))
-    if laplace is problem.likelihood:
+        if approximations.laplace is not problem.likelihood:
+            proposal = maximise(approximate, proposal[None], _DEAR_ITERATIONS).u[0]
+        return SearchResult(problem, solve(problem, proposal[None], _DEAR_ITERATIONS))
+    if approximations.coarse is problem.likelihood:
         return None
-    found = thorough(approximate, start)
-    if found.others or found.best.status[0] > UNIDENTIFIED:
+    found = thorough(replace(problem, likelihood=approximations.coarse), start)
+    if found.best.status[0] > UNIDENTIFIED:
         return None
-    ties = tuple(maximise(problem, tie[None]).u[0] for tie in found.ties)
-    return replace(found, problem=problem, best=solve(problem, found.best.u), ties=ties)
+    if not (found.others or found.ties):
+        return replace(found, problem=problem, best=solve(problem, found.best.u))
+    rivals = np.vstack([found.best.u, *found.ties, *found.others])
+    climbed = maximise(problem[np.zeros(len(rivals), int)], rivals, _DEAR_ITERATIONS)
+    chosen = choose(problem, climbed, start, model.start_scales)
+    beside_spike = found.beside_spike or chosen.beside_spike
+    return replace(chosen, starts=found.starts, reached=found.reached, beside_spike=beside_spike)
 
 
 def _from_no_effects(

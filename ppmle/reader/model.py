@@ -21,6 +21,7 @@ from ppmle.algebra.passes.bounds import never_negative
 from ppmle.algebra.passes.elements import element, peel
 from ppmle.algebra.passes.switches import stepped_coordinates
 from ppmle.core.abilities import DataGenerator, Describer, Future, RowModel
+from ppmle.core.correction import Correction
 from ppmle.core.layout import Layout
 from ppmle.core.likelihood import Array, Likelihood, Point, Problem, Quantities
 from ppmle.core.model import DataField, Model, ProfileTarget, Variables
@@ -371,6 +372,9 @@ class PyMCModel(Model):
         else:
             observed = [replace(o, weights=data[o.name]) for o in self.spec.observed]
         return PyMCModel(replace(self.spec, observed=tuple(observed)))
+
+    def with_correction(self, correction: Correction) -> "PyMCModel":
+        return PyMCModel(replace(self.spec, correction=correction))
 
     def with_size(self, n: int) -> "PyMCModel":
         return PyMCModel(resized(self.spec, n))

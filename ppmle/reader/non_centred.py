@@ -13,7 +13,7 @@ import numpy as np
 
 from ppmle.algebra.node import Node
 from ppmle.errors import ModelError
-from ppmle.reader.products import Factors, Names, Uses
+from ppmle.reader.products import Names, ProductGraph, Uses
 from ppmle.reader.pytensor_ops import distribution_arguments, op_name
 from ppmle.reader.roles import used_directly
 from ppmle.reader.spec import Observed, Variable
@@ -139,19 +139,19 @@ class _Finder:
         self._free = free
         self._arguments = arguments
         kinds = {name: variable.support.kind for name, variable in free.items()}
-        self._factors = Factors(
+        self._graph = ProductGraph(
             [x for own in arguments.values() for x in own],
             continuous=frozenset(name for name, kind in kinds.items() if kind != "integer"),
             simplexes=frozenset(name for name, kind in kinds.items() if kind == "simplex"),
         )
-        self._uses = {v.symbol: self._factors.uses(v.symbol) for v in vectors if v.is_centred}
+        self._uses = {v.symbol: self._graph.uses(v.symbol) for v in vectors if v.is_centred}
         absorbing = [
             product.node
             for symbol, uses in self._uses.items()
             for product, partners in zip(uses.products, self._partners(symbol, uses))
             if partners
         ]
-        self._unscaled = self._factors.unscaled(set(absorbing))
+        self._unscaled = self._graph.unscaled(set(absorbing))
 
     def _size(self, name: str) -> int:
         return prod(self._free[name].shape)
@@ -208,7 +208,7 @@ class _Finder:
                 continue
             if not any(vector.symbol.symbols <= x.symbols for x in self._arguments[variable.name]):
                 continue
-            for name in sorted(self._factors.multipliers(vector.symbol)):
+            for name in sorted(self._graph.multipliers(vector.symbol)):
                 if self._size(name) < vector.symbol.size:
                     return (
                         f"has a value for each row of {variable.name}, with a fixed prior, and "

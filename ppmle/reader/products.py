@@ -70,7 +70,7 @@ class Uses:
     escapes: bool = False
 
 
-class Factors:
+class ProductGraph:
     """The products in some expressions.
 
     Parameters

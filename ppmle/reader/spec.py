@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from pytensor.tensor import TensorVariable
 
+from ppmle.core.correction import Correction
 from ppmle.core.observations import Observations
 
 SupportKind = Literal[
@@ -101,6 +102,7 @@ class Spec:
     potentials: tuple[Variable, ...] = ()
     penalties: tuple[Variable, ...] = ()
     priors: bool = False
+    correction: Correction | None = None
     data: dict[str, TensorVariable] = field(default_factory=dict)
     coords: dict[str, tuple[Any, ...]] = field(default_factory=dict)
     lengths: dict[str, TensorVariable] = field(default_factory=dict)

@@ -13,8 +13,10 @@ in which they build on each other:
     The Laplace approximation and adaptive Gauss-Hermite quadrature about that maximum.
 ``expansion``
     One rule's estimate, with its exact derivatives in u.
-``marginal``
-    The ``Likelihood``, which refines the rule until it is accurate.
+``refinement``, ``marginal``
+    The choice of a rule that is accurate, and the ``Likelihood``.
 ``peaks``
     A check for other maxima, which a rule about one would miss.
+``sampling``, ``corrected``, ``correcting``
+    The Laplace approximation's error by Monte Carlo, and the likelihood with that error removed.
 """

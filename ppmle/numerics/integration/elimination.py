@@ -283,8 +283,10 @@ class Factor:
     plan
         The elimination for the matrices' pattern.
     matrices
-        Their entries (B, entries). A complex matrix A + iεX, with ε tiny, carries the derivative X
-        of the real matrix A through to ``inverse``.
+        Their entries (B, entries).
+    real
+        The factors of A, if the matrices are A + iεX with ε tiny. Such a matrix carries the
+        derivative X through to ``inverse``.
 
     Attributes
     ----------
@@ -293,8 +295,9 @@ class Factor:
         for a matrix that had to be modified.
     """
 
-    def __init__(self, plan: Elimination, matrices: Array) -> None:
+    def __init__(self, plan: Elimination, matrices: Array, real: "Factor | None" = None) -> None:
         self.plan = plan
+        self._real = real
         self.pivots = np.empty((len(matrices), plan.size))
         work = np.zeros((plan.stored, len(matrices)), matrices.dtype)
         work[: plan.entries] = matrices.T
@@ -312,48 +315,64 @@ class Factor:
                 work[: step.stored] -= step.schur_update(links, multipliers)
             self._rounds.append((step, pivots, multipliers))
 
-        self._core = np.zeros((len(matrices), len(plan.core), len(plan.core)), matrices.dtype)
+        self._dtype = matrices.dtype
+        entries = work[plan.core_places].T
+        self._core = np.zeros((len(matrices), len(plan.core), len(plan.core)))
+        self._core[:, plan.core_rows, plan.core_columns] = entries if real is None else entries.imag
+        self._core[:, plan.core_columns, plan.core_rows] = entries if real is None else entries.imag
         self._core_roots = np.zeros(self._core.shape)
-        if len(plan.core):
-            entries = work[plan.core_places].T
-            self._core[:, plan.core_rows, plan.core_columns] = entries
-            self._core[:, plan.core_columns, plan.core_rows] = entries
-            for member, matrix in enumerate(self._core.real):
+        if len(plan.core) and real is None:
+            for member, matrix in enumerate(self._core):
                 self._core_roots[member], self.pivots[member, plan.core] = _cholesky(matrix)
 
     def solve(self, b: Array) -> Array:
         """Return A⁻¹b for right-hand sides b (..., B, size)."""
         core = self.plan.core
-        # The variables come first in x: it is (size, B, right-hand sides).
-        x = b.reshape(-1, b.shape[-2], self.plan.size).transpose(2, 1, 0).copy()
-
-        def add_up(onto: sparse.csr_array, parts: Array) -> Array:
-            return (onto @ parts.reshape(len(parts), x[0].size)).reshape(-1, *x.shape[1:])
-
-        for step, _, multipliers in self._rounds:
+        x = self._variables_first(b)
+        for step, pivots, multipliers in self._rounds:
             if len(multipliers):
                 at_pivots = x[step.pivots[step.owner]]
-                x -= add_up(step.onto_neighbours, multipliers[..., None] * at_pivots)
+                x -= _add_up(step.onto_neighbours, multipliers[..., None] * at_pivots)
+            x[step.pivots] /= pivots[..., None]
         if len(core):
             for member, root in enumerate(self._core_roots):
                 x[core, member] = linalg.lapack.dpotrs(root.T, x[core, member])[0]
-        for step, pivots, multipliers in reversed(self._rounds):
-            x[step.pivots] /= pivots[..., None]
+        return self._substitute_back(x).reshape(b.shape)
+
+    def root_times(self, b: Array) -> Array:
+        """Return Cb, where CC' = A⁻¹. For standard normal b, that is a draw with precision A."""
+        core = self.plan.core
+        x = self._variables_first(b)
+        for step, pivots, _ in self._rounds:
+            x[step.pivots] /= np.sqrt(pivots[..., None])
+        if len(core):
+            for member, root in enumerate(self._core_roots):
+                x[core, member] = linalg.lapack.dtrtrs(root.T, x[core, member])[0]
+        return self._substitute_back(x).reshape(b.shape)
+
+    def _variables_first(self, b: Array) -> Array:
+        """Return a copy of b with the shape (size, B, right-hand sides)."""
+        return b.reshape(-1, b.shape[-2], self.plan.size).transpose(2, 1, 0).copy()
+
+    def _substitute_back(self, x: Array) -> Array:
+        """Solve with L' through the rounds, and put the variables last again."""
+        for step, _, multipliers in reversed(self._rounds):
             if len(multipliers):
                 at_neighbours = x[step.neighbour]
-                x[step.pivots] -= add_up(step.onto_pivots, multipliers[..., None] * at_neighbours)
-        return x.transpose(2, 1, 0).reshape(b.shape)
+                x[step.pivots] -= _add_up(step.onto_pivots, multipliers[..., None] * at_neighbours)
+        return x.transpose(2, 1, 0)
 
     @cached_property
     def _core_inverse(self) -> Array:
         """The inverse of the core; if that is A + iεX, it is S - iεSXS, with S that of A."""
+        if self._real is not None:
+            inverse = self._real._core_inverse
+            return inverse - 1j * (inverse @ self._core @ inverse)
         inverse = np.zeros(self._core.shape)
         if len(self.plan.core):
             for member, root in enumerate(self._core_roots):
                 upper = linalg.lapack.dpotri(root.T)[0]
                 inverse[member] = upper + np.triu(upper, 1).T
-        if np.iscomplexobj(self._core):
-            return inverse - 1j * (inverse @ np.ascontiguousarray(self._core.imag) @ inverse)
         return inverse
 
     def inverse(self) -> Array:
@@ -364,7 +383,7 @@ class Factor:
         D⁻¹ + L'SL at the pivots.
         """
         plan = self.plan
-        inverse = np.zeros((plan.stored, len(self.pivots)), self._core.dtype)
+        inverse = np.zeros((plan.stored, len(self.pivots)), self._dtype)
         inverse[plan.core_places] = self._core_inverse[:, plan.core_rows, plan.core_columns].T
         for step, pivots, multipliers in reversed(self._rounds):
             inverse[step.pivots] = 1 / pivots
@@ -372,6 +391,11 @@ class Factor:
                 inverse[step.links] = -step.inverse_times(inverse, multipliers)
                 inverse[step.pivots] -= step.onto_pivots @ (multipliers * inverse[step.links])
         return inverse[: plan.entries].T
+
+
+def _add_up(onto: sparse.csr_array, parts: Array) -> Array:
+    """Multiply by a summing matrix along the first axis."""
+    return (onto @ parts.reshape(len(parts), -1)).reshape(-1, *parts.shape[1:])
 
 
 def _cholesky(matrix: Array) -> tuple[Array, Array]:

@@ -24,6 +24,7 @@ from ppmle.numerics.integration.modes import Modes
 from ppmle.numerics.integration.rules import GaussHermite, Laplace, QuadratureRule
 
 CHUNK_SIZE = 60_000  # the elements to aim for in one intermediate array, so that it stays in cache
+_NO_SHARE = 1e-15  # of a group's integral: too little to show in a derivative
 
 
 class ModeTangents(NamedTuple):
@@ -59,19 +60,19 @@ class Expansion:
     modes
         The conditional modes there.
     points
-        The number of points in each dimension; 1 is the Laplace approximation.
+        The number of points in every dimension, or in each; 1 is the Laplace approximation.
     """
 
     def __init__(
-        self, joint: Joint, u: Array, data_index: Array, modes: Modes, points: int
+        self, joint: Joint, u: Array, data_index: Array, modes: Modes, points: int | tuple[int, ...]
     ) -> None:
         self.joint = joint
         self.structure = joint.structure
         self.density = joint.at(u, data_index)
         self.modes = modes
         self.rule: QuadratureRule
-        if points == 1:
-            self.rule = Laplace(self.structure, modes.matrix, self._factor)
+        if np.prod(points) == 1:
+            self.rule = Laplace(self.structure, modes.matrix, self.factor)
         else:
             self.rule = GaussHermite(self.structure, modes.matrix, points)
 
@@ -93,7 +94,7 @@ class Expansion:
         unweighted = np.ones(self.modes.values.shape)
         still = np.zeros_like(mode[None])
         d_values, _, d_gradient = self.density.gradients_along(mode, unweighted, du, still)
-        d_mode = self._factor.solve(d_gradient)
+        d_mode = self.factor.solve(d_gradient)
         d_matrix = self.density.matrix_along(mode, du, d_mode)[:, 0]
         return ModeTangents(du, d_mode, d_matrix, d_values)
 
@@ -142,20 +143,26 @@ class Expansion:
         return (hessian + hessian.mT) / 2
 
     @cached_property
-    def _factor(self) -> Factor:
+    def factor(self) -> Factor:
+        """The factors of A."""
         return Factor(self.structure.plan, self.modes.matrix)
 
-    def _nodes(self, directions: int = 1) -> Iterator[tuple[slice, Array]]:
-        """Yield the nodes a chunk at a time, with their z (K, B, n)."""
+    @cached_property
+    def _nodes_with_shares(self) -> Array:
+        """The nodes that count in some group. Most of a fine grid's, in its corners, do not."""
+        return np.flatnonzero(~(self._node_sum.shares < _NO_SHARE).all((1, 2)))
+
+    def _nodes(self, chosen: Array, directions: int = 1) -> Iterator[tuple[Array, Array]]:
+        """Yield some nodes a chunk at a time, with their z (K, B, n)."""
         elements_per_node = self.joint.width * len(self.modes.z) * directions
         count = max(1, CHUNK_SIZE // elements_per_node)
-        for first in range(0, self.rule.count, count):
-            nodes = slice(first, first + count)
+        for first in range(0, len(chosen), count):
+            nodes = chosen[first : first + count]
             yield nodes, self.modes.z + self.rule.offsets(nodes)
 
-    def _weighted_nodes(self, directions: int = 1) -> Iterator[tuple[slice, Array, Array]]:
+    def _weighted_nodes(self, directions: int = 1) -> Iterator[tuple[Array, Array, Array]]:
         """Yield chunks of nodes with their z and their shares."""
-        for nodes, z in self._nodes(directions):
+        for nodes, z in self._nodes(self._nodes_with_shares, directions):
             shares = self._node_sum.shares[nodes]
             # Derivatives may overflow at a node that has no share, so it moves to the mode.
             has_share = shares[..., self.structure.group] > 0
@@ -166,8 +173,9 @@ class Expansion:
         modes = self.modes
         if self.rule.count == 1:
             return _NodeSum(np.ones((1, *modes.values.shape)), modes.laplace)
+        chunks = self._nodes(np.arange(self.rule.count))
         log_terms = np.concatenate(
-            [self.density.values(z) + self.rule.log_weights(nodes) for nodes, z in self._nodes()]
+            [self.density.values(z) + self.rule.log_weights(nodes) for nodes, z in chunks]
         )
         log_terms[np.isnan(log_terms)] = -np.inf
         largest = log_terms.max(0)
@@ -194,7 +202,7 @@ class Expansion:
         if not self.joint.quadratic:
             _, through_matrix = self.density.vjp(mode, w, np.zeros_like(mode))
             in_z = in_z + through_matrix
-        v = self._factor.solve(in_z)
+        v = self.factor.solve(in_z)
         through_multipliers, _ = self.density.vjp(mode, w, v)
         return _Lagrangian(in_u + through_multipliers, moments, w, v)
 

@@ -88,6 +88,9 @@ class ConditionalDensity(Protocol):
     def values(self, z: Array) -> Array:
         """Return f for each group (..., B, groups)."""
 
+    def slope(self, z: Array) -> list[Array]:
+        """Return f for each group, and its gradient in z."""
+
     def derivatives(self, z: Array) -> list[Array]:
         """Return f for each group, its gradient in z, and A, as arrays that may be written to."""
 

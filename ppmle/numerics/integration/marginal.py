@@ -1,17 +1,12 @@
 """The marginal likelihood: a joint density with its latent coordinates integrated out.
 
-At each point u, rules with more and more points are tried until two in a row agree. A plain switch
-from one rule to the next would make the likelihood jump as u moves, and stall a line search. So a
-rule whose gap from the one before is g has the weight
-
-    clip(2 - 2 g / tolerance, 0, 1),
-
-and the finer rules share what is left. The derivatives are those of the finest rule that was used.
+``refinement`` blends rules into a value. The derivatives are those of the finest rule that it used.
 """
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
+from math import prod
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -22,13 +17,15 @@ from ppmle.numerics.integration.elimination import Factor
 from ppmle.numerics.integration.expansion import CHUNK_SIZE, Expansion
 from ppmle.numerics.integration.joint import Joint
 from ppmle.numerics.integration.modes import Modes, find_modes
+from ppmle.numerics.integration.refinement import Grid, Integral, refine
 
 # Two rules agree when they differ by this much for each group. The finer is then closer by far.
 AGREEMENT = 1e-6
 # A gap between the finest rules is an error that changes smoothly, and does not disturb a search.
 # Beyond this it can make a false maximum, and counts as noise.
 _SMOOTH_GAP = 1e-2
-_EARLIER_GAP = 0.3
+_COARSE_ORDERS = (5, 7)
+_MOST_COARSE_DIMENSIONS = 2
 
 # For the estimate of cost.
 _NEWTON_STEPS = 20  # to find a mode, on average over the far points that a search tries
@@ -43,29 +40,6 @@ _LEAST_CACHED = 2  # points, however large the model
 _CHUNKS_OF_SHARES = 50  # the nodes' shares are one array among many, so it may be this much larger
 
 _Record = TypeVar("_Record", bound=Batched)
-
-
-@dataclass
-class Integral(Batched):
-    """The log-integrals at a batch of points. Each field is (B,).
-
-    Attributes
-    ----------
-    value
-        The sum over the groups; -inf where there is no integral.
-    points
-        The number of points in each dimension of the finest rule that was used.
-    gap
-        The sum of the groups' absolute differences between that rule and the one before.
-    doubt
-        The gap, or a share of the one before it if that is more. Where the rules do not converge,
-        two of them can agree by chance.
-    """
-
-    value: Array
-    points: Array
-    gap: Array
-    doubt: Array
 
 
 class _CachedIntegral(NamedTuple):
@@ -108,7 +82,8 @@ class MarginalLikelihood(Likelihood):
         self.nonsmooth = rest.nonsmooth | joint.nonsmooth
         self.rows = rest.rows + structure.groups
         self.tolerance = AGREEMENT * int((structure.dimensions > 0).sum())
-        self._dimensions = int(structure.dimensions.max())
+        self._dimensions = 1 if self.orders == (1,) else int(structure.dimensions.max())
+        self._smooth_gap = _SMOOTH_GAP
         self._width = max(joint.width, structure.plan.width)
         self._cache: OrderedDict[tuple[bytes, int], _CachedIntegral] = OrderedDict()
         self.cost = self._cost_far_from_maximum()
@@ -125,6 +100,18 @@ class MarginalLikelihood(Likelihood):
             + _OPERATIONS_PER_ENTRY * plan.entries
         )
         return self.rest.cost + joint.cost * nodes + step_cost * steps
+
+    def coarse(self) -> "MarginalLikelihood":
+        """Return a stand-in whose rule costs about as much as the search for the mode.
+
+        Where a mode flattens, as in a zero-inflated model, any one rule has a false spike. Two
+        rules disagree there, which counts as noise and stops a climb.
+        """
+        if len(self.orders) == 1 or self._dimensions > _MOST_COARSE_DIMENSIONS:
+            return self.laplace()
+        coarse = MarginalLikelihood(self.joint, self.rest, _COARSE_ORDERS)
+        coarse._smooth_gap *= self.joint.structure.groups
+        return coarse
 
     def laplace(self) -> "MarginalLikelihood":
         """Return the same likelihood by the Laplace approximation."""
@@ -160,39 +147,25 @@ class MarginalLikelihood(Likelihood):
             self._cache.popitem(last=False)
 
     def _refine(self, u: Array, data_index: Array, modes: Modes) -> Integral:
-        """Try each rule in turn, and blend them as the module's docstring says."""
-        count = len(u)
-        by_group = modes.laplace.copy()
-        members = np.flatnonzero(np.isfinite(by_group).all(-1))
-        result = Integral(np.full(count, -np.inf), np.ones(count, int), *np.zeros((2, count)))
-        result.value[members] = 0.0
-        weight_left = np.ones(count)
-        for points in self.orders:
-            previous = by_group[members]
-            for chunk in self._chunks(members, points=points):
-                expansion = Expansion(self.joint, u[chunk], data_index[chunk], modes[chunk], points)
-                by_group[chunk] = expansion.values()
-            result.points[members] = points
+        def rule(grid: Grid, members: Array) -> Array:
+            by_group = [
+                Expansion(self.joint, u[chunk], data_index[chunk], modes[chunk], grid).values()
+                for chunk in self._chunks(members, nodes=prod(grid))
+            ]
+            return np.concatenate(by_group)
 
-            weight = np.zeros(len(members))
-            if points != self.orders[0]:
-                gap = np.abs(by_group[members] - previous).sum(-1)
-                result.doubt[members] = np.fmax(gap, _EARLIER_GAP * result.gap[members])
-                result.gap[members] = gap
-                # A gap of NaN, from two rules that both failed, gives no weight.
-                weight = np.fmax(weight, np.clip(2 - 2 * gap / self.tolerance, 0, 1))
-            if points == self.orders[-1]:
-                weight = np.ones(len(members))
-
-            weighted = weight_left[members] * weight * by_group[members].sum(-1)
-            result.value[members] += np.where(weight > 0, weighted, 0.0)
-            weight_left[members] *= 1 - weight
-            members = members[weight_left[members] > 0]
+        result = Integral.empty(len(u), self._dimensions)
+        result.value[:] = -np.inf
+        members = np.flatnonzero(np.isfinite(modes.laplace).all(-1))
+        if self.orders == (1,):
+            result.value[members] = modes.laplace[members].sum(-1)
+        elif members.size:
+            result[members] = refine(rule, members, self.orders, self._dimensions, self.tolerance)
         return result
 
-    def _chunks(self, members: Array, directions: int = 1, points: int = 1) -> list[Array]:
+    def _chunks(self, members: Array, directions: int = 1, nodes: int = 1) -> list[Array]:
         """Split ``members`` into batches whose intermediate arrays are of a good size."""
-        shares = points**self._dimensions * self.joint.structure.groups
+        shares = nodes * self.joint.structure.groups
         elements_per_member = max(self._width * directions, shares / _CHUNKS_OF_SHARES)
         size = max(1, int(CHUNK_SIZE // elements_per_member))
         return [members[first : first + size] for first in range(0, len(members), size)]
@@ -216,12 +189,12 @@ class MarginalLikelihood(Likelihood):
         for chunk in self._chunks(np.arange(len(u))):
             modes, integral = self.integrate(u[chunk], data_index[chunk])
             has_integral = np.isfinite(integral.value)
-            for points in np.unique(integral.points[has_integral]).tolist():
-                with_this_rule = np.flatnonzero(has_integral & (integral.points == points))
-                for rows in self._chunks(with_this_rule, directions, points):
+            for points in np.unique(integral.points[has_integral], axis=0).tolist():
+                with_this_rule = np.flatnonzero(has_integral & (integral.points == points).all(1))
+                for rows in self._chunks(with_this_rule, directions, prod(points)):
                     members = chunk[rows]
                     expansion = Expansion(
-                        self.joint, u[members], data_index[members], modes[rows], points
+                        self.joint, u[members], data_index[members], modes[rows], tuple(points)
                     )
                     for result, part in zip(results, compute(expansion, members)):
                         result[members] = part
@@ -286,9 +259,7 @@ class MarginalLikelihood(Likelihood):
             share_kept = pivots / modes.matrix[:, : structure.size]
             total[chunk] += self.joint.at(u[chunk], data_index[chunk]).noise(modes.z)
             total[chunk] += EPS * (np.abs(integral.value) + (1 / share_kept).sum(-1))
-            total[chunk] += np.fmax(integral.doubt - _SMOOTH_GAP, 0.0) * (
-                integral.points == self.orders[-1]
-            )
+            total[chunk] += np.fmax(integral.doubt - self._smooth_gap, 0.0)
         return total
 
 

@@ -44,7 +44,7 @@ def missed_mass(likelihood: MarginalLikelihood, u: Array, data_index: Array) -> 
     if joint.quadratic:
         return missed
     modes, integral = likelihood.integrate(u, data_index)
-    reach = _SAME_PEAK + _REACH_PER_ROOT * np.sqrt(integral.points[0] - 1)
+    reach = _SAME_PEAK + _REACH_PER_ROOT * np.sqrt(integral.points[0].max() - 1)
     weighted_entries = structure.copies * modes.matrix
     for shift in _shifts(structure):
         other = find_modes(joint, u, data_index, shift)

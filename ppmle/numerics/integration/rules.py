@@ -17,7 +17,6 @@ The moments M are the sum over nodes of ∂f/∂z x', each weighted by its share
 """
 
 from functools import cache
-from itertools import product
 from typing import Protocol
 
 import numpy as np
@@ -52,19 +51,19 @@ class QuadratureRule(Protocol):
     count: int
     zero_moments: Array
 
-    def offsets(self, nodes: slice) -> Array:
+    def offsets(self, nodes: Array) -> Array:
         """Return Cx (K, B, n)."""
 
-    def log_weights(self, nodes: slice) -> Array:
+    def log_weights(self, nodes: Array) -> Array:
         """Return log ω(x) + |x|² / 2 (K, 1, groups)."""
 
-    def moments(self, nodes: slice, gradients: Array) -> Array:
+    def moments(self, nodes: Array, gradients: Array) -> Array:
         """Return these nodes' part of M, given their weighted gradients in z (K, B, n)."""
 
     def root_along(self, d_matrix: Array) -> Array:
         """Return the derivatives of C, for ``offsets_along``."""
 
-    def offsets_along(self, nodes: slice, d_root: Array) -> Array:
+    def offsets_along(self, nodes: Array, d_root: Array) -> Array:
         """Return the derivatives of Cx (k, K, B, n)."""
 
     def matrix_gradient(self, moments: Array) -> Array:
@@ -85,19 +84,19 @@ class Laplace:
         self.matrix = matrix
         self.factor = factor
 
-    def offsets(self, nodes: slice) -> Array:
+    def offsets(self, nodes: Array) -> Array:
         return np.zeros((1, 1, 1))
 
-    def log_weights(self, nodes: slice) -> Array:
+    def log_weights(self, nodes: Array) -> Array:
         return np.zeros((1, 1, 1))
 
-    def moments(self, nodes: slice, gradients: Array) -> Array:
+    def moments(self, nodes: Array, gradients: Array) -> Array:
         return self.zero_moments
 
     def root_along(self, d_matrix: Array) -> Array:
         return np.zeros(())  # never used: the one node stays at the mode
 
-    def offsets_along(self, nodes: slice, d_root: Array) -> Array:
+    def offsets_along(self, nodes: Array, d_root: Array) -> Array:
         return np.zeros((1, 1, 1, 1))
 
     def matrix_gradient(self, moments: Array) -> Array:
@@ -107,8 +106,9 @@ class Laplace:
         d_inverse = np.zeros(d_matrix.shape)
         for k, direction in enumerate(d_matrix):
             if direction.any():
-                stepped = Factor(self.structure.plan, self.matrix + 1j * _COMPLEX_STEP * direction)
-                d_inverse[k] = stepped.inverse().imag / _COMPLEX_STEP
+                stepped = self.matrix + 1j * _COMPLEX_STEP * direction
+                factor = Factor(self.structure.plan, stepped, real=self.factor)
+                d_inverse[k] = factor.inverse().imag / _COMPLEX_STEP
         return -self.structure.copies / 2 * d_inverse
 
 
@@ -125,7 +125,7 @@ class GaussHermite:
     matrix
         The entries of A (B, entries).
     points
-        The number of points in each dimension.
+        The number of points in every dimension, or in each.
 
     Attributes
     ----------
@@ -135,10 +135,12 @@ class GaussHermite:
         The upper triangular C of each group (B, groups, d, d).
     """
 
-    def __init__(self, structure: Structure, matrix: Array, points: int) -> None:
+    def __init__(self, structure: Structure, matrix: Array, points: int | tuple[int, ...]) -> None:
         self.structure = structure
         self.size = int(structure.dimensions.max())
-        self.nodes, self._log_weights = _product_grid(points, self.size)
+        self.nodes, self._log_weights = _product_grid(
+            tuple(np.broadcast_to(points, self.size).tolist())
+        )
         self.count = len(self.nodes)
         # The group, row and column of each stored entry of A, among the groups' square blocks.
         self._places = (
@@ -152,13 +154,13 @@ class GaussHermite:
         self.zero_moments: Array = np.zeros(self.root.shape)
         self._phi_mask = np.tri(self.size) - np.eye(self.size) / 2
 
-    def offsets(self, nodes: slice) -> Array:
+    def offsets(self, nodes: Array) -> Array:
         return self._times_nodes(self.root, nodes)
 
-    def log_weights(self, nodes: slice) -> Array:
+    def log_weights(self, nodes: Array) -> Array:
         return self._log_weights[nodes][:, None, self.structure.dimensions]
 
-    def moments(self, nodes: slice, gradients: Array) -> Array:
+    def moments(self, nodes: Array, gradients: Array) -> Array:
         moments = np.zeros(self.root.shape)
         products = np.einsum("kbn,kd->bnd", gradients, self.nodes[nodes])
         moments[:, self.structure.group, self.structure.slot] = products
@@ -168,7 +170,7 @@ class GaussHermite:
         whitened = self.root.mT @ self._blocks(d_matrix) @ self.root
         return -self.root @ self._phi(whitened).mT
 
-    def offsets_along(self, nodes: slice, d_root: Array) -> Array:
+    def offsets_along(self, nodes: Array, d_root: Array) -> Array:
         return self._times_nodes(d_root, nodes)
 
     def matrix_gradient(self, moments: Array) -> Array:
@@ -189,7 +191,7 @@ class GaussHermite:
         """Return Φ(M'C + I)."""
         return self._phi(moments.mT @ self.root + np.eye(self.size))
 
-    def _times_nodes(self, blocks: Array, nodes: slice) -> Array:
+    def _times_nodes(self, blocks: Array, nodes: Array) -> Array:
         """Multiply blocks (..., B, groups, d, d) by the nodes, giving (..., K, B, n)."""
         rows = blocks[..., self.structure.group, self.structure.slot, :]
         return np.einsum("kd,...bnd->...kbn", self.nodes[nodes], rows)
@@ -208,21 +210,27 @@ class GaussHermite:
 
 
 @cache
-def _product_grid(points: int, dimensions: int) -> tuple[Array, Array]:
+def _product_grid(points: tuple[int, ...]) -> tuple[Array, Array]:
     """Return the nodes (K, d) and their log-weights (K, d + 1).
 
     Column j of the weights is for a group of j coordinates: it divides out the normal density in
     those alone, so that the padding integrates to one.
     """
-    line, weights = roots_hermitenorm(points)
-    index = np.array(list(product(range(points), repeat=dimensions)))
-    nodes = line[index]
-    log_weights = np.log(weights / weights.sum())[index].sum(1, keepdims=True)
+    index = np.indices(points).reshape(len(points), -1)
+    lines = [_line(count)[:, own] for count, own in zip(points, index)]
+    nodes, log_weights, corrections = np.stack(lines, -1)
+    by_size = np.cumsum(np.c_[np.zeros(len(nodes)), corrections], 1)
+    return nodes, log_weights.sum(1, keepdims=True) + by_size
+
+
+def _line(points: int) -> Array:
+    """Return the nodes in one dimension, their log-weights, and what divides out the density."""
+    nodes, weights = roots_hermitenorm(points)
     corrections = nodes**2 / 2
     if points > _MOST_PLAIN_POINTS:
         corrections += np.log(np.cosh(nodes / _SINH_SCALE))  # the Jacobian, dx/dt
         nodes = _SINH_SCALE * np.sinh(nodes / _SINH_SCALE)
-    return nodes, log_weights + np.cumsum(np.c_[np.zeros(len(nodes)), corrections], 1)
+    return np.stack([nodes, np.log(weights / weights.sum()), corrections])
 
 
 def _inverse_root(blocks: Array) -> Array:

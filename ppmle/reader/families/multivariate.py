@@ -10,6 +10,7 @@ from pytensor.tensor import TensorVariable
 from ppmle.algebra.node import Node
 from ppmle.algebra.primitives.tails import HALF_LOG_TWO_PI
 from ppmle.algebra.views import reshape
+from ppmle.reader.families.adjacency import Adjacency
 from ppmle.reader.families.family import log
 from ppmle.reader.families.univariate import derived_by_pymc
 from ppmle.reader.pytensor_ops import op_name
@@ -41,19 +42,9 @@ def _kronecker_as_dense(rv: TensorVariable, size: int) -> TensorVariable:
 def _icar_constant(adjacency: np.ndarray, sigma: Node) -> Node:
     """Return what PyMC's ICAR density lacks, to integrate to one.
 
-    The differences are normal with the precision L / σ², for the graph's Laplacian L. By the matrix
-    tree theorem, its determinant over the non-constant directions of a connected part is the
-    part's size times that of L with one area left out.
+    The differences are normal with the precision L / σ², for the graph's Laplacian L.
     """
-    from scipy.sparse.csgraph import connected_components  # slow to load
-
-    adjacency = adjacency.reshape(adjacency.shape[-2:])
-    size = len(adjacency)
-    count, parts = connected_components(adjacency, directed=False)
-    _, left_out = np.unique(parts, return_index=True)
-    kept = np.delete(np.arange(size), left_out)
-    laplacian = np.diag(adjacency.sum(1)) - adjacency
-    log_determinant = np.linalg.slogdet(laplacian[np.ix_(kept, kept)])[1]
-    log_determinant += np.log(np.bincount(parts)).sum()
+    graph = Adjacency(adjacency)
     # PyMC's own term is a density of the sum, which is √size times the length along the constants.
-    return (log_determinant + np.log(size)) / 2 - (size - count) * (log(sigma) + HALF_LOG_TWO_PI)
+    constant = (graph.log_determinant + np.log(graph.size)) / 2
+    return constant - (graph.size - graph.parts) * (log(sigma) + HALF_LOG_TWO_PI)

@@ -127,6 +127,10 @@ class JointFormula:
         return self._program([], [self._values])
 
     @cached_property
+    def slope(self) -> StagedProgram:
+        return self._program([], [self._values, self._gradient])
+
+    @cached_property
     def derivatives(self) -> StagedProgram:
         return self._program([], [self._values, self._gradient, self._matrix])
 
@@ -233,6 +237,9 @@ class _DensityAtParameters:
 
     def values(self, z: Array) -> Array:
         return self._run(self.formula.values, z, derivative=False)[0]
+
+    def slope(self, z: Array) -> list[Array]:
+        return self._run(self.formula.slope, z)
 
     def derivatives(self, z: Array) -> list[Array]:
         return [x.copy() for x in self._run(self.formula.derivatives, z)]

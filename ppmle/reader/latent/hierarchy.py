@@ -24,6 +24,7 @@ from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
 from ppmle.reader import terms
 from ppmle.reader.coordinates import TracedCoordinates
+from ppmle.reader.latent.areas import standardise_areas
 from ppmle.reader.latent.series import standardise_series
 from ppmle.reader.latent.smoothness import Smoothness
 from ppmle.reader.latent.standard import StandardForm, coordinate_shape, standardise
@@ -152,6 +153,8 @@ class Hierarchy:
         """Record a continuous latent's expression, and return its density."""
         z = views.take(self.z, self.places[variable.name])
         form = standardise_series(variable, z, self.known, varying)
+        if form is None:
+            form = standardise_areas(variable, z, self.known)
         if form is None:
             form = standardise(variable, z, self.known, varying)
         self.forms[variable.name] = form

@@ -12,6 +12,7 @@ from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.views import positions
 from ppmle.core.likelihood import Array, Likelihood
 from ppmle.errors import InputError, ModelError
+from ppmle.numerics.integration.corrected import CorrectedLikelihood
 from ppmle.numerics.integration.elimination import TooDense
 from ppmle.numerics.integration.marginal import MarginalLikelihood
 from ppmle.reader.coordinates import TracedCoordinates
@@ -74,7 +75,12 @@ class JointTerms:
         """Return the marginal likelihood, given the likelihood of the terms ``outside``."""
         if self.integrand is None:
             return outside
-        return MarginalLikelihood(JointDensity(self.integrand, data), outside, self.orders)
+        marginal = MarginalLikelihood(JointDensity(self.integrand, data), outside, self.orders)
+        correction = self.spec.correction
+        # One that was measured in other coordinates, before some were freed, does not apply.
+        if correction is None or correction.centre.shape != self.u.shape:
+            return marginal
+        return CorrectedLikelihood(marginal, correction)
 
     @cached_property
     def orders(self) -> tuple[int, ...]:

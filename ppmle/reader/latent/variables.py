@@ -43,10 +43,15 @@ class TracedLatents:
     def approximations(self) -> Approximations | None:
         if self._marginal is None:
             return None
+        spec = self._joint.spec
+        is_settled = spec.quadrature is not None or spec.correction is not None
+        is_approximate = self._joint.orders == (1,) and not self._marginal.joint.quadratic
         return Approximations(
             self._marginal.laplace(),
+            self._marginal.coarse(),
             exact=self._marginal.joint.quadratic,
             refinable=len(self._joint.orders) > 1,
+            unchecked=is_approximate and not is_settled,
         )
 
     def without_effects(self) -> tuple[Likelihood, Array]:
@@ -93,7 +98,7 @@ class TracedLatents:
         gap = 0.0
         if len(self._joint.orders) > 1:
             integral = marginal.integrate(u, own_data())[1]
-            points = integral.points[0]
+            points = integral.points[0].max()
             gap = integral.gap[0]
         if marginal.joint.quadratic:
             method = "exactly, being Gaussian"
@@ -102,6 +107,13 @@ class TracedLatents:
         else:
             method = f"by adaptive Gauss-Hermite quadrature ({points} points)"
         notes.append(f"Integrated out {method}: {list_names(hierarchy.continuous)}.")
+        correction = self._joint.spec.correction
+        if correction is not None:
+            notes.append(
+                f"Its error was measured by Monte Carlo and removed, which moved the estimates by "
+                f"up to {correction.moved:.1f} standard errors, and the log-likelihood by "
+                f"{correction.level:.2f} ± {correction.level_error:.2f}."
+            )
         if gap > _GAP_TO_MENTION * marginal.tolerance:
             notes.append(
                 f"The last two quadrature rules differ by {gap:.2g} in log-likelihood. "

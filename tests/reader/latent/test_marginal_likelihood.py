@@ -237,7 +237,7 @@ def test_the_value_does_not_jump_where_the_rule_changes():
     high = 3.0
 
     def points(t):
-        return likelihood.integrate(np.array([[A, t]]), FIRST)[1].points[0]
+        return likelihood.integrate(np.array([[A, t]]), FIRST)[1].points[0, 0]
 
     assert points(low) < points(high)
     fewest = points(low)

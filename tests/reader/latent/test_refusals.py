@@ -73,7 +73,7 @@ def test_a_bad_number_of_points(points):
 
 def test_quadrature_needs_latents_in_small_groups():
     with pytest.raises(ppmle.InputError, match="no latent variable"):
-        ppmle.fit(hierarchies.cbpp(centred=False), quadrature=5)
+        ppmle.fit(hierarchies.cbpp(centred=False), latent=[], quadrature=5)
     rows = np.arange(60)
     with pytest.raises(ppmle.InputError, match="one group has 17 values"):
         ppmle.fit(hierarchies.two_factors(rows % 10, rows % 7, "binary")[0], quadrature=5)
