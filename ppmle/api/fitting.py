@@ -38,7 +38,7 @@ def fit(
         Maximise likelihood × prior instead, on the declared scale and with no Jacobian.
     start, fixed
         Values by variable name, on the declared scale: to start from, or to hold. Either may
-        name only some of the variables.
+        name only some of the variables, or single elements by label, as in ``{"beta[age]": 0}``.
     weights
         How many times each row occurs: one array, or a dict of them by observed variable.
     potentials

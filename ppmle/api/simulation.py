@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pymc as pm
 
-from ppmle.core.arguments import check_count, read_seed
+from ppmle.core.arguments import check_count, named_values, read_point, read_seed
 from ppmle.core.model import Model
 from ppmle.core.options import LikelihoodOptions
 from ppmle.errors import InputError, warn
@@ -112,6 +112,7 @@ def simulate(
         sizes = None if n is None and not _is_function(generator) else list(models)
         made = _at_each_size(generator, sizes, lambda x: _read_generator(x, truths[0], options))
         generators = dict(zip(models, made.values()))
+    generators = {size: _able_to_draw(each, truths) for size, each in generators.items()}
     design = StudyDesign(
         models=models,
         generators=generators,
@@ -138,7 +139,17 @@ def _read_truths(given: Sequence[Any]) -> list[Mapping[str, Any]]:
         raise InputError(
             "truth must map the parameters' names to values, or be a list of such maps."
         )
-    return truths
+    return [named_values(x, "truth") for x in truths]
+
+
+def _able_to_draw(generator: Model, truths: Sequence[Mapping[str, Any]]) -> Model:
+    """Free the generator's fixed elements, if a truth gives one of them another value."""
+    for truth in truths:
+        for name, held in generator.variables.fixed_elements.items():
+            given = read_point({name: truth.get(name, 0)}, {name: held.shape}, "truth")[name]
+            if name in truth and (~np.isnan(held) & (given != held)).any():
+                return generator.with_fixed(generator.variables.fixed)
+    return generator
 
 
 def _read_kinds(given: str | Sequence[str], groups: Any) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ _MODEL_ARGUMENTS = {
     "event": ("COLUMN", "1 where the value was seen, 0 where it is right-censored."),
     "censor_below": ("X|COLUMN", "A value at this limit stands for any at or below it."),
     "censor_above": ("X|COLUMN", "A value at this limit stands for any at or above it."),
+    "interval_end": ("COLUMN", "Each value is known only to lie between itself and this."),
     "truncate_below": ("X|COLUMN", "Lower values could not have entered the data."),
     "truncate_above": ("X|COLUMN", "Higher values could not have entered the data."),
 }

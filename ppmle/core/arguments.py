@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ppmle.core.layout import Layout, is_label_of
 from ppmle.core.likelihood import Array, Point
 from ppmle.errors import InputError
 
 VarNames = str | Iterable[str] | None
+
+DERIVED = "derived"  # the attribute that marks an estimate as that of a ``Fit.derive`` quantity
 
 _SEED_LIMIT = 2**63  # a saved file holds the seed as a 64-bit integer
 
@@ -41,6 +44,19 @@ def read_numbers(given: Any, what: str) -> Array:
     return numbers
 
 
+def named_values(given: Any, what: str) -> dict[str, Any]:
+    """Return a mapping's values by name, less the derived quantities among a fit's estimates."""
+    if not hasattr(given, "items"):
+        raise InputError(
+            f"{what} must map variable names to values, not be {type(given).__name__}."
+        )
+    return {
+        name_of(key): value
+        for key, value in given.items()
+        if DERIVED not in getattr(value, "attrs", ())
+    }
+
+
 def read_point(
     given: Any, shapes: Mapping[str, tuple[int, ...]], what: str, ignored: Iterable[str] = ()
 ) -> Point:
@@ -48,14 +64,9 @@ def read_point(
 
     Entries for the ``ignored`` names are passed over, so that a fit's estimates can be given whole.
     """
-    if not hasattr(given, "items"):
-        raise InputError(
-            f"{what} must map variable names to values, not be {type(given).__name__}."
-        )
     passed_over = set(ignored)
     point = {}
-    for key, value in given.items():
-        name = name_of(key)
+    for name, value in named_values(given, what).items():
         if name in passed_over:
             continue
         if name not in shapes:
@@ -68,6 +79,31 @@ def read_point(
             ) from None
         if not np.isfinite(point[name]).all():
             raise InputError(f"{what}[{name!r}] must be finite.")
+    return point
+
+
+def read_elements(given: Any, layout: Layout, what: str, ignored: Iterable[str] = ()) -> Point:
+    """Read values for whole variables, and for single elements by label, which take precedence.
+
+    The elements that get no value, in a variable of which some do, are NaN.
+    """
+    passed_over = tuple(ignored)
+    whole = {}
+    single = {}
+    for name, value in named_values(given, what).items():
+        owner = None if name in passed_over else layout.owner_of(name)
+        if owner is not None:
+            single[name] = (owner, value)
+        elif name in layout.shapes or not any(is_label_of(name, x) for x in passed_over):
+            whole[name] = value
+    point = read_point(whole, layout.shapes, what, passed_over)
+    for label, (owner, value) in single.items():
+        index = layout.index_in(owner, label, what)
+        number = read_numbers(value, f"{what}[{label!r}]")
+        if number.size > 1:
+            raise InputError(f"{what}[{label!r}] is one element, and so takes one number.")
+        values = point.setdefault(owner, np.full(layout.shapes[owner], np.nan))
+        values.flat[index] = number[0]
     return point
 
 

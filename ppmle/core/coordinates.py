@@ -9,11 +9,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
 from ppmle.core.likelihood import Array, Point
 from ppmle.errors import InputError
+
+NO_COORDINATE = -1
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,9 @@ class ParameterBlock:
         Whether each coordinate belongs to the element in the same position. It does for an ordered
         vector, and not for a simplex.
     identity
-        Whether each coordinate simply is that element.
+        Whether each coordinate simply is the element that it belongs to.
+    free_elements
+        Where some elements are fixed and each of the others has a coordinate: their flat indices.
     """
 
     name: str
@@ -41,6 +46,21 @@ class ParameterBlock:
     integer: bool = False
     elementwise: bool = True
     identity: bool = True
+    free_elements: Array | None = None
+
+    @property
+    def elements(self) -> Array | None:
+        """The flat index of the element that each coordinate belongs to; None if there is none."""
+        if self.elementwise:
+            return np.arange(self.span.stop - self.span.start)
+        return self.free_elements
+
+    def own_coordinates(self) -> Array:
+        """Return the position in ``u`` of each element's coordinate, or ``NO_COORDINATE``."""
+        found = np.full(prod(self.shape), NO_COORDINATE)
+        if self.elements is not None:
+            found[self.elements] = np.arange(self.span.start, self.span.stop)
+        return found
 
 
 class Coordinates(ABC):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ppmle.core.wording import listed
 from ppmle.errors import InputError
 
 
@@ -21,6 +22,11 @@ def consecutive_spans(sizes: Mapping[str, int]) -> dict[str, slice]:
         spans[name] = slice(start, start + size)
         start += size
     return spans
+
+
+def is_label_of(label: Any, name: str) -> bool:
+    """Whether ``label`` has the form of one of the variable ``name``, as ``beta[age]`` has."""
+    return isinstance(label, str) and label.startswith(f"{name}[") and label.endswith("]")
 
 
 @dataclass(frozen=True)
@@ -87,6 +93,32 @@ class Layout:
         """Return the variable that a position is in, and the flat index within that variable."""
         name = next(name for name, span in self.spans.items() if position < span.stop)
         return name, int(position) - self.spans[name].start
+
+    def owner_of(self, label: Any) -> str | None:
+        """Return the variable of which ``label`` would be an element; None for any other name."""
+        if label in self.shapes:
+            return None
+        owners = [name for name in self.shapes if is_label_of(label, name)]
+        return max(owners, key=len, default=None)
+
+    def index_in(self, name: str, label: str, what: str) -> int:
+        """Return the flat index, within a variable, of the one element that has this label."""
+        indices = self._indices.get(_unspaced(label), [])
+        if len(indices) == 1:
+            return indices[0] - self.spans[name].start
+        if indices:
+            raise InputError(f"{what} names {label!r}, which several elements have as their label.")
+        if not self.shapes[name]:
+            raise InputError(f"{what} names {label!r}, but {name} is a single number.")
+        labels = listed(self.labels[self.spans[name]])
+        raise InputError(f"{what} names {label!r}, but the elements of {name} are {labels}.")
+
+    @cached_property
+    def _indices(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for position, label in enumerate(self.labels):
+            found.setdefault(_unspaced(label), []).append(position)
+        return found
 
     def subset(self, names: Iterable[str]) -> "Layout":
         """Return the layout of some of the variables."""
@@ -157,6 +189,11 @@ class Layout:
             leading = values.shape[: values.ndim - len(shape)]
             parts.append(values.reshape((*leading, prod(shape))))
         return np.concatenate(parts, -1) if parts else np.zeros(0)
+
+
+def _unspaced(label: str) -> str:
+    """A label may be typed with no space after its commas, as it is on a command line."""
+    return label.replace(", ", ",")
 
 
 def _index(labels: Sequence[Any]) -> list[Any]:

@@ -17,12 +17,15 @@ import numpy as np
 
 from ppmle.core.abilities import DataGenerator, Describer, Future, RowModel
 from ppmle.core.coordinates import Coordinates
+from ppmle.core.effect_sampler import EffectSampler
+from ppmle.core.flat_design import FlatDesign
 from ppmle.core.latent import LatentVariables
 from ppmle.core.layout import Layout
 from ppmle.core.likelihood import Array, Likelihood, Point, Problem, Quantities, own_data
 from ppmle.core.observations import Observations
 from ppmle.core.options import LikelihoodOptions
 from ppmle.core.starts import StartScales
+from ppmle.description.expressions import Expr
 from ppmle.errors import InferenceError, InputError
 
 DataField = Literal["values", "weights"]  # the part of the observations that a replicate replaces
@@ -46,6 +49,10 @@ class Variables:
         Those on which the likelihood does not depend.
     potentials
         The terms of the likelihood that belong to no observed variable.
+    fixed_elements
+        The parameters of which only some elements are held: their values, and NaN for the rest.
+    derived
+        Those of the ``deterministics`` that were added after the fit.
     """
 
     parameters: tuple[str, ...]
@@ -54,6 +61,8 @@ class Variables:
     latent: tuple[str, ...] = ()
     dropped: tuple[str, ...] = ()
     potentials: tuple[str, ...] = ()
+    fixed_elements: Mapping[str, Array] = field(default_factory=dict)
+    derived: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -107,7 +116,10 @@ class Model(ABC):
 
     @abstractmethod
     def first_guess(self, start: Point) -> Array:
-        """Return coordinates (p,) with the values in ``start``. They may be out of bounds."""
+        """Return coordinates (p,) with the values in ``start``. They may be out of bounds.
+
+        An element that is NaN in ``start`` is left to the model.
+        """
 
     # What is reported.
 
@@ -127,9 +139,13 @@ class Model(ABC):
             for observed in self.observations
             if observed.weights is not None
         }
+        fixed = dict(self.variables.fixed)
+        for name, held in self.variables.fixed_elements.items():
+            labelled = zip(self.layout([name]).labels, held.flat)
+            fixed |= {label: np.array(value) for label, value in labelled if not np.isnan(value)}
         return LikelihoodOptions(
             priors=self.priors,
-            fixed=self.variables.fixed,
+            fixed=fixed,
             weights=weights or None,
             potentials=dict.fromkeys(self.variables.potentials, "likelihood"),
             latent=self.variables.latent,
@@ -175,11 +191,12 @@ class Model(ABC):
     def spans_zero(self, name: str) -> Array:
         """Mark the elements whose range has zero inside it, so that a test of zero makes sense."""
         block = self.coordinates.blocks.get(name)
-        if block is None or not block.identity or block.integer:
-            return np.zeros(self.layout([name]).size, bool)
-        lower = self.likelihood.lower[0, block.span]
-        upper = self.likelihood.upper[0, block.span]
-        return (lower < 0) & (upper > 0)
+        marks = np.zeros(self.layout([name]).size, bool)
+        if block is not None and block.identity and not block.integer:
+            lower = self.likelihood.lower[0, block.span]
+            upper = self.likelihood.upper[0, block.span]
+            marks[block.elements] = (lower < 0) & (upper > 0)
+        return marks
 
     def is_prior_bound(self, j: int, side: int) -> bool:
         """Whether a bound of coordinate j is the prior's choice, and so could be widened."""
@@ -192,6 +209,11 @@ class Model(ABC):
     def possible_effects(self) -> list[str]:
         """Name the parameters that look like random effects, for a fit that has gone wrong."""
         return []
+
+    @property
+    def flat_design(self) -> FlatDesign | None:
+        """How the latent variables with flat priors enter the likelihood, if there are any."""
+        return None
 
     # The data.
 
@@ -288,8 +310,19 @@ class Model(ABC):
     # Optional abilities.
 
     def with_fixed(self, fixed: Mapping[str, Array]) -> "Model":
-        """Return the model with other values for its fixed variables. Those left out are freed."""
+        """Return the model with other values for its fixed variables.
+
+        Those left out are freed, and so is every single element that was fixed.
+        """
         _lacks("change its fixed variables")
+
+    def with_derived(self, functions: Mapping[str, Any]) -> "Model":
+        """Return the model with further Deterministics, each a function of its variables."""
+        _lacks("take further quantities")
+
+    def derived_formulas(self) -> dict[str, Expr | None]:
+        """Return each of those in the neutral description; None where it has no such form."""
+        return {}
 
     @property
     def takes_batches(self) -> bool:
@@ -325,6 +358,10 @@ class Model(ABC):
     def future(self, name: str, u: Array, steps: int, data: Any) -> Future:
         """Return further steps of an observed variable at ``u`` (p,), given new covariates."""
         _lacks("continue a series")
+
+    def effect_sampler(self, u: Array) -> EffectSampler:
+        """Return the latent variables at ``u`` (p,) as a source of draws."""
+        _lacks("draw its latent variables")
 
     def exact_information(self, u: Array, basis: Array) -> Array:
         """Return the expected information (B, k, k) along ``basis`` (B, p, k); NaN if not known."""

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ppmle.core.coordinates import NO_COORDINATE
 from ppmle.core.layout import Layout
 from ppmle.core.likelihood import Array, Problem, Quantities, own_data
 from ppmle.core.model import Model
@@ -13,7 +14,7 @@ from ppmle.core.status import OK
 from ppmle.numerics.verdict.elements import element_status, reported_point
 from ppmle.numerics.verdict.judge import Solution
 
-NO_COORDINATE = -1
+__all__ = ["NO_COORDINATE", "Estimands"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +44,8 @@ class Estimands(Recipe):
         """For each element, the coordinate that belongs to it, or ``NO_COORDINATE``."""
         found = np.full(self.layout.size, NO_COORDINATE)
         for name, block in self.model.coordinates.blocks.items():
-            if name in self.layout.spans and block.elementwise:
-                found[self.layout.spans[name]] = np.arange(block.span.start, block.span.stop)
+            if name in self.layout.spans:
+                found[self.layout.spans[name]] = block.own_coordinates()
         return found
 
     @cached_property
@@ -59,10 +60,24 @@ class Estimands(Recipe):
     @cached_property
     def fixed(self) -> Array:
         """Marks the elements that the user fixed."""
+        variables = self.model.variables
         marks = np.zeros(self.layout.size, bool)
         for name, span in self.layout.spans.items():
-            marks[span] = name in self.model.variables.fixed
+            if name in variables.fixed_elements:
+                marks[span] = ~np.isnan(variables.fixed_elements[name]).ravel()
+            else:
+                marks[span] = name in variables.fixed
         return marks
+
+    @property
+    def roles(self) -> Array:
+        """For each element: "parameter", "integer", "fixed" or "derived"."""
+        roles = np.full(self.layout.size, "derived", object)
+        for name, block in self.model.coordinates.blocks.items():
+            if name in self.layout.spans:
+                roles[self.layout.spans[name]] = "integer" if block.integer else "parameter"
+        roles[self.fixed] = "fixed"
+        return roles.astype(str)
 
     def values(self, u: Array) -> Array:
         """Return the elements (B, m) at some points (B, p)."""

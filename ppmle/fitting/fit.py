@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ppmle.core.arguments import read_point
-from ppmle.core.likelihood import Array, Point, own_data
+from ppmle.core.arguments import read_elements
+from ppmle.core.likelihood import Point, own_data
 from ppmle.core.model import Model
 from ppmle.core.reasons import Reason
 from ppmle.core.status import FAILED, UNIDENTIFIED, Status
 from ppmle.errors import warn
 from ppmle.fitting.cross_check.check import cross_check
 from ppmle.fitting.cross_check.claim import Claim
+from ppmle.fitting.estimands import Estimands
 from ppmle.fitting.estimators import Estimator
 from ppmle.fitting.findings import findings
 from ppmle.fitting.labels import distinct_ties
@@ -30,12 +31,15 @@ _RESTARTS = 3  # from higher points that the cross-check finds
 
 
 def read_start(start: Any, model: Model) -> Point:
-    """Check the user's start. The names that an earlier fit's estimates add are passed over."""
+    """Check the user's start, which has NaN for the elements of a variable that it leaves out.
+
+    The names that an earlier fit's estimates add are passed over.
+    """
     if start is None:
         return {}
     variables = model.variables
     others = (*variables.deterministics, *variables.latent, *variables.fixed, *variables.dropped)
-    return read_point(start, model.coordinates.shapes, "start", ignored=others)
+    return read_elements(start, model.layout(variables.parameters), "start", ignored=others)
 
 
 def fit_model(estimator: Estimator, start: Point, *, check: bool, seed: int) -> FitOutcome:
@@ -99,19 +103,6 @@ def _contradicted(solution: Solution) -> Solution:
     return replace(solution, reason=np.array([Reason.contradicted]))
 
 
-def _roles(maximum: Maximum) -> Array:
-    """Say of each reported element whether it is a parameter, an integer, fixed or derived."""
-    model = maximum.model
-    roles: list[str] = []
-    for name, span in maximum.reported.layout.spans.items():
-        if name in model.coordinates.blocks:
-            role = "integer" if model.coordinates.blocks[name].integer else "parameter"
-        else:
-            role = "fixed" if name in model.variables.fixed else "derived"
-        roles += [role] * (span.stop - span.start)
-    return np.array(roles, str)
-
-
 def _record(maximum: Maximum, search: SearchResult) -> FitRecord:
     model = maximum.model
     solution = maximum.solution
@@ -124,7 +115,7 @@ def _record(maximum: Maximum, search: SearchResult) -> FitRecord:
         status=Status.from_code(solution.status[0]),
         layout=reported.layout,
         values=reported.values,
-        roles=_roles(maximum),
+        roles=Estimands(model, model.reported).roles,
         codes=reported.codes,
         root=root,
         errors=errors,

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppmle.core.arguments import VarNames, read_names
+from ppmle.core.layout import is_label_of
 from ppmle.core.likelihood import EPS, Array, Point, Problem, own_data
 from ppmle.core.model import Model
 from ppmle.core.status import NO_MAXIMUM, OK
+from ppmle.errors import InputError
 from ppmle.fitting.edges import on_support_edge
 from ppmle.fitting.estimands import NO_COORDINATE, Estimands
 from ppmle.fitting.selection import Elements, Selection
@@ -132,9 +134,26 @@ class Maximum:
     def select(self, var_names: VarNames = None) -> Selection:
         """Return some elements by name; by default, the reported ones that were not fixed."""
         names = read_names(var_names)
-        if self.reported.has_all(names) or self.per_row is None:
+        if self.reported.has_all(names):
             return self.reported.select(names)
-        return self.reported.followed_by(self.per_row).select(names)
+        self._refuse_latent(names or ())
+        every = self.reported if self.per_row is None else self.reported.followed_by(self.per_row)
+        return every.select(names)
+
+    def _refuse_latent(self, names: Sequence[str]) -> None:
+        """Say why a variable that the model does have has no estimate."""
+        model = self.model
+        variables = model.variables
+        if not variables.latent:
+            return
+        estimated = {*model.reported, *model.per_row}
+        for variable in (*variables.latent, *variables.deterministics):
+            is_named = any(name == variable or is_label_of(name, variable) for name in names)
+            if is_named and variable not in estimated:
+                raise InputError(
+                    f"{variable} is random, or depends on a latent variable, so it is predicted "
+                    f"and not estimated. Use conditional_modes({variable!r})."
+                )
 
     def reported_root(self, root: Array) -> Array:
         """Turn a root (p, k) of the coordinates' covariance into one of the reported elements'."""

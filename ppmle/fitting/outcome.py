@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ppmle.core.arguments import VarNames, read_names
+from ppmle.core.flat_design import FlatDesign
 from ppmle.core.likelihood import Array
 from ppmle.core.status import NO_MAXIMUM, Status
 from ppmle.errors import InferenceError
@@ -33,6 +34,12 @@ class FitOutcome:
     record: FitRecord
     cross_check: CrossCheck | None = None
     maximum: Maximum | None = None
+    saved_design: FlatDesign | None = None
+
+    @property
+    def flat_design(self) -> FlatDesign | None:
+        """How the variables that are integrated out under flat priors enter, if there are any."""
+        return self.saved_design if self.maximum is None else self.maximum.model.flat_design
 
     def select(self, var_names: VarNames = None) -> Selection:
         """Return some elements by name; by default, the reported ones that were not fixed."""

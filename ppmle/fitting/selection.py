@@ -1,6 +1,6 @@
 """Estimates of labelled elements, and choices among them: what an analysis is asked about."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from ppmle.errors import InferenceError, InputError
 _REMEDIES = {
     Status.ok: 'it has no standard error. Use confint(method="profile")',
     Status.boundary: 'it is on an edge. Use confint(method="profile") or lr_test',
-    Status.unidentified: "the data do not determine it. Declare a combination that they do "
-    "determine as a pm.Deterministic, or hold a parameter with fixed=",
+    Status.unidentified: "the data do not determine it. Name a combination that they do "
+    "determine, with derive() or as a pm.Deterministic, or hold a parameter with fixed=",
     Status.no_maximum: 'it has no finite estimate. Use confint(method="profile") or lr_test',
     Status.failed: "no maximum was found. Refit with start= values nearer the answer",
 }
@@ -80,6 +80,17 @@ class Selection:
     def profilable(self) -> Array:
         """Marks the elements that have a profile: those that are determined, and not fixed."""
         return (self.codes != UNIDENTIFIED) & ~self.fixed
+
+    def without_fixed(self) -> "Selection":
+        """Return those of the elements that were not fixed."""
+        free = ~self.fixed
+        return replace(
+            self,
+            positions=self.positions[free],
+            values=self.values[free],
+            codes=self.codes[free],
+            fixed=self.fixed[free],
+        )
 
     def require_some(self, usable: Array, what: str) -> None:
         """Raise if the selection, or any name that was asked for, has no usable element."""

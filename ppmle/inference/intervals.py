@@ -38,7 +38,11 @@ def wald_intervals(
     fit: FitOutcome, chosen: Selection, level: float, kind: str, groups: Any
 ) -> pd.DataFrame:
     """Return the estimates ± z standard errors."""
-    errors = element_errors(fit, chosen, kind, groups)
+    return normal_intervals(chosen, element_errors(fit, chosen, kind, groups), level)
+
+
+def normal_intervals(chosen: Selection, errors: Array, level: float) -> pd.DataFrame:
+    """Do the same, given the standard errors."""
     chosen.require_some(np.isfinite(errors), "A Wald interval")
     half_width = ndtri((1 + level) / 2) * errors
     return plain_intervals(chosen.values - half_width, chosen.values + half_width)

@@ -16,6 +16,7 @@ from ppmle.errors import InputError
 from ppmle.models import formulas
 from ppmle.models.checks import Domain, complete_rows, for_pymc, require
 from ppmle.models.formulas import Design
+from ppmle.models.intervals import require_both_ends
 from ppmle.models.limits import NO_LIMIT, observe_with_limits
 from ppmle.models.priors import ModelBuilder
 from ppmle.models.sample import (
@@ -203,6 +204,9 @@ def read_regression(
     given_trials = given.pop("trials")
     arguments = read_row_arguments(data.index, given, given_trials)
 
+    for name in formulas.column_names([response], data):
+        require_both_ends(variables[name], arguments.get("interval_end"))
+
     every_row = pd.Series(0.0, index=data.index, name="data")  # a formula may read no column
     rows = complete_rows([*variables.values(), *columns_among(arguments), every_row])
     complete = {name: values.iloc[rows] for name, values in variables.items()}
@@ -265,7 +269,7 @@ def _evaluate_response(
             f"The response {name!r} must be numbers, but it has {level!r}. For a yes-or-no "
             f"response, write I(`{name}` == {level!r}) before the '~'."
         )
-    design = formulas.evaluate(response, variables, index)
+    design = formulas.evaluate(response, variables, index, finite=False)
     if design.matrix.shape[1] != 1 or any(design.spec.factor_contrasts):
         raise InputError(f"The response {name} must be one column of numbers.")
     return design.matrix.iloc[:, 0]

@@ -185,7 +185,11 @@ def is_categorical(values: pd.Series) -> bool:
 
 
 def evaluate(
-    part: SimpleFormula | ModelSpec, variables: Mapping[str, pd.Series], index: pd.Index
+    part: SimpleFormula | ModelSpec,
+    variables: Mapping[str, pd.Series],
+    index: pd.Index,
+    *,
+    finite: bool = True,
 ) -> Design:
     """Evaluate a part of a formula.
 
@@ -197,6 +201,8 @@ def evaluate(
         From `read_variables`, with no missing values.
     index
         The labels of their rows.
+    finite
+        Whether to refuse an infinite value. A response is checked later, and may start at -inf.
     """
     from formulaic import ModelSpec
 
@@ -212,7 +218,7 @@ def evaluate(
     if len(repeated):
         raise InputError(f"Two terms are both labelled {repeated[0]!r}. Rename that column.")
     matrix = pd.DataFrame(values, index=index, columns=labels)
-    is_finite = np.isfinite(values)
+    is_finite = np.isfinite(values) if finite else ~np.isnan(values)
     if not is_finite.all():
         position = np.argmin(is_finite.all(axis=0))
         require(matrix.iloc[:, position], is_finite[:, position], "finite")

@@ -1,4 +1,4 @@
-"""Censoring and truncation, written with PyMC's own wrappers."""
+"""Censoring and truncation, written as wrappers around a family."""
 
 from collections.abc import Mapping
 from typing import Any, TypedDict
@@ -11,6 +11,7 @@ from pytensor.tensor import TensorVariable
 
 from ppmle.errors import InputError
 from ppmle.models.checks import BINARY, checked_values, require
+from ppmle.models.intervals import IntervalCensored
 
 LimitValue = np.number | np.ndarray
 """A checked limit: one number for every row, or an array of shape (rows,)."""
@@ -27,6 +28,9 @@ class Limits(TypedDict, total=False):
         1 where the value was seen, 0 where it is known only to be at least that (right-censored).
     censor_below, censor_above
         A value equal to the limit stands for any value at or beyond it.
+    interval_end
+        The value is known only to lie between the one given and this, both included. Where the two
+        are equal it is exact. Either may be infinite. It takes the place of the three above.
     truncate_below, truncate_above
         Values beyond the limit could not have entered the data. The limit itself could.
     """
@@ -34,15 +38,24 @@ class Limits(TypedDict, total=False):
     event: ArrayLike | None
     censor_below: ArrayLike | None
     censor_above: ArrayLike | None
+    interval_end: ArrayLike | None
     truncate_below: ArrayLike | None
     truncate_above: ArrayLike | None
 
 
-NO_LIMIT = {
+_ONE_SIDED = {
     "censor_below": -np.inf,
     "censor_above": np.inf,
     "truncate_below": -np.inf,
     "truncate_above": np.inf,
+}
+NO_LIMIT = _ONE_SIDED | {"interval_start": 0.0, "interval_end": 0.0}  # equal ends make a row exact
+
+# From the innermost out, each with the names of its lower and upper limit.
+_WRAPPERS = {
+    pm.Truncated: ("truncate_below", "truncate_above"),
+    pm.Censored: ("censor_below", "censor_above"),
+    IntervalCensored: ("interval_start", "interval_end"),
 }
 
 
@@ -64,9 +77,9 @@ def checked_limits(
     Returns
     -------
     dict
-        Those of the limits in ``NO_LIMIT`` that are finite in some row.
+        Those of the one-sided limits that are finite in some row.
     """
-    limits = {name: np.asarray(given[name], dtype=float) for name in NO_LIMIT if name in given}
+    limits = {name: np.asarray(given[name], dtype=float) for name in _ONE_SIDED if name in given}
     for name, limit in limits.items():
         _check_values_within(values, name, limit)
         if integer and np.any(limit != np.floor(limit)):
@@ -85,6 +98,29 @@ def checked_limits(
 
     in_force = {name: limit for name, limit in limits.items() if np.isfinite(limit).any()}
     return {name: _as_number_if_constant(limit, integer) for name, limit in in_force.items()}
+
+
+def checked_intervals(
+    starts: pd.Series, ends: np.ndarray, given: Mapping[str, float | pd.Series]
+) -> dict[str, LimitValue]:
+    """Return the intervals' ends, cut to any truncation; or nothing, if every value is exact."""
+    for name in ("event", "censor_below", "censor_above"):
+        if name in given:
+            raise InputError(
+                f"Give interval_end or {name}, not both. A value that is censored on one side has "
+                "an infinite end."
+            )
+    low = starts.to_numpy()
+    if (low == ends).all():
+        return {}
+    least = np.asarray(given.get("truncate_below", -np.inf))
+    greatest = np.asarray(given.get("truncate_above", np.inf))
+    is_possible = (low == ends) | (np.maximum(low, least) < np.minimum(ends, greatest))
+    require(starts, is_possible, "the starts of intervals that reach within the truncation")
+    return {
+        "interval_start": np.where(low < ends, np.maximum(low, least), low),
+        "interval_end": np.where(low < ends, np.minimum(ends, greatest), low),
+    }
 
 
 def _check_values_within(values: pd.Series, name: str, limit: np.ndarray) -> None:
@@ -149,9 +185,8 @@ def observe_with_limits(
     **kwargs: Any,
 ) -> TensorVariable:
     """Add the variable ``family(name, **parameters, **kwargs)``, truncated and then censored."""
-    for kind, wrapper in (("truncate", pm.Truncated), ("censor", pm.Censored)):
-        lower = limits.get(f"{kind}_below")
-        upper = limits.get(f"{kind}_above")
+    for wrapper, names in _WRAPPERS.items():
+        lower, upper = map(limits.get, names)
         if lower is not None or upper is not None:
             parameters = {"dist": family.dist(**parameters), "lower": lower, "upper": upper}
             family = wrapper

@@ -23,7 +23,14 @@ from ppmle.models.checks import (
     for_pymc,
     require,
 )
-from ppmle.models.limits import Limits, LimitValue, checked_limits, observe_with_limits
+from ppmle.models.intervals import check_ends, inner_values, require_both_ends
+from ppmle.models.limits import (
+    Limits,
+    LimitValue,
+    checked_intervals,
+    checked_limits,
+    observe_with_limits,
+)
 
 RowArguments = dict[str, float | pd.Series]
 
@@ -35,7 +42,7 @@ class Sample:
     Attributes
     ----------
     values
-        The complete rows' values.
+        The complete rows' values. One that is interval-censored has a value within its interval.
     rows
         Their labels in the data as given.
     limits
@@ -94,6 +101,7 @@ def read_sample(
     """Check ``x``, its limits and its trials, and drop the rows where any is missing."""
     values = as_numbers(x, "x")
     arguments = read_row_arguments(values.index, limits or {}, trials)
+    require_both_ends(values, arguments.get("interval_end"))
     rows = complete_rows([values, *columns_among(arguments)])
     return checked_sample(values.iloc[rows], domain, arguments, rows)
 
@@ -160,13 +168,26 @@ def checked_sample(
         name: value.iloc[rows] if isinstance(value, pd.Series) else value
         for name, value in arguments.items()
     }
+    intervals = _intervals(values, kept, domain) if "interval_end" in kept else {}
+    if intervals:
+        starts = pd.Series(intervals["interval_start"], values.index, name=values.name)
+        values = inner_values(starts, np.asarray(intervals["interval_end"]), domain)
     checked = checked_values(values, domain)
     trials = None
     if "trials" in kept:
         trials = checked_trials(kept["trials"])
         require(values, checked <= trials, "at most the number of trials")
-    limits = checked_limits(values, kept, domain.integer)
+    limits = checked_limits(values, kept, domain.integer) | intervals
     return Sample(checked, values.index, limits, trials, "event" in kept)
+
+
+def _intervals(starts: pd.Series, arguments: RowArguments, domain: Domain) -> dict[str, LimitValue]:
+    ends = np.full(len(starts), arguments["interval_end"])
+    check_ends(starts, ends, domain)
+    if "trials" in arguments:
+        require(starts, starts <= arguments["trials"], "at most the number of trials")
+        ends = np.minimum(ends, np.asarray(arguments["trials"]))
+    return checked_intervals(starts, ends, arguments)
 
 
 def checked_trials(trials: float | pd.Series) -> np.integer | np.ndarray:

@@ -1,176 +1,31 @@
-"""The search's coordinates for each kind of support, in place of PyMC's transforms.
+"""One flat vector, within plain bounds, that stands for all of a model's parameters."""
 
-An ordered vector is made from its gaps, a simplex by stick-breaking, and a bound that depends on
-another parameter by a shift or a fraction. So each constraint becomes a plain bound.
-"""
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from ppmle.algebra import views
-from ppmle.algebra.arithmetic import apply, where
-from ppmle.algebra.node import Node, Shape, constant, symbol
+from ppmle.algebra.node import Node, symbol
 from ppmle.algebra.program import evaluate
-from ppmle.algebra.reductions import cumsum, total
 from ppmle.core.coordinates import Coordinates, ParameterBlock
 from ppmle.core.layout import consecutive_spans
 from ppmle.core.likelihood import Array, Point
 from ppmle.errors import InputError
+from ppmle.reader.partial_maps import partial_map
 from ppmle.reader.spec import Variable
+from ppmle.reader.support_maps import Map, support_map
 from ppmle.reader.terms import Known
-from ppmle.reader.tracing import trace
 
 _FORMS = {"simplex": "sum to one", "zero_sum": "sum to zero"}
 _ROUND_TRIP = 1e-6  # relative: a simplex typed to seven digits is taken as meant
 
 
-@dataclass(frozen=True)
-class Map:
-    """How one variable is made from its coordinates, which have this shape and these bounds.
-
-    ``elementwise`` says that each coordinate belongs to the element in the same position.
-    """
-
-    shape: Shape
-    forward: Callable[[Node], Node]
-    inverse: Callable[[Node], Node]
-    lower: Any = -np.inf
-    upper: Any = np.inf
-    elementwise: bool = True
-
-
-def _same(x: Node) -> Node:
-    return x
-
-
-def _limits(variable: Variable, known: Known) -> tuple[Node, Node]:
-    def limit(graph: Any, absent: float) -> Node:
-        return constant(absent) if graph is None else trace(variable.name, graph, known)[0]
-
-    return limit(variable.support.lower, -np.inf), limit(variable.support.upper, np.inf)
-
-
-def _interval(variable: Variable, known: Known) -> Map:
-    low, high = _limits(variable, known)
-    if not low.symbols and not high.symbols:
-        return Map(variable.shape, _same, _same, low.value, high.value)
-    if high.number == np.inf:
-        return Map(variable.shape, lambda u: low + u, lambda x: x - low, 0.0)
-    if low.number == -np.inf:
-        return Map(variable.shape, lambda u: high + u, lambda x: x - high, upper=0.0)
-    width = where(apply("ge", high, low), high - low, np.nan)
-    return Map(variable.shape, lambda u: low + width * u, lambda x: (x - low) / width, 0.0, 1.0)
-
-
-def _shifted(x: Node, first: Node) -> Node:
-    """Move each element one place along the last axis, and put ``first`` in the gap."""
-    head = views.broadcast(first, (*x.shape[:-1], 1))
-    return views.join([head, views.subscript(x, np.s_[..., :-1])], -1)
-
-
-def _remainders(u: Node) -> Node:
-    """Return what is left of a stick after each of the fractions ``u`` is broken off in turn."""
-    left = [constant(1.0)]
-    for k in range(u.shape[-1]):
-        left.append(left[-1] * (1.0 - views.subscript(u, np.s_[..., k : k + 1])))
-    return views.join(left[1:], -1) if len(left) > 1 else u
-
-
-def _ordered(variable: Variable, known: Known) -> Map:
-    shape = variable.shape
-    low, high = _limits(variable, known)
-    low = views.subscript(views.broadcast(low, shape), np.s_[..., :1])
-    high = views.subscript(views.broadcast(high, shape), np.s_[..., -1:])
-    first = np.arange(shape[-1]) == 0
-    if high.number == np.inf:
-        base = low if low.symbols else constant(0.0)
-        least = 0.0 if low.symbols else low.value
-        return Map(
-            shape,
-            lambda u: base + cumsum(u, -1),
-            lambda x: x - _shifted(x, base),
-            np.where(first, least, 0.0),
-        )
-    if low.number == -np.inf:
-
-        def gaps(x: Node) -> Node:
-            return x - views.join([views.subscript(x, np.s_[..., 1:]), high], -1)
-
-        return Map(shape, lambda u: high + cumsum(u, -1, backwards=True), gaps, upper=0.0)
-
-    def fractions(x: Node) -> Node:
-        before = _shifted(x, low)
-        return where(apply("eq", before, high), 0.0, (x - before) / (high - before))
-
-    return Map(shape, lambda u: high - (high - low) * _remainders(u), fractions, 0.0, 1.0)
-
-
-def _simplex(variable: Variable, known: Known) -> Map:
-    *batch, size = variable.shape
-
-    def forward(u: Node) -> Node:
-        one = constant(1.0, (*batch, 1))
-        return views.join([u, one], -1) * views.join([one, _remainders(u)], -1)
-
-    def inverse(x: Node) -> Node:
-        left = cumsum(x, -1, backwards=True)
-        return views.subscript(where(apply("eq", left, 0.0), 0.5, x / left), np.s_[..., :-1])
-
-    return Map((*batch, size - 1), forward, inverse, 0.0, 1.0, elementwise=False)
-
-
-def _zero_sum(variable: Variable, known: Known) -> Map:
-    axes = range(len(variable.shape) - variable.support.axes, len(variable.shape))
-    key = tuple(slice(-1 if axis in axes else None) for axis in range(len(variable.shape)))
-
-    def forward(u: Node) -> Node:
-        for axis in axes:
-            u = views.join([u, -total(u, [axis])], axis)
-        return u
-
-    shape = tuple(n - 1 if axis in axes else n for axis, n in enumerate(variable.shape))
-    return Map(shape, forward, lambda x: views.subscript(x, key), elementwise=False)
-
-
-def _cholesky(variable: Variable, known: Known) -> Map:
-    places = np.arange(variable.shape[-1])
-    on_diagonal = np.isin(places, np.cumsum(places + 1) - 1)
-    return Map(variable.shape, _same, _same, np.where(on_diagonal, 0.0, -np.inf))
-
-
-def _transformed(variable: Variable, known: Known) -> Map:
-    transform = variable.support.transform
-    inputs = variable.rv.owner.inputs
-    declared = variable.rv.type()
-    unconstrained = transform.forward(declared, *inputs)
-    blank = unconstrained.type()
-
-    def forward(u: Node) -> Node:
-        return trace(variable.name, transform.backward(blank, *inputs), {**known, blank: u})[0]
-
-    def inverse(x: Node) -> Node:
-        return trace(variable.name, unconstrained, {**known, declared: x})[0]
-
-    return Map(inverse(symbol("any", variable.shape)).shape, forward, inverse, elementwise=False)
-
-
-MAPS: dict[str, Callable[[Variable, Known], Map]] = {
-    "interval": _interval,
-    "integer": _interval,
-    "ordered": _ordered,
-    "simplex": _simplex,
-    "zero_sum": _zero_sum,
-    "cholesky": _cholesky,
-    "transform": _transformed,
-}
-
-
 class TracedCoordinates(Coordinates):
     """The coordinates of some variables, given expressions for the others (``known``).
+
+    An element that has a value in ``fixed_elements`` has no coordinate, and keeps that value
+    whatever a point says.
 
     Attributes
     ----------
@@ -182,11 +37,17 @@ class TracedCoordinates(Coordinates):
         Each variable's place in the vector.
     """
 
-    def __init__(self, variables: Sequence[Variable], known: Known) -> None:
+    def __init__(
+        self,
+        variables: Sequence[Variable],
+        known: Known,
+        fixed_elements: Mapping[str, Array] | None = None,
+    ) -> None:
         self.variables = tuple(variables)
+        self._fixed_elements = fixed_elements or {}
         self._declared = {v.name: symbol(f"declared {v.name}", v.shape) for v in variables}
         declared = {**known, **{v.rv: self._declared[v.name] for v in variables}}
-        maps = {v.name: MAPS[v.support.kind](v, declared) for v in variables}
+        maps = {v.name: self._map(v, declared) for v in variables}
         self._inverse = views.concat([maps[name].inverse(x) for name, x in self._declared.items()])
         sizes = {name: prod(each.shape) for name, each in maps.items()}
         self.spans = consecutive_spans(sizes)
@@ -201,22 +62,27 @@ class TracedCoordinates(Coordinates):
             known[variable.rv] = self.values[variable.name]
         self.blocks = blocks
 
+    def _map(self, variable: Variable, known: Known) -> Map:
+        if variable.name in self._fixed_elements:
+            return partial_map(variable, known, self._fixed_elements[variable.name])
+        return support_map(variable, known)
+
     def _add(self, variable: Variable, known: Known) -> ParameterBlock:
         """Fill in one variable's expression and its bounds."""
-        kind = variable.support.kind
         span = self.spans[variable.name]
-        support_map = MAPS[kind](variable, known)
-        own = views.take(self.symbol, np.arange(self.size)[span].reshape(support_map.shape))
-        self.values[variable.name] = views.broadcast(support_map.forward(own), variable.shape)
-        self.lower[span] = np.broadcast_to(support_map.lower, support_map.shape).ravel()
-        self.upper[span] = np.broadcast_to(support_map.upper, support_map.shape).ravel()
+        made = self._map(variable, known)
+        own = views.take(self.symbol, np.arange(self.size)[span].reshape(made.shape))
+        self.values[variable.name] = views.broadcast(made.forward(own), variable.shape)
+        self.lower[span] = np.broadcast_to(made.lower, made.shape).ravel()
+        self.upper[span] = np.broadcast_to(made.upper, made.shape).ravel()
         return ParameterBlock(
             variable.name,
             variable.shape,
             span,
-            integer=kind == "integer",
-            elementwise=support_map.elementwise,
-            identity=support_map.forward is _same,
+            integer=variable.support.kind == "integer",
+            elementwise=made.elementwise and made.elements is None,
+            identity=made.identity,
+            free_elements=made.elements,
         )
 
     def to_point(self, u: Array) -> Point:
@@ -234,8 +100,14 @@ class TracedCoordinates(Coordinates):
     def from_point(self, point: Point, what: str = "point") -> Array:
         u = super().from_point(point, what)
         for variable, back in zip(self.variables, self.to_point(u).values()):
-            self.check_form(variable, point[variable.name], back, what)
+            if self.keeps_fixed_elements(variable.name, point[variable.name]):
+                self.check_form(variable, point[variable.name], back, what)
         return u
+
+    def keeps_fixed_elements(self, name: str, given: Array) -> bool:
+        """Whether a parameter's value agrees with those of its elements that are fixed."""
+        held = self._fixed_elements.get(name)
+        return held is None or bool((np.isnan(held) | (held == given)).all())
 
     @staticmethod
     def check_form(variable: Variable, given: Array, back: Array, what: str) -> None:

@@ -10,6 +10,7 @@ from ppmle.algebra.node import constant
 from ppmle.core.likelihood import Array, Point
 from ppmle.errors import InputError, ModelError
 from ppmle.reader.coordinates import TracedCoordinates
+from ppmle.reader.partial_maps import completed
 from ppmle.reader.spec import Spec, Variable
 from ppmle.reader.terms import Known, constants
 from ppmle.reader.tracing import trace
@@ -31,11 +32,17 @@ def first_guess(spec: Spec, coordinates: TracedCoordinates, start: Mapping[str, 
         value = start.get(variable.name)
         if value is None:
             value = _typical_value(variable, spec, known)
+        held = spec.fixed_elements.get(variable.name)
+        if variable.name in start and np.isnan(value).any():
+            given = value if held is None else np.where(np.isnan(held), value, held)
+            value = completed(variable, known, given, _typical_value(variable, spec, known))
+        elif held is not None and not coordinates.keeps_fixed_elements(variable.name, value):
+            value = completed(variable, known, held, value)
         point[variable.name] = value
         known[variable.rv] = constant(value)  # a later variable's prior may depend on it
     u = coordinates.locate(point)
     u = np.where(np.isfinite(u), u, 0.0)
-    _check_start(spec, coordinates, start, u)
+    _check_start(spec, coordinates, {name: point[name] for name in start if name in point}, u)
     return u
 
 

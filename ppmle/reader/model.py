@@ -21,12 +21,15 @@ from ppmle.algebra.passes.bounds import never_negative
 from ppmle.algebra.passes.elements import element, peel
 from ppmle.algebra.passes.switches import stepped_coordinates
 from ppmle.core.abilities import DataGenerator, Describer, Future, RowModel
+from ppmle.core.effect_sampler import EffectSampler
+from ppmle.core.flat_design import FlatDesign
 from ppmle.core.layout import Layout
 from ppmle.core.likelihood import Array, Likelihood, Point, Problem, Quantities
 from ppmle.core.model import DataField, Model, ProfileTarget, Variables
 from ppmle.core.observations import Observations
 from ppmle.core.options import LikelihoodOptions
 from ppmle.core.starts import StartScales
+from ppmle.description.expressions import Expr
 from ppmle.errors import ModelError
 from ppmle.reader import edges, guesses, pricing, scales, screening, terms
 from ppmle.reader.coordinates import TracedCoordinates
@@ -34,6 +37,12 @@ from ppmle.reader.describing.describer import SpecDescriber
 from ppmle.reader.drawing.frequencies import with_rows_repeated
 from ppmle.reader.drawing.resizing import resized
 from ppmle.reader.head_start import find_map
+from ppmle.reader.interval_censoring import (
+    digest_of_intervals,
+    interval_censored,
+    refuse,
+    uncensored,
+)
 from ppmle.reader.observations import measure
 from ppmle.reader.pickling import pack, unpack
 from ppmle.reader.reading import read
@@ -52,6 +61,7 @@ _LONGEST_REPORTED = 200  # elements in one Deterministic; a longer one would swa
 # own operations, take it about a second.
 _MOST_EVALUATED = 20_000
 _DEAREST_EVALUATED = 2e6
+_WITHOUT_DRAWS = 'Use the observed information, a profile, or bootstrap(kind="case").'
 _FEW_ROWS = 3  # so short a Deterministic may have the data's length by chance
 
 
@@ -102,6 +112,8 @@ class PyMCModel(Model):
             latent=_names(spec.latents),
             dropped=spec.dropped,
             potentials=_names(spec.potentials),
+            fixed_elements=spec.fixed_elements,
+            derived=spec.derived,
         )
 
     @cached_property
@@ -131,6 +143,14 @@ class PyMCModel(Model):
         return measure(self.spec.observed)
 
     @cached_property
+    def fingerprint(self) -> str:
+        """Interval-censored data are told apart by their ends too."""
+        digest = super().fingerprint
+        for observed in interval_censored(self.spec):
+            digest += digest_of_intervals(observed)
+        return digest
+
+    @cached_property
     def units(self) -> dict[str, Array]:
         from ppmle.reader.latent.joint_terms import row_units
 
@@ -145,7 +165,8 @@ class PyMCModel(Model):
 
     @cached_property
     def coordinates(self) -> TracedCoordinates:
-        return TracedCoordinates(self.spec.parameters, terms.constants(self.spec))
+        spec = self.spec
+        return TracedCoordinates(spec.parameters, terms.constants(spec), spec.fixed_elements)
 
     @cached_property
     def _data(self) -> Data:
@@ -178,7 +199,7 @@ class PyMCModel(Model):
             rows += [terms.potential_term(each, known, u.symbols) for each in spec.potentials]
 
         if spec.priors:
-            priors = [terms.density_term(each, known, u.symbols) for each in spec.parameters]
+            priors = [terms.prior_term(spec, each, known, u.symbols) for each in spec.parameters]
             priors += [terms.potential_term(each, known, u.symbols) for each in spec.penalties]
             formula = Formula(u, rows, coordinates.lower, coordinates.upper, extras=priors)
         else:
@@ -251,6 +272,12 @@ class PyMCModel(Model):
 
     def possible_effects(self) -> list[str]:
         return scaled_vectors(self.spec)
+
+    @cached_property
+    def flat_design(self) -> FlatDesign | None:
+        from ppmle.reader.flat_priors import flat_design
+
+        return flat_design(self.spec)
 
     # Quantities.
 
@@ -352,7 +379,19 @@ class PyMCModel(Model):
         if freed:
             # A bound may use another variable, which must come first, and has fewer ancestors.
             parameters.sort(key=lambda variable: len(list(ancestors([variable.rv]))))
-        return PyMCModel(replace(spec, parameters=tuple(parameters), fixed=kept))
+        return PyMCModel(replace(spec, parameters=tuple(parameters), fixed=kept, fixed_elements={}))
+
+    def with_derived(
+        self, functions: Mapping[str, Any], dims: Mapping[str, tuple[str, ...]] | None = None
+    ) -> "PyMCModel":
+        from ppmle.reader.deriving import with_derived
+
+        return PyMCModel(with_derived(self.spec, functions, dims or {}))
+
+    def derived_formulas(self) -> dict[str, Expr | None]:
+        from ppmle.reader.formulas import formula_of
+
+        return {name: formula_of(self.spec, name) for name in self.spec.derived}
 
     @property
     def takes_batches(self) -> bool:
@@ -387,12 +426,16 @@ class PyMCModel(Model):
     def _generator(self) -> DataGenerator:
         from ppmle.reader.drawing.simulator import Simulator
 
+        for observed in interval_censored(self.spec):
+            refuse(observed.name, "no data like them can be drawn", _WITHOUT_DRAWS)
         return Simulator(self.spec)
 
     def row_model(self) -> RowModel:
+        from ppmle.reader.interval_rows import UncensoredRowModel
         from ppmle.reader.rows.row_model import TracedRowModel
 
-        return TracedRowModel(self.spec, self.coordinates.symbol, self._traced.known)
+        kind = UncensoredRowModel if interval_censored(self.spec) else TracedRowModel
+        return kind(uncensored(self.spec), self.coordinates.symbol, self._traced.known)
 
     def future(self, name: str, u: Array, steps: int, data: Any) -> Future:
         from ppmle.reader.rows.row_model import read_covariates
@@ -409,11 +452,23 @@ class PyMCModel(Model):
         paths = Forecaster(spec, known | given.latents(), steps, covariates).paths(observed)
         return replace(paths, node=given.drawn(paths.node))
 
+    def effect_sampler(self, u: Array) -> EffectSampler:
+        from ppmle.numerics.integration.marginal import MarginalLikelihood
+        from ppmle.reader.effect_draws import TracedEffectSampler
+
+        joint = self._traced.joint
+        if joint is None:
+            return super().effect_sampler(u)
+        marginal = self.likelihood if isinstance(self.likelihood, MarginalLikelihood) else None
+        return TracedEffectSampler(joint, marginal, self._data, u)
+
     def exact_information(self, u: Array, basis: Array) -> Array:
         from ppmle.reader.latent.information import linear_mixed_information
         from ppmle.reader.rows.row_model import TracedRowModel
 
         traced = self._traced
+        if interval_censored(self.spec):
+            return super().exact_information(u, basis)
         if traced.joint is not None:
             return linear_mixed_information(self, traced.joint, u, basis)
         rows = TracedRowModel(self.spec, self.coordinates.symbol, traced.known)

@@ -56,7 +56,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         roles = roles_with(potentials)
     if options.weights is not None and potentials:
         raise ModelError("weights cannot be applied to a Potential. Multiply it by them instead.")
-    fixed = read_fixed(options.fixed or {}, free, roles.latent)
+    fixed, fixed_elements = read_fixed(options.fixed, free, roles, model.coords)
     needed = [variable for variable in free if variable.name in roles.needed]
     latents = tuple(variable for variable in needed if variable.name in roles.latent)
     _check_quadrature(options.quadrature, latents)
@@ -75,6 +75,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         observed=tuple(observed),
         latents=latents,
         fixed=tuple((v, fixed[v.name]) for v in free if v.name in fixed),
+        fixed_elements=fixed_elements,
         deterministics=computable(derived),
         potentials=potentials,
         penalties=computable(penalties),

@@ -79,6 +79,10 @@ class Spec:
         The points for each latent dimension: 1 is the Laplace approximation, None a choice.
     fixed
         Variables held constant, each with its value.
+    fixed_elements
+        The values of each parameter that is held in part, with NaN for its free elements.
+    derived
+        The names of those ``deterministics`` that were added after the fit.
     potentials, penalties
         The Potentials that belong to the likelihood, and those that belong to the prior.
     priors
@@ -97,7 +101,9 @@ class Spec:
     observed: tuple[Observed, ...]
     latents: tuple[Variable, ...] = ()
     fixed: tuple[tuple[Variable, np.ndarray], ...] = ()
+    fixed_elements: dict[str, np.ndarray] = field(default_factory=dict)
     deterministics: tuple[Variable, ...] = ()
+    derived: tuple[str, ...] = ()
     potentials: tuple[Variable, ...] = ()
     penalties: tuple[Variable, ...] = ()
     priors: bool = False

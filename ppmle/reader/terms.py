@@ -12,16 +12,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from math import prod
 
+import numpy as np
 from pytensor.tensor import TensorVariable
 
 from ppmle.algebra.arithmetic import apply, number
 from ppmle.algebra.likelihood import Term
 from ppmle.algebra.node import Node, constant, symbol
 from ppmle.algebra.passes.guards import Guard, conditions, extract_guards
-from ppmle.algebra.views import broadcast, reshape
+from ppmle.algebra.views import broadcast, reshape, take
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
 from ppmle.reader.families.densities import log_density, step_log_densities
+from ppmle.reader.interval_censoring import interval_log_density, is_interval_censored
 from ppmle.reader.spec import Observed, Spec, Variable
 from ppmle.reader.supports import natural_transform
 from ppmle.reader.tracing import Check, trace
@@ -78,7 +80,8 @@ def observed_term(observed: Observed, known: Known, moving: frozenset[str]) -> T
     """
     if observed.is_series:
         return _series_term(observed, known, moving)
-    density, checks = log_density(observed.name, observed.rv, known[observed.rv], known)
+    formula = interval_log_density if is_interval_censored(observed.rv) else log_density
+    density, checks = formula(observed.name, observed.rv, known[observed.rv], known)
     shape = observed.row_shape
     if density.size > prod(shape) and density.shape != observed.values.shape:
         raise ModelError(
@@ -123,6 +126,15 @@ def density_term(variable: Variable, known: Known, moving: frozenset[str]) -> Te
     return _term(variable.name, density, checks, moving)
 
 
+def prior_term(spec: Spec, variable: Variable, known: Known, moving: frozenset[str]) -> Term:
+    """Return a parameter's prior. A fixed element's is left out, as a fixed variable's is."""
+    density, checks = log_density(variable.name, variable.rv, known[variable.rv], known)
+    held = spec.fixed_elements.get(variable.name)
+    if held is not None and density.shape == held.shape:
+        density = take(density, np.flatnonzero(np.isnan(held)))
+    return _term(variable.name, density, checks, moving)
+
+
 def prior_guards(spec: Spec, known: Known, moving: frozenset[str]) -> Sequence[Guard]:
     """Return the constraints that only the priors' densities and the penalties state."""
     terms = [potential_term(penalty, known, moving) for penalty in spec.penalties]
@@ -130,6 +142,6 @@ def prior_guards(spec: Spec, known: Known, moving: frozenset[str]) -> Sequence[G
         if natural_transform(variable.rv) is None:  # otherwise the transform states the support
             # It may have no density, or one that needs a variable that has been dropped.
             with suppress(ModelError):
-                terms.append(density_term(variable, known, moving))
+                terms.append(prior_term(spec, variable, known, moving))
     guards = [guard for term in terms for guard in term.guards]
     return [guard for guard in guards if guard.condition.symbols & moving]

@@ -1,15 +1,17 @@
 """A fit as plain data: all that is needed to print it, summarise it or save it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ppmle.core.flat_design import FlatDesign
 from ppmle.core.layout import Layout
 from ppmle.core.likelihood import Point
 from ppmle.core.options import LikelihoodOptions
 from ppmle.core.status import Status
+from ppmle.description.expressions import Expr
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,10 @@ class FitSnapshot:
         The Deterministics that are too long for the record.
     plot, conditional_modes
         What the methods of those names show.
+    derived
+        The formula of each quantity that was added after the fit; None if it has none to save.
+    flat_design
+        That of a fit that integrates out variables with flat priors.
     """
 
     point: Point
@@ -124,6 +130,8 @@ class FitSnapshot:
     row_errors: xr.Dataset | None = None
     plot: dict[str, np.ndarray] | None = None
     conditional_modes: pd.DataFrame | None = None
+    derived: dict[str, Expr | None] = field(default_factory=dict)
+    flat_design: FlatDesign | None = None
 
 
 @dataclass(frozen=True, eq=False)

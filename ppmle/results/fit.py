@@ -3,7 +3,7 @@
 A method imports its own analysis, so that a plain fit does not wait for them all to load.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from ppmle.core.arguments import (
+    DERIVED,
     VarNames,
     check_count,
     check_level,
@@ -21,6 +22,7 @@ from ppmle.core.arguments import (
 )
 from ppmle.core.status import Status
 from ppmle.errors import InferenceError, InputError
+from ppmle.fitting.derived import with_derived
 from ppmle.fitting.outcome import FitOutcome
 from ppmle.inference import effects, evaluation, intervals
 from ppmle.inference.covariances import tables
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _DETAILS = ["estimate", "lower", "upper", "lower_end", "upper_end", "cutoff", "pieces"]
+_METHODS = ("profile", "wald", "bootstrap")
 _FEWEST_FOR_A_TEST = 19  # replicates: with fewer, no p-value can reach 0.05
 _MOST_PROFILE_PANELS = 40
 _PANEL_POINTS = 25
@@ -86,13 +89,31 @@ class Fit(Predictions, Printable):
     @property
     def estimates(self) -> xr.Dataset:
         """The parameters and the Deterministics, on the declared scale."""
-        reported = self._record.layout.dataset(self._record.values)
+        found = self._record.layout.dataset(self._record.values)
         maximum = self._outcome.maximum
         if maximum is not None and maximum.per_row is not None:
-            return reported.assign(maximum.per_row.layout.dataset(maximum.per_row.values))
-        if self._snapshot is not None and self._snapshot.row_estimates is not None:
-            return reported.assign(self._snapshot.row_estimates)
-        return reported
+            found = found.assign(maximum.per_row.layout.dataset(maximum.per_row.values))
+        elif self._snapshot is not None and self._snapshot.row_estimates is not None:
+            found = found.assign(self._snapshot.row_estimates)
+        # Marked, so that the estimates can still serve the model as a start or a truth.
+        derived = [name for name in self._derived_names if name in found]
+        return found.assign({name: found[name].assign_attrs({DERIVED: 1}) for name in derived})
+
+    def derive(self, /, **functions: Callable[[Mapping[str, Any]], Any]) -> "Fit":
+        """Return the same fit with further named quantities. Nothing is refitted.
+
+        Each is then like a Deterministic of the model. One that reads a latent variable is in
+        ``conditional_modes``.
+
+        Parameters
+        ----------
+        **functions
+            By the quantity's name, a function of ``p``, as in ``ratio=lambda p: p["a"] / p["b"]``.
+            ``p`` holds a tensor for each variable, Deterministic and ``pm.Data``, for each element
+            by its label, and for the quantities named before. Compute with ``pm.math`` or
+            ``pytensor.tensor``.
+        """
+        return Fit(with_derived(self._outcome, functions))
 
     def maxima(self) -> pd.DataFrame:
         """Return the estimates and the height of this maximum, and of the others found."""
@@ -176,7 +197,8 @@ class Fit(Predictions, Printable):
         """Return the gradient of the log-likelihood in the declared parameters.
 
         For a variable whose elements are tied together, such as a simplex, it is the part of the
-        gradient that respects the tie. It is NaN outside the support, and for an integer.
+        gradient that respects the tie. It is NaN outside the support, and for an integer or a fixed
+        element.
         """
         return evaluation.score_at(self._outcome.require_model("score_at").model, point)
 
@@ -260,7 +282,7 @@ class Fit(Predictions, Printable):
             a list of (lower, upper) that has several if some values in between are rejected.
         """
         check_level(level)
-        intervals.check_method(method, ("profile", "wald", "bootstrap"), kind, groups)
+        intervals.check_method(method, _METHODS, kind, groups)
         if options and method != "bootstrap":
             raise InputError(f"{next(iter(options))}= is not an option of method={method!r}.")
         self._outcome.require_success("A confidence interval")
@@ -277,6 +299,48 @@ class Fit(Predictions, Printable):
             table = intervals.plain_intervals(*limits.to_numpy().T)
         table = table.set_axis(chosen.labels).assign(estimate=chosen.values)
         return table[_DETAILS if details else ["lower", "upper"]]
+
+    def table(
+        self,
+        var_names: VarNames = None,
+        *,
+        level: float = 0.95,
+        method: str = "wald",
+        kind: str = "hessian",
+        groups: Any = None,
+    ) -> pd.DataFrame:
+        """Return a table for a paper: each estimate with its error, its interval and a test of 0.
+
+        Parameters
+        ----------
+        var_names, level, kind, groups
+            As for ``confint``.
+        method
+            With "wald" the ``statistic`` is estimate / se. With "profile" it is the signed root of
+            the likelihood-ratio statistic, so that the test agrees with the interval. With
+            "bootstrap" the ``se`` too comes from the replicates.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``se``, ``lower``, ``upper``, ``statistic``, ``df`` and the two-sided
+            ``p``. ``df`` is that of the t distribution to which the statistic is referred, and is
+            infinite for the normal. The last three are NaN unless 0 is inside the element's range.
+        """
+        from ppmle.inference import coefficients
+
+        check_level(level)
+        intervals.check_method(method, _METHODS, kind, groups)
+        self._outcome.require_success("A table of estimates")
+        chosen = self._outcome.select(var_names)
+        if method == "wald":
+            return coefficients.wald_table(self._outcome, chosen, level, kind, groups)
+        if method == "profile":
+            return coefficients.profile_table(self._outcome, chosen, level)
+        resampled = self.bootstrap(None if kind == "hessian" else kind, groups=groups)
+        limits = resampled.confint(chosen.labels, level=level)
+        errors = resampled.summary()["se"].reindex(chosen.labels).to_numpy()
+        return coefficients.z_table(self._outcome, chosen, errors, limits)
 
     def profile(
         self, name: str, *, level: float = 0.95, values: Any = None, points: int = 41
@@ -466,24 +530,60 @@ class Fit(Predictions, Printable):
         table = summarise_normal(sample, chosen.values, errors).set_axis(chosen.labels)
         return table.assign(estimate=chosen.values, se=errors)[["estimate", "se", *table.columns]]
 
-    def to_arviz(self, draws: int = 10_000, *, seed: int | None = None) -> Any:
+    def to_arviz(
+        self, draws: int = 10_000, *, seed: int | None = None, effects: bool | VarNames = False
+    ) -> Any:
         """Return draws from the normal approximation, as the ``posterior`` of an ArviZ container.
 
         They are normal on the declared scale, so their mean and SD are the estimate and its
-        standard error. An element with no standard error has NaN draws. A Bambi model's
-        group effects are included, so that its ``predict`` takes the result.
+        standard error. An element with no standard error has NaN draws.
+
+        Parameters
+        ----------
+        effects
+            True adds the variables of ``conditional_modes``, drawn jointly with the parameters; or
+            name those to add. A Bambi model's group effects are always added, so that its
+            ``predict`` takes the result.
         """
-        from ppmle.inference.effects import group_effect_draws
+        from ppmle.inference.effects import joint_draws
 
         check_count(draws, "draws", 2)
         seed = self._seed(seed)
-        posterior = self._posterior(draws, seed)
         maximum = self._outcome.maximum
-        groups = None if maximum is None else group_effect_draws(maximum, draws, seed)
-        if groups is not None:
-            layout, sample = groups
-            posterior = posterior.assign(layout.dataset(sample[None], _draw_coords(draws)))
-        return container({"posterior": posterior})
+        if effects is not False and effects is not None:
+            maximum = self._outcome.require_model("A draw of the effects")
+        drawn = None if maximum is None else joint_draws(maximum, effects, draws, seed)
+        if drawn is None:
+            return container({"posterior": self._posterior(draws, seed)})
+        layout, sample = drawn
+        return container({"posterior": layout.dataset(sample[None], _draw_coords(draws))})
+
+    def plot_effects(
+        self,
+        var_names: VarNames = None,
+        *,
+        level: float = 0.95,
+        axes: "Sequence[Axes] | None" = None,
+    ) -> "Figure":
+        """Draw each random effect with its interval, in order of size: a caterpillar plot.
+
+        The intervals are ``mode`` ± z ``se``, from ``conditional_modes``.
+
+        Parameters
+        ----------
+        var_names
+            As for ``conditional_modes``.
+        axes
+            Matplotlib axes: one for each variable, or for each term of one that has an intercept
+            and slopes for every group.
+        """
+        from ppmle.report.effects_plot import draw_effects  # matplotlib is slow to load
+
+        check_level(level)
+        table = self.conditional_modes(var_names)
+        if var_names is None:
+            table = effects.without_standardised(table)
+        return draw_effects(table, level, axes)
 
     def plot_profiles(
         self,
@@ -526,6 +626,12 @@ class Fit(Predictions, Printable):
             groups["posterior"] = self._posterior(draws, record.seed)
         files.write(path, saved, groups, record.seed)
 
+    @property
+    def _derived_names(self) -> tuple[str, ...]:
+        if self._snapshot is not None:
+            return tuple(self._snapshot.derived)
+        return self._outcome.require_model("derive").model.variables.derived
+
     def _blocks(self) -> list[page.Block]:
         return fit_blocks(self._record, self.reference)
 
@@ -551,6 +657,8 @@ class Fit(Predictions, Printable):
             row_errors=self.se()[rows] if rows else None,
             plot=plot_data(self._outcome),
             conditional_modes=modes,
+            derived=maximum.model.derived_formulas(),
+            flat_design=maximum.model.flat_design,
         )
 
 

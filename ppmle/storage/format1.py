@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ppmle.core.flat_design import FlatDesign
 from ppmle.core.layout import Layout
 from ppmle.core.options import LikelihoodOptions
 from ppmle.core.status import Status
+from ppmle.description.expressions import Expr, walk
 from ppmle.records import comparison
 from ppmle.records.comparison import ComparisonRecord, EngineResult
 from ppmle.records.fit import CrossCheck, Finding, FitRecord, FitSnapshot, SavedFit
@@ -218,6 +220,53 @@ _PLOT_ARRAYS = {
     "status": "status",
 }
 _PLOT = _optional(_dict_of(_PLAIN, keys=_words(_PLOT_ARRAYS)))
+_FLAT_DESIGN = _optional(
+    _record(
+        "FlatDesign",
+        FlatDesign,
+        {
+            "names": ("names", _PLAIN),
+            "rank": ("rank", _PLAIN),
+            "link": ("link", _PLAIN),
+            "invariants": ("invariants", _PLAIN),
+        },
+    )
+)
+
+
+def _write_formula(formula: Expr) -> list[dict[str, Any]]:
+    """List a formula's steps, each of which names its operands by their places in the list."""
+    places: dict[Expr, int] = {}
+    steps: list[dict[str, Any]] = []
+    for x in walk(formula):
+        places[x] = len(steps)
+        detail = x.detail and [(k.start, k.stop) if isinstance(k, slice) else k for k in x.detail]
+        steps.append(
+            {
+                "operation": x.op,
+                "operands": [places[arg] for arg in x.args],
+                "shape": x.shape,
+                "detail": detail,
+                "value": None if x.args else x.value,
+                "name": x.name,
+            }
+        )
+    return steps
+
+
+def _read_formula(steps: Any) -> Expr:
+    made: list[Expr] = []
+    for step in steps:
+        args = tuple(made[place] for place in step["operands"])
+        stored = step["detail"]
+        detail = stored and tuple(slice(*k) if isinstance(k, tuple) else k for k in stored)
+        made.append(
+            Expr(step["operation"], args, step["shape"], detail, step["value"], step["name"])
+        )
+    return made[-1]
+
+
+_FORMULAS = _dict_of(_optional(_Codec(_write_formula, _read_formula)))
 
 
 def _write_fit(saved: SavedFit) -> dict[str, Any]:
@@ -237,6 +286,8 @@ def _write_fit(saved: SavedFit) -> dict[str, Any]:
         "row errors": snapshot.row_errors,
         "plot": _PLOT.write(snapshot.plot),
         "conditional modes": snapshot.conditional_modes,
+        "derived": _FORMULAS.write(snapshot.derived) or None,
+        "flat design": _FLAT_DESIGN.write(snapshot.flat_design),
     }
     return {
         "record": _FIT_RECORD.write(saved.record),
@@ -262,6 +313,8 @@ def _read_fit(content: dict[str, Any]) -> SavedFit:
         row_errors=stored.get("row errors"),
         plot=_PLOT.read(stored.get("plot")),
         conditional_modes=stored.get("conditional modes"),
+        derived=_FORMULAS.read(stored.get("derived", {})),
+        flat_design=_FLAT_DESIGN.read(stored.get("flat design")),
     )
     record = _FIT_RECORD.read(content["record"])
     return SavedFit(record, _CROSS_CHECK.read(content["reference"]), snapshot)

@@ -105,8 +105,10 @@ class _KeptCoordinates(Coordinates):
                 blocks[name] = replace(block, span=slice(first, last))
                 continue
             labels = whole.layout([name]).labels if last > first else []
+            elements = block.elements
             for place in range(first, last):
-                index = int(section.kept[place]) - span.start
+                assert elements is not None  # only elements that are coordinates can be effects
+                index = int(elements[section.kept[place] - span.start])
                 blocks[labels[index]] = ParameterBlock(labels[index], (), slice(place, place + 1))
                 self.elements[labels[index]] = (name, index)
         self.blocks = blocks
@@ -146,7 +148,10 @@ class FocusedModel(Model):
 
     @cached_property
     def variables(self) -> Variables:
-        return Variables(tuple(self.coordinates.blocks))
+        blocks = self.coordinates.blocks
+        every = self._whole.variables.fixed_elements
+        held = {name: values for name, values in every.items() if name in blocks}
+        return Variables(tuple(blocks), fixed_elements=held)
 
     @property
     def observations(self) -> tuple[Observations, ...]:

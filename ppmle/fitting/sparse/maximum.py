@@ -13,7 +13,7 @@ from ppmle.core.model import Model
 from ppmle.core.sizes import may_be_dense
 from ppmle.core.status import OK
 from ppmle.errors import InferenceError
-from ppmle.fitting.estimands import Estimands
+from ppmle.fitting.estimands import NO_COORDINATE, Estimands
 from ppmle.fitting.maximum import Maximum, Place
 from ppmle.fitting.selection import Elements, Selection
 from ppmle.fitting.sparse.focus import FocusedModel, Section
@@ -149,7 +149,8 @@ class SparseMaximum(Maximum):
         name, index = place
         block = self.model.coordinates.blocks.get(name)
         if block is not None and block.identity:
-            read = np.array([block.span.start + index])
+            own = block.own_coordinates()[[index]]
+            read = own[own != NO_COORDINATE]
         else:
             layout = self.model.layout([name])
             slopes = [self.gradients(layout, np.array([index]), u) for u in (None, self._beside)]

@@ -147,8 +147,10 @@ def covariance_table(
     record = fit.record
     if var_names is None:
         is_free = np.isin(record.roles, ["parameter", "integer"])
-        var_names = [name for name, span in record.layout.spans.items() if is_free[span].any()]
-    chosen = fit.select(var_names)
+        names = [name for name, span in record.layout.spans.items() if is_free[span].any()]
+        chosen = fit.select(names).without_fixed()
+    else:
+        chosen = fit.select(var_names)
     require_few(fit, chosen, "This covariance")
     root = element_root(fit, chosen, kind, groups)
     covariance = root @ root.T * _inflation(fit, groups, correction)

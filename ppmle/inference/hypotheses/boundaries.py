@@ -296,5 +296,5 @@ def _extra_coordinates(null: Maximum, full: Maximum) -> Array:
     extra = np.zeros(full.model.coordinates.size, bool)
     for name, block in full.model.coordinates.blocks.items():
         is_new = ~np.isin(layout.labels[layout.spans[name]], shared)
-        extra[block.span] = is_new if block.elementwise else is_new.any()
+        extra[block.span] = is_new.any() if block.elements is None else is_new[block.elements]
     return extra

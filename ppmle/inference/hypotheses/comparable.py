@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from ppmle.core.wording import listed
 from ppmle.errors import InferenceError
 from ppmle.fitting.outcome import FitOutcome
 
@@ -48,6 +49,31 @@ def require_same_data(fits: Mapping[Any, FitOutcome], what: str) -> None:
             f"{what} cannot set the probabilities of {by_measure['probability']} against the "
             f"density of {by_measure['density']}, whose height depends on the units. Compare "
             "models of one kind."
+        )
+    _require_same_flat_design(fits, what)
+
+
+def _require_same_flat_design(fits: Mapping[Any, FitOutcome], what: str) -> None:
+    """Raise unless all the fits integrate out the same flat-prior terms, or all of them none."""
+    if len(fits) < 2:
+        return
+    (first, one), *others = [(name, fit.flat_design) for name, fit in fits.items()]
+    for name, other in others:
+        if one is None and other is None:
+            continue
+        if one is None or other is None:
+            restricted, design = (name, other) if one is None else (first, one)
+            assert design is not None
+            how = f"only {restricted} integrates out {listed(design.names)} under a flat prior"
+        elif one.is_like(other):
+            continue
+        else:
+            names = listed(list(dict.fromkeys(one.names + other.names)))
+            how = f"both integrate out {names} under a flat prior, with different designs or links"
+        raise InferenceError(
+            f"{what} cannot set {first} against {name}: {how}. The height of such a restricted "
+            "(REML) likelihood depends on the units of those terms. Give both the same fixed "
+            "effects, or refit both by maximum likelihood, with those left out of latent=."
         )
 
 

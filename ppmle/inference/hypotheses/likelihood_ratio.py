@@ -80,8 +80,9 @@ def _of_two_fits(null: FitOutcome, full: FitOutcome) -> HypothesisRecord:
 
 def _distribution(fit: FitOutcome, null: Maximum, full: Maximum, df: int) -> ChiSquaredMixture:
     layout = full.model.layout(full.model.variables.parameters)
-    shared = set(null.select(null.model.variables.parameters).labels)
-    extra = np.flatnonzero([label not in shared for label in layout.labels])
+    shared = set(null.select(null.model.variables.parameters).without_fixed().labels)
+    is_fixed = full.reported.fixed[: layout.size]
+    extra = np.flatnonzero(np.array([label not in shared for label in layout.labels]) & ~is_fixed)
     places = [layout.element_at(k) for k in extra.tolist()]
     if not full.can_focus(places) and _are_unbounded(full, extra):
         return ChiSquaredMixture({df: 1.0}, _MANY_EFFECTS)

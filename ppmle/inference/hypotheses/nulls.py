@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ppmle.core.likelihood import Array, Quantities, own_data
 from ppmle.core.model import Model
 from ppmle.core.sizes import require_dense
 from ppmle.errors import InferenceError, InputError
+from ppmle.fitting.estimands import Estimands
 from ppmle.fitting.maximum import Maximum
 from ppmle.fitting.outcome import FitOutcome
 from ppmle.fitting.selection import Selection
@@ -106,16 +108,18 @@ def embedded(null: FitOutcome, full: Model, what: str) -> tuple[Restriction, dic
         if role in ("parameter", "integer"):
             null_free.add(label)
     values = np.array([null_values.get(label, 0.0) for label in layout.labels])
+    is_free = ~Estimands(full, full.variables.parameters).fixed
     u = full.coordinates.locate(layout.split(values))
     height = full.likelihood_alone.value(u[None], own_data())[0]
     is_same_height = abs(height - record.loglik) < height_tolerance(null)
-    if not (null_free <= set(layout.labels) and is_same_height):
+    if not (null_free <= set(compress(layout.labels, is_free)) and is_same_height):
         raise InferenceError(
             f"{what} must find the smaller model within the larger, but it is not the larger one "
             "with the same names and with zero for the other parameters. State the hypothesis, "
             'as in (full_fit, {"beta": 0}), or use lr_test.'
         )
-    positions = np.flatnonzero([label not in null_free for label in layout.labels])
+    is_shared = np.array([label in null_free for label in layout.labels])
+    positions = np.flatnonzero(is_free & ~is_shared)
     require_dense(len(positions), f"{what} of so many elements", "Use lr_test.")
     stated = {layout.labels[k]: values[k] for k in positions}
     slopes = full.gradients(layout, positions, u)

@@ -44,7 +44,7 @@ def score_test(fit: FitOutcome, other: Any, kind: str, groups: Any) -> Hypothesi
             require_dense(each.maximum.u.size, what, _REMEDY)
     if other is None:
         model = fit.require_model(what).model
-        if not model.variables.fixed:
+        if not model.variables.fixed and not model.variables.fixed_elements:
             raise InputError(f"{what} needs a hypothesis, a second fit, or a fit made with fixed=.")
         model = model.with_fixed({})
         require_dense(model.coordinates.size, what, _REMEDY)

@@ -10,8 +10,10 @@ from ppmle.description import expressions as ex
 from ppmle.description.expressions import Untranslatable
 from ppmle.description.records import Addend, Description, Parameter
 from ppmle.reader.describing.distributions import OwnFormula, distribution
+from ppmle.reader.describing.intervals import interval_terms
 from ppmle.reader.describing.series import series_parts
 from ppmle.reader.describing.tensors import Translator
+from ppmle.reader.interval_censoring import is_interval_censored
 from ppmle.reader.pytensor_ops import has_own_logp, op_name
 from ppmle.reader.series.structure import is_series
 from ppmle.reader.spec import Spec, Variable
@@ -39,12 +41,15 @@ def describe(spec: Spec) -> Description:
     translate = _translator(spec)
     terms = []
     for observed in spec.observed:
-        terms += _variable_terms(spec, observed.name, observed.rv, translate, observed.weights)
+        if is_interval_censored(observed.rv):
+            terms += interval_terms(observed, translate)
+        else:
+            terms += _variable_terms(spec, observed.name, observed.rv, translate, observed.weights)
     terms += [_potential_term(potential, translate) for potential in spec.potentials]
     if spec.priors:
         terms += [_potential_term(penalty, translate) for penalty in spec.penalties]
         for variable in spec.parameters:
-            terms += _variable_terms(spec, variable.name, variable.rv, translate)
+            terms += _prior_terms(spec, variable, translate)
     return Description(_parameters(spec, translate), tuple(terms))
 
 
@@ -57,7 +62,7 @@ def describe_prior(spec: Spec, variable: Variable) -> Description:
     """Describe the prior density of one parameter."""
     translate = _translator(spec)
     parameters = _parameters(spec, translate)
-    prior = _variable_terms(spec, variable.name, variable.rv, translate)
+    prior = _prior_terms(spec, variable, translate)
     return Description(parameters, tuple(prior))
 
 
@@ -83,6 +88,14 @@ def _contents(container: TensorVariable) -> Array:
     if hasattr(container, "get_value"):
         return np.asarray(container.get_value())
     return np.asarray(container.data)
+
+
+def _prior_terms(spec: Spec, variable: Variable, translate: Translator) -> list[Addend]:
+    """Describe a free variable's density, less the fixed elements' where it has one for each."""
+    held = spec.fixed_elements.get(variable.name)
+    is_by_element = not getattr(variable.rv.owner.op, "ndim_supp", 0)
+    weights = 1.0 * np.isnan(held) if held is not None and is_by_element else None
+    return _variable_terms(spec, variable.name, variable.rv, translate, weights)
 
 
 def _variable_terms(
