@@ -11,6 +11,7 @@ import pymc as pm
 from ppmle.comparison.compare import choose_engines, fit_baseline, run_comparison
 from ppmle.comparison.ports import read_ports
 from ppmle.core.arguments import read_seed
+from ppmle.core.model import Model
 from ppmle.core.options import LikelihoodOptions
 from ppmle.description.expressions import Untranslatable
 from ppmle.engines import registry
@@ -67,7 +68,7 @@ def compare(
     options = LikelihoodOptions(
         fixed=fixed, weights=weights, potentials=potentials, latent=latent, quadrature=quadrature
     )
-    read = read_model(model, options)
+    read = _read_whole(model, options)
     baseline, results = run_comparison(
         read, chosen, by_hand, start=read_start(start, read), seed=read_seed(seed), timeout=timeout
     )
@@ -111,7 +112,7 @@ def export(
     options = LikelihoodOptions(
         fixed=fixed, weights=weights, potentials=potentials, latent=latent, quadrature=quadrature
     )
-    read = read_model(model, options)
+    read = _read_whole(model, options)
     try:
         description = read.describer().objective()
         program = framework.translate(description, data_path(target).name)
@@ -121,3 +122,11 @@ def export(
         baseline = fit_baseline(read, description, read_start(start, read), read_seed(seed))
         framework.write(description, baseline.shared.region, target)
     return program.source
+
+
+def _read_whole(model: pm.Model, options: LikelihoodOptions) -> Model:
+    """Read a model for the engines, whose optimisers move every element of a parameter."""
+    read = read_model(model, options)
+    for name in read.variables.fixed_elements:
+        raise InputError(f"Other frameworks cannot hold part of {name}. Fix all of it, or none.")
+    return read

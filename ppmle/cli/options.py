@@ -96,7 +96,7 @@ _MODEL_OPTIONS = [
         for name, (metavar, help) in _MODEL_ARGUMENTS.items()
     ),
     assignment_option("--set", "arguments", "Another argument of the model, as in order=2."),
-    assignment_option("--fix", "fixed", "Hold a parameter at a value, as in nu=4 or beta=[0,1]."),
+    assignment_option("--fix", "fixed", "Hold a parameter at a value, as in nu=4 or beta[x]=0."),
     click.option("--weights", metavar="COLUMN", help="How many times each row counts."),
     click.option("--latent", metavar="NAMES", help="Variables to integrate out; '' for none."),
     click.option(

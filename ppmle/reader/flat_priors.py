@@ -28,6 +28,8 @@ from ppmle.reader.terms import constants
 from ppmle.reader.tracing import Tracer
 
 _FLAT_OPS = ("FlatRV", "HalfFlatRV")
+# Log-odds are logs too, and PyMC writes some log links through them, as the negative binomial's.
+_LOG_SCALES = ("Exp", "Sigmoid", "Softplus", "Softmax", "log", "logodds")
 _MOST_NUMBERS = 20_000_000  # in a design that is formed whole: 160 MB
 _SKETCHED_COLUMNS = 8  # random combinations of the columns, which stand in for a larger one
 _DEPENDENT = 1e-10  # a singular value of the scaled design, relative to the first, that is zero
@@ -150,7 +152,7 @@ class _Graph:
             if derivative.symbols == self._step.symbols:
                 if derivative not in map(self._derivative, predictors):
                     predictors[node] = None
-                links.add(link)
+                links.add("log" if link in _LOG_SCALES else link)
             elif x.owner is not None and op_name(x.owner.op) not in SHAPE_OPS:
                 function = op_name(getattr(x.owner.op, "scalar_op", x.owner.op))
                 stack += [(each, function) for each in _tensor_inputs(x)]

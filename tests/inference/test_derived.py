@@ -78,7 +78,7 @@ def test_the_fit_itself_is_unchanged(plain, derived):
         lambda fit: fit.se_table(),
         lambda fit: fit.confint("ld50", method="bootstrap", replicates=199),
         lambda fit: fit.profile("ld50", points=5).table(),
-        lambda fit: fit.contour("ld50", "beta[dose]", levels=[0.9], points=8).table(),
+        lambda fit: fit.contour("ld50", "beta[dose]", levels=[0.9], points=8).points,
         lambda fit: ppmle.lr_test(fit, {"ld50": 2}).statistic,
         lambda fit: ppmle.wald_test(fit, {"ld50": 2}).statistic,
         lambda fit: ppmle.score_test(fit, {"ld50": 2}).statistic,
