@@ -43,9 +43,10 @@ def load(path: str | PathLike[str], model: pm.Model | None = None) -> Fit | Stud
 
     options = snapshot.options
     in_likelihood = options.potentials or ()
+    declared = getattr(getattr(model, "backend", None), "model", model)  # Bambi's, if it is one
     roles = {
         potential.name: "likelihood" if potential.name in in_likelihood else "prior"
-        for potential in getattr(model, "potentials", ())
+        for potential in getattr(declared, "potentials", None) or ()
     }
     read = read_model(model, replace(options, potentials=roles))
     read, record = _with_derived(read, saved)

@@ -42,8 +42,8 @@ def profile_table(fit: FitOutcome, chosen: Selection, level: float) -> pd.DataFr
     is_tested = _testable(fit, chosen) & chosen.profilable & (fit.record.logpost is None)
     for k in np.flatnonzero(is_tested):
         try:
-            test = lr_test(fit, [labels[k]])
-        except InferenceError:  # the model has no point at which the element is zero
+            test = lr_test(fit, [labels[k]], may_simulate=False)
+        except InferenceError:  # it cannot be zero, or another parameter then drops out
             continue
         roots[k] = np.sign(chosen.values[k]) * np.sqrt(test.statistic)
         pvalues[k] = test.pvalue

@@ -89,6 +89,7 @@ def joint_draws(
     rng = np.random.default_rng(seed)
     reported = maximum.reported
     carried = maximum.reported_root(maximum.solution.root[0])
+    carried[reported.fixed] = 0.0
     normals = rng.standard_normal((count, carried.shape[1]))
     root = _free_root(maximum)
     effects = sampler.draws(list(sizes), root, normals[:, : root.shape[1]], rng)

@@ -65,19 +65,22 @@ def _resized(op: Any, rv: TensorVariable, new_size: Any, expand: bool = False) -
 
 
 @_logprob.register(IntervalCensoredRV)
-def _log_density(op: Any, values: Any, dist: Any, start: Any, end: Any, **_: Any) -> TensorVariable:
+def _log_density(
+    op: Any, values: Any, dist: Any, start: Any, end: Any, **kwargs: Any
+) -> TensorVariable:
     (value,) = values
     is_censored = start < end
-    is_open_below = ~is_censored | pt.isinf(start)
-    is_open_above = ~is_censored | pt.isinf(end)
     before = start if dist.dtype.startswith("float") else start - 1
 
-    def log_cdf(x: Any, is_open: Any, at_open_end: float) -> TensorVariable:
-        finite = pt.switch(is_open, value, x)  # which keeps the unused branch's gradient finite
-        return pt.switch(is_open, at_open_end, pm.logcdf(dist, finite, warn_rvs=False))
+    def log_cdf(x: Any, at_open_end: float) -> tuple[TensorVariable, TensorVariable]:
+        """An end beyond the support is open too. The gradient there may be NaN, so avoid it."""
+        is_open = ~is_censored | pt.isinf(x)
+        is_open |= pt.eq(pm.logcdf(dist, x, warn_rvs=False), at_open_end)
+        inside = pm.logcdf(dist, pt.switch(is_open, value, x), warn_rvs=False)
+        return pt.switch(is_open, at_open_end, inside), is_open
 
-    high = log_cdf(end, is_open_above, 0.0)
-    low = log_cdf(before, is_open_below, -np.inf)
+    high, _ = log_cdf(end, 0.0)
+    low, is_open_below = log_cdf(before, -np.inf)
     gap = pt.switch(is_open_below, -1.0, low - high)
     log_mass = high + pt.switch(is_open_below, 0.0, pt.log1mexp(gap))
     return pt.switch(is_censored, log_mass, pm.logp(dist, value, warn_rvs=False))

@@ -82,6 +82,13 @@ def uncensored(spec: Spec) -> Spec:
     return replace(spec, observed=tuple(observed))
 
 
+def require_drawable(spec: Spec) -> None:
+    """Refuse to draw data like a spec's, if some are interval-censored."""
+    remedy = 'Use kind="hessian" for an error or a test, and kind="case" for the bootstrap.'
+    for observed in interval_censored(spec):
+        refuse(observed.name, "no data like them can be drawn", remedy)
+
+
 def refuse(name: str, what: str, remedy: str) -> NoReturn:
     """Raise for whatever needs to know how any other value would have been recorded."""
     raise InferenceError(

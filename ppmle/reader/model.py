@@ -40,7 +40,7 @@ from ppmle.reader.head_start import find_map
 from ppmle.reader.interval_censoring import (
     digest_of_intervals,
     interval_censored,
-    refuse,
+    require_drawable,
     uncensored,
 )
 from ppmle.reader.observations import measure
@@ -61,7 +61,6 @@ _LONGEST_REPORTED = 200  # elements in one Deterministic; a longer one would swa
 # own operations, take it about a second.
 _MOST_EVALUATED = 20_000
 _DEAREST_EVALUATED = 2e6
-_WITHOUT_DRAWS = 'Use the observed information, a profile, or bootstrap(kind="case").'
 _FEW_ROWS = 3  # so short a Deterministic may have the data's length by chance
 
 
@@ -412,11 +411,13 @@ class PyMCModel(Model):
         return PyMCModel(replace(self.spec, observed=tuple(observed)))
 
     def with_size(self, n: int) -> "PyMCModel":
+        require_drawable(self.spec)
         return PyMCModel(resized(self.spec, n))
 
     def with_rows_repeated(self) -> "PyMCModel":
         if not any(observed.has_frequencies for observed in self.observations):
             return self
+        require_drawable(self.spec)
         return PyMCModel(with_rows_repeated(self.spec))
 
     def generator(self) -> DataGenerator:
@@ -426,8 +427,7 @@ class PyMCModel(Model):
     def _generator(self) -> DataGenerator:
         from ppmle.reader.drawing.simulator import Simulator
 
-        for observed in interval_censored(self.spec):
-            refuse(observed.name, "no data like them can be drawn", _WITHOUT_DRAWS)
+        require_drawable(self.spec)
         return Simulator(self.spec)
 
     def row_model(self) -> RowModel:

@@ -536,7 +536,8 @@ class Fit(Predictions, Printable):
         """Return draws from the normal approximation, as the ``posterior`` of an ArviZ container.
 
         They are normal on the declared scale, so their mean and SD are the estimate and its
-        standard error. An element with no standard error has NaN draws.
+        standard error. A fixed element keeps its value, and any other with no standard error has
+        NaN draws.
 
         Parameters
         ----------

@@ -95,6 +95,19 @@ def test_profile_intervals_and_files():
     assert ppmle.load("a.nc").loglik == found["loglik"]
 
 
+@pytest.mark.slow
+def test_a_fixed_element_and_interval_censoring():
+    Path("bins.csv").write_text("from,to,x\n0,1,1\n0,1,2\n1,2,1\n3,4,2\n2,inf,1\n")
+    # With shape 1 and no slope, the whole years are geometric: 4 ends after 6 years survived.
+    fixed = ["--fix", "alpha=1", "--fix", "beta[x]=0", "--start", "beta[Intercept]=1"]
+    options = ["--formula", "`from` ~ x", "--interval-end", "to", *fixed]
+    found = run_json("fit", "weibull_regression", "bins.csv", *options)
+    assert found["estimates"]["beta"] == pytest.approx([-np.log(np.log(10 / 6)), 0])
+    assert found["se"]["beta"][1] is None
+    ranked = run_json("fit", "exponential", "weibull", "bins.csv", "-c", "from", *options[2:4])
+    assert ranked["ranking"][0]["loglik"] == pytest.approx(found["loglik"])
+
+
 def test_clusters_follow_the_rows_that_are_kept():
     lines = (cases.FOLDER / "poisson_offset_epil" / "data.csv").read_text().splitlines()
     Path("epil.csv").write_text("\n".join([lines[0].upper(), "99,0,NA,8,0,0", *lines[1:]]))

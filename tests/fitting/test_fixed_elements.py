@@ -186,6 +186,9 @@ def test_a_level_of_a_bambi_model():
     means = data.groupby(data["habit"] == "ht")["lwt"].mean()
     assert_allclose(fit.estimates["Intercept"], means[False], 1e-7)
     assert_allclose(fit.estimates["habit"], [means[True] - means[False], 0], 1e-7)
+    draws = model.predict(fit.to_arviz(), inplace=False)["posterior"]["mu"]
+    # The Monte Carlo error is 0.08 at most.
+    assert_allclose(draws.mean(("chain", "draw")), means[data["habit"] == "ht"], atol=0.4)
 
 
 @pytest.mark.slow

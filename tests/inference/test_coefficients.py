@@ -71,6 +71,18 @@ def test_bootstrap_errors_and_limits():
     assert_allclose(table.loc["mu", "statistic"], x.mean() / table.loc["mu", "se"])
 
 
+@pytest.mark.slow
+def test_no_ratio_is_referred_to_chi_squared_where_a_parameter_drops_out():
+    x = np.linspace(-3, 3, 30)
+    y = 2 * np.exp(-(x**2)) + np.random.default_rng(0).normal(0, 0.3, 30)
+    with pm.Model() as model:
+        bump = pm.Normal("height") * pm.math.exp(-((x - pm.Uniform("place", -2, 2)) ** 2))
+        pm.Normal("y", bump, 0.3, observed=y)
+    table = regular(model, check=False).table(method="profile")
+    assert table["p"].isna().tolist() == [True, False]
+    assert table.loc["height", "lower"] > 0
+
+
 def test_an_element_on_an_edge():
     with pm.Model() as model:
         pm.Normal("y", pm.HalfFlat("mu", shape=2), 1, observed=[2.0, -1])

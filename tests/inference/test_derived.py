@@ -188,7 +188,7 @@ def test_a_mixed_model_against_emmeans():
 
 
 @pytest.mark.slow
-def test_a_bambi_model_against_lme4():
+def test_a_bambi_model_against_lme4(tmp_path):
     bmb = pytest.importorskip("bambi")
     model = bmb.Model("reaction ~ days + (1|subject)", cases.data("lmm_sleepstudy"))
     model.build()
@@ -206,6 +206,11 @@ def test_a_bambi_model_against_lme4():
     means = cases.data("lmm_sleepstudy").groupby("subject")["reaction"].mean()
     expected = [means.mean(), means.std(ddof=0) / np.sqrt(18)]
     assert_allclose(fit.table("midweek").iloc[0, :2], expected, 1e-6)
+    fit.save(tmp_path / "fit.nc")
+    loaded = ppmle.load(tmp_path / "fit.nc", model=model)
+    assert_allclose(
+        loaded.confint("variance").iloc[0], table.loc["variance", "lower":"upper"], 1e-5
+    )
 
 
 @pytest.mark.slow

@@ -50,6 +50,16 @@ def test_against_scipy(name):
     assert fit.nobs == 12
 
 
+@pytest.mark.slow
+def test_pymc_has_the_gradient_too():
+    model = models.weibull(START, interval_end=END)
+    gradient = model.compile_dlogp([model["beta"]], jacobian=False, mode="FAST_COMPILE")
+    density = model.compile_logp(jacobian=False, mode="FAST_COMPILE")
+    step = 1e-6
+    here, below, above = ({"alpha_log__": 0.3, "beta_log__": 1 + h} for h in (0, -step, step))
+    assert_allclose(gradient(here), (density(above) - density(below)) / (2 * step), 1e-6)
+
+
 def test_grouped_exponential_data_are_geometric():
     counts = np.array([40, 25, 14, 9, 5])
     years = np.arange(5)

@@ -35,8 +35,11 @@ _TO_SIMULATE = ("A simulated likelihood-ratio test", "Use fewer groups.")
 _MANY_EFFECTS = "With so many effects tested, chi-squared holds only if each has many rows."
 
 
-def lr_test(fit: FitOutcome, other: Any) -> HypothesisRecord:
-    """Test a stated hypothesis, or the smaller of two fits."""
+def lr_test(fit: FitOutcome, other: Any, *, may_simulate: bool = True) -> HypothesisRecord:
+    """Test a stated hypothesis, or the smaller of two fits.
+
+    Unless ``may_simulate``, a stated hypothesis whose statistic has no known limit is refused.
+    """
     require_testable(fit, _WHAT)
     if isinstance(other, FitOutcome):
         return _of_two_fits(*null_and_full(fit, other, _WHAT))
@@ -45,6 +48,8 @@ def lr_test(fit: FitOutcome, other: Any) -> HypothesisRecord:
     restriction = stated_restriction(replace(fit, maximum=view), other, _WHAT)
 
     def ratios(what: str) -> Ratios:
+        if not may_simulate:
+            raise InferenceError(f"{what} must be simulated. Use lr_test.")
         full = whole.dense(*_TO_SIMULATE)
         null = restriction
         if full is not view:
