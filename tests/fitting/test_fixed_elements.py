@@ -121,6 +121,7 @@ def test_the_rest_of_a_simplex_share_what_is_left(fixed, expected):
     fit = regular(shares(), fixed=fixed)
     assert_allclose(fit.estimates["w"], expected, 1e-7)
     assert fit.df == 3 - len(fixed)
+    assert fit.reference.independent
 
 
 def test_the_rest_of_a_zero_sum_cancel_it():
@@ -188,7 +189,7 @@ def test_a_level_of_a_bambi_model():
     assert_allclose(fit.estimates["habit"], [means[True] - means[False], 0], 1e-7)
     draws = model.predict(fit.to_arviz(), inplace=False)["posterior"]["mu"]
     # The Monte Carlo error is 0.08 at most.
-    assert_allclose(draws.mean(("chain", "draw")), means[data["habit"] == "ht"], atol=0.4)
+    assert_allclose(draws.mean(("chain", "draw")), (data["habit"] == "ht").map(means), atol=0.4)
 
 
 @pytest.mark.slow
