@@ -13,8 +13,10 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import ppmle
+from ppmle.description import expressions as ex
 from ppmle.description import operations
-from ppmle.reader.formulas import OPERATIONS
+from ppmle.reader.formulas import as_tensor
+from ppmle.reader.tracing import Tracer
 from tests import cases, hierarchies
 from tests.fits import regular
 from tests.fitted_cases import fitted
@@ -161,11 +163,6 @@ def test_a_formula_that_cannot_be_saved(plain, tmp_path):
     pd.testing.assert_frame_equal(loaded.table(), fit.table(["beta", "ld50"]))
 
 
-def test_every_operation_of_the_description_can_be_saved():
-    tables = ["ELEMENTWISE", "REDUCTIONS", "ALONG", "MATRIX", "STRUCTURAL"]
-    assert {name for table in tables for name in getattr(operations, table)} <= OPERATIONS
-
-
 @pytest.mark.slow
 def test_a_mixed_model_against_emmeans():
     fit = regular(hierarchies.cbpp(), quadrature=1, check=False).derive(
@@ -255,3 +252,18 @@ def test_a_contrast_among_very_many_effects():
 def test_bad_functions(plain, functions, message):
     with pytest.raises(ppmle.InputError, match=message):
         plain.derive(**functions)
+
+
+@pytest.mark.slow
+def test_every_saved_operation_is_rebuilt_with_its_meaning():
+    matrix = np.array([[0.9, 0.2], [0.2, 0.6]])
+    tables = operations.ELEMENTWISE | operations.REDUCTIONS | operations.ALONG | operations.MATRIX
+    binary = {*operations.LOGICAL, "add", "sub", "mul", "div", "pow", "maximum", "minimum"}
+    binary |= {"atan2", "logaddexp", "xlogy", "gammainc", "gammaincc"}
+    counts = dict.fromkeys(binary - {"not", "isinf", "isnan"}, 2) | {"where": 3, "betainc": 3}
+    shifts = {"acosh": 1, "log1mexp": -1}
+    for name in tables:
+        values = [matrix + shifts.get(name, 0), matrix[::-1], matrix / 2][: counts.get(name, 1)]
+        expected = operations.compute(name, values, (), None)
+        formula = ex.node(name, list(map(ex.data, values)), expected.shape)
+        assert_allclose(Tracer({})(as_tensor(formula, {})).value, expected, 1e-12, err_msg=name)
