@@ -640,6 +640,7 @@ class Fit(Predictions, Printable):
         layout = self._record.layout
         every = self._outcome.select(layout.names)
         sample, _ = tables.normal_draws(self._outcome, every, draws, seed)
+        sample[:, every.fixed] = every.values[every.fixed]
         return layout.dataset(sample[None], _draw_coords(draws))
 
     def _take_snapshot(self) -> FitSnapshot:

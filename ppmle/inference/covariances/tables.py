@@ -189,12 +189,10 @@ def normal_draws(fit: FitOutcome, chosen: Selection, count: int, seed: int) -> t
         errors = element_errors(fit, chosen)
         draws = _draws_with_effects(fit, chosen, count, rng)
         draws[:, np.isnan(errors)] = np.nan
-        draws[:, chosen.fixed] = chosen.values[chosen.fixed]
         return draws, errors
     root = element_root(fit, chosen)
     z = rng.standard_normal((count, root.shape[1]))
-    moving = np.where(chosen.fixed[:, None], 0.0, root)
-    return chosen.values + z @ moving.T, standard_errors(root)
+    return chosen.values + z @ root.T, standard_errors(root)
 
 
 def _draws_with_effects(
