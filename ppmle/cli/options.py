@@ -20,6 +20,7 @@ _MODEL_ARGUMENTS = {
     "event": ("COLUMN", "1 where the value was seen, 0 where it is right-censored."),
     "censor_below": ("X|COLUMN", "A value at this limit stands for any at or below it."),
     "censor_above": ("X|COLUMN", "A value at this limit stands for any at or above it."),
+    "interval_end": ("COLUMN", "Each value is known only to lie between itself and this."),
     "truncate_below": ("X|COLUMN", "Lower values could not have entered the data."),
     "truncate_above": ("X|COLUMN", "Higher values could not have entered the data."),
 }
@@ -95,7 +96,7 @@ _MODEL_OPTIONS = [
         for name, (metavar, help) in _MODEL_ARGUMENTS.items()
     ),
     assignment_option("--set", "arguments", "Another argument of the model, as in order=2."),
-    assignment_option("--fix", "fixed", "Hold a parameter at a value, as in nu=4 or beta=[0,1]."),
+    assignment_option("--fix", "fixed", "Hold a parameter at a value, as in nu=4 or beta[x]=0."),
     click.option("--weights", metavar="COLUMN", help="How many times each row counts."),
     click.option("--latent", metavar="NAMES", help="Variables to integrate out; '' for none."),
     click.option(

@@ -4,10 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ppmle.core.correction import Correction
+
 
 @dataclass(frozen=True, kw_only=True)
 class LikelihoodOptions:
-    """The options as the user gave them. ``ppmle.fit`` documents each, and the reader checks it."""
+    """The options as the user gave them. ``ppmle.fit`` documents each, and the reader checks it.
+
+    The ``correction`` is no option of the user's. A fit measures it, and a saved one keeps it.
+    """
 
     priors: bool = False
     fixed: Mapping[str, Any] | None = None
@@ -15,3 +20,4 @@ class LikelihoodOptions:
     potentials: str | Mapping[str, str] | None = None
     latent: Sequence[str] | None = None
     quadrature: int | None = None
+    correction: Correction | None = None

@@ -117,6 +117,8 @@ class Parameter:
         The bounds, which may depend on other parameters. None is no bound.
     axes
         The number of trailing axes along which a ``zero_sum`` parameter sums to zero.
+    fixed
+        If some elements are held: their values, and NaN for the others.
     """
 
     symbol: Expr
@@ -124,6 +126,7 @@ class Parameter:
     lower: Expr | None = None
     upper: Expr | None = None
     axes: int = 1
+    fixed: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

@@ -150,6 +150,8 @@ def _coordinate(parameter: Parameter, native: Container[str]) -> Coordinate:
     x = parameter.symbol
     lower = parameter.lower
     upper = parameter.upper
+    if parameter.fixed is not None:
+        return _free_elements(parameter, parameter.fixed)
     kind = _constrained_type(parameter)
     if kind in native:
         return _untransformed(x, kind=kind)
@@ -197,6 +199,32 @@ def _untransformed(
     x: Expr, kind: str = "interval", lower: Expr | None = None, upper: Expr | None = None
 ) -> Coordinate:
     return Coordinate(x, x, x, lambda values: values[x], kind, lower, upper)
+
+
+def _free_elements(parameter: Parameter, held: Array) -> Coordinate:
+    """For a parameter with constant bounds, of which some elements are fixed: the others."""
+    x = parameter.symbol
+    whole = _coordinate(replace(parameter, fixed=None), ())
+    if whole.is_transformed:
+        raise Untranslatable(f"the constraint on {x.name}, of which some elements are fixed")
+    is_free = np.isnan(held).ravel()
+    free = ex.symbol(f"{x.name} free", (int(is_free.sum()),))
+    both = ex.concatenate(free, ex.data(held.ravel()[~is_free], f"{x.name} fixed"))
+    order = np.argsort(np.r_[np.flatnonzero(is_free), np.flatnonzero(~is_free)])
+
+    def of_free(bound: Expr | None, name: str) -> Expr | None:
+        if bound is None or not bound.shape:
+            return bound
+        return ex.data(np.broadcast_to(bound.value, x.shape).ravel()[is_free], f"{x.name} {name}")
+
+    return Coordinate(
+        symbol=x,
+        free=free,
+        declared=ex.gather(both, order.reshape(x.shape)),
+        inverse=lambda values: values[x].ravel()[is_free],
+        lower=of_free(whole.lower, "floor"),
+        upper=of_free(whole.upper, "ceiling"),
+    )
 
 
 def _between_parameters(x: Expr, lower: Expr | None, upper: Expr | None) -> Coordinate:

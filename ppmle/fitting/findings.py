@@ -95,8 +95,8 @@ def _blamed(maximum: Maximum, coordinates: Array, code: int) -> tuple[str, ...]:
     for j in coordinates.tolist():
         block = maximum.model.coordinates.block_at(j)
         span = layout.spans[block.name]
-        if block.elementwise:
-            positions.append(span.start + j - block.span.start)
+        if block.elements is not None:
+            positions.append(span.start + int(block.elements[j - block.span.start]))
         else:
             every = range(span.start, span.stop)
             positions += [k for k in every if maximum.reported.codes[k] == code] or every

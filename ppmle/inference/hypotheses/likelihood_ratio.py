@@ -35,8 +35,11 @@ _TO_SIMULATE = ("A simulated likelihood-ratio test", "Use fewer groups.")
 _MANY_EFFECTS = "With so many effects tested, chi-squared holds only if each has many rows."
 
 
-def lr_test(fit: FitOutcome, other: Any) -> HypothesisRecord:
-    """Test a stated hypothesis, or the smaller of two fits."""
+def lr_test(fit: FitOutcome, other: Any, *, may_simulate: bool = True) -> HypothesisRecord:
+    """Test a stated hypothesis, or the smaller of two fits.
+
+    Unless ``may_simulate``, a stated hypothesis whose statistic has no known limit is refused.
+    """
     require_testable(fit, _WHAT)
     if isinstance(other, FitOutcome):
         return _of_two_fits(*null_and_full(fit, other, _WHAT))
@@ -45,6 +48,8 @@ def lr_test(fit: FitOutcome, other: Any) -> HypothesisRecord:
     restriction = stated_restriction(replace(fit, maximum=view), other, _WHAT)
 
     def ratios(what: str) -> Ratios:
+        if not may_simulate:
+            raise InferenceError(f"{what} must be simulated. Use lr_test.")
         full = whole.dense(*_TO_SIMULATE)
         null = restriction
         if full is not view:
@@ -80,8 +85,9 @@ def _of_two_fits(null: FitOutcome, full: FitOutcome) -> HypothesisRecord:
 
 def _distribution(fit: FitOutcome, null: Maximum, full: Maximum, df: int) -> ChiSquaredMixture:
     layout = full.model.layout(full.model.variables.parameters)
-    shared = set(null.select(null.model.variables.parameters).labels)
-    extra = np.flatnonzero([label not in shared for label in layout.labels])
+    shared = set(null.select(null.model.variables.parameters).without_fixed().labels)
+    is_fixed = full.reported.fixed[: layout.size]
+    extra = np.flatnonzero(np.array([label not in shared for label in layout.labels]) & ~is_fixed)
     places = [layout.element_at(k) for k in extra.tolist()]
     if not full.can_focus(places) and _are_unbounded(full, extra):
         return ChiSquaredMixture({df: 1.0}, _MANY_EFFECTS)

@@ -77,10 +77,7 @@ class JointTerms:
             return outside
         marginal = MarginalLikelihood(JointDensity(self.integrand, data), outside, self.orders)
         correction = self.spec.correction
-        # One that was measured in other coordinates, before some were freed, does not apply.
-        if correction is None or correction.centre.shape != self.u.shape:
-            return marginal
-        return CorrectedLikelihood(marginal, correction)
+        return marginal if correction is None else CorrectedLikelihood(marginal, correction)
 
     @cached_property
     def orders(self) -> tuple[int, ...]:

@@ -49,7 +49,8 @@ def test_determinant_solution_and_inverse(name):
 @pytest.mark.parametrize("name", LINKS)
 def test_a_complex_step_differentiates_the_inverse(name):
     plan, (matrix, change), places = matrices(name)
-    stepped = Factor(plan, (matrix + 1e-40j * change)[None, *places]).inverse()[0]
+    real = Factor(plan, matrix[None, *places])
+    stepped = Factor(plan, (matrix + 1e-40j * change)[None, *places], real).inverse()[0]
     inverse = np.linalg.inv(matrix)
     derivative = -(inverse @ change @ inverse)
     np.testing.assert_allclose(stepped.imag / 1e-40, derivative[places], rtol=1e-6)
