@@ -50,6 +50,9 @@ class LatentVariables(Protocol):
     def inaccuracy(self, u: Array) -> str | None:
         """Say why the integral at ``u`` (1, p) cannot be trusted, if it cannot."""
 
+    def cut_off(self, u: Array) -> str | None:
+        """Say so, if that is because the integrand is cut off at an edge. No search mends that."""
+
     def quadrature_gap(self, u: Array) -> float:
         """Return the difference at ``u`` (1, p) between the last two quadrature rules, if any."""
 

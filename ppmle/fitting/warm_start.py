@@ -75,6 +75,9 @@ def _from_approximation(
     found = thorough(replace(problem, likelihood=approximations.coarse), start)
     if found.best.status[0] > UNIDENTIFIED:
         return None
+    cut_off = latent.cut_off(found.best.u)
+    if cut_off is not None:
+        raise ModelError(cut_off)
     if not (found.others or found.ties):
         return replace(found, problem=problem, best=solve(problem, found.best.u))
     rivals = np.vstack([found.best.u, *found.ties, *found.others])

@@ -24,6 +24,8 @@ AGREEMENT = 1e-6
 # A gap between the finest rules is an error that changes smoothly, and does not disturb a search.
 # Beyond this it can make a false maximum, and counts as noise.
 _SMOOTH_GAP = 1e-2
+_JUST_INSIDE = 1e-12  # relative: a step from a bound that rounding does not lose
+_JUST_ABOVE_ZERO = 1e-30
 _COARSE_ORDERS = (5, 7)
 _MOST_COARSE_DIMENSIONS = 2
 
@@ -223,7 +225,22 @@ class MarginalLikelihood(Likelihood):
         rest_gradient, rest_hessian = self.rest.derivatives(u, data_index)
         shapes = [(size,), (size, size)]
         gradient, hessian = self._differentiate(u, data_index, size, shapes, compute)
-        return rest_gradient + gradient, rest_hessian + hessian
+        is_singular = ~np.isfinite(hessian.diagonal(0, 1, 2))
+        gradient = self._from_inside(u, data_index, rest_gradient + gradient, is_singular)
+        return gradient, rest_hessian + hessian
+
+    def _from_inside(self, u: Array, data_index: Array, gradient: Array, singular: Array) -> Array:
+        """Take a slope on a bound as its limit from inside, where the chain rule is 0 × ∞.
+
+        The likelihood is smooth in a variance at zero, though the effects hold its square root.
+        """
+        inward = 1.0 * (u <= self.lower[data_index]) - (u >= self.upper[data_index])
+        step = singular * inward * np.maximum(_JUST_INSIDE * np.abs(u), _JUST_ABOVE_ZERO)
+        members = np.flatnonzero(step.any(1))
+        if members.size:
+            inside = MarginalLikelihood.gradient(self, (u + step)[members], data_index[members])
+            gradient[members] = np.where(step[members] != 0, inside, gradient[members])
+        return gradient
 
     def curvature(self, u: Array, data_index: Array, basis: Array) -> Array:
         size = basis.shape[-1]

@@ -73,6 +73,8 @@ class JointFormula:
     ----------
     units
         For each of ``rows``, the independent group of each element.
+    has_constraint
+        Whether the density is zero for some z, as where a mean must be positive.
     structure, quadratic, nonsmooth, cost, width
         As in ``Joint``.
     """
@@ -97,8 +99,8 @@ class JointFormula:
 
         hessian_reads_z = self.z.symbols <= hessian.symbols
         # A latent that only decides whether the density is zero leaves no trace in the Hessian.
-        has_constraint = any(x.op == "where" and x.args[1].number == -np.inf for x in rows)
-        self.quadratic = not hessian_reads_z and not has_constraint
+        self.has_constraint = any(x.op == "where" and x.args[1].number == -np.inf for x in rows)
+        self.quadratic = not hessian_reads_z and not self.has_constraint
         # A switch that a latent takes part in is smoothed by the integral.
         self.nonsmooth = nonsmooth_coordinates(concat(hoisted(rows, self.z.symbols)), u)
         self.cost = Routine(self.z, [self._values]).cost

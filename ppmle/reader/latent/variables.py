@@ -21,6 +21,7 @@ from ppmle.reader.latent.hierarchy import list_names
 from ppmle.reader.latent.joint_terms import JointTerms
 
 _INACCURATE = 0.02  # in log-likelihood: an error that would matter
+_AT_AN_EDGE = 1e-3  # in log-likelihood: rules differ by less where the density dies away smoothly
 _SECOND_PEAK = 0.4  # in log-likelihood: what a second peak half as heavy as the first would add
 # The gap between the last two quadrature rules, as a multiple of the gap at which they agree.
 _GAP_TO_MENTION = 100
@@ -63,6 +64,9 @@ class TracedLatents:
         if marginal is None or self._joint.spec.quadrature is not None:
             return None  # a rule that the user chose is theirs to answer for
         refusal = f"{list_names(self._hierarchy.continuous)} cannot be integrated out"
+        cut_off = self.cut_off(u)
+        if cut_off is not None:
+            return cut_off
         missed = missed_mass(marginal, u, own_data())
         claims_accuracy = len(self._joint.orders) > 1
         if missed.max() > _SECOND_PEAK or (claims_accuracy and missed.sum() > _INACCURATE):
@@ -79,6 +83,20 @@ class TracedLatents:
                 "all zeros or all ones. Otherwise pass quadrature= to accept an approximation."
             )
         return None
+
+    def cut_off(self, u: Array) -> str | None:
+        integrand = self._joint.integrand
+        if self._marginal is None or integrand is None or not integrand.has_constraint:
+            return None
+        doubt = self._marginal.integrate(u, own_data())[1].doubt[0]
+        if self._joint.spec.quadrature is not None or not doubt > _AT_AN_EDGE:
+            return None
+        return (
+            f"{list_names(self._hierarchy.continuous)} cannot be integrated out: the data's "
+            "distribution allows only some of its values, as when a mean must be positive, and "
+            "likely values reach that edge. Use a link that keeps the mean in range, such as exp, "
+            "or give the effects a distribution that does."
+        )
 
     def quadrature_gap(self, u: Array) -> float:
         if self._marginal is None:
