@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -70,6 +70,10 @@ class DesignInfo:
     categorical: frozenset[str]
     trials: ArrayLike | None
     examples: tuple[dict[str, pd.Series], tuple[Design, ...]]
+
+    def new_data(self, containers: Container[str], data: pd.DataFrame) -> dict[str, np.ndarray]:
+        """Do as the function ``new_data``, for a fit that knows only its containers' names."""
+        return _new_containers(self, containers, data, None)
 
 
 @dataclass(frozen=True)
@@ -292,7 +296,12 @@ def new_data(
         A value for each ``pm.Data`` container, for ``fit.predict`` or ``pm.set_data``. Limits
         that differed between the model's rows do not apply to new rows.
     """
-    info = _design_info(model)
+    return _new_containers(_design_info(model), model, data, trials)
+
+
+def _new_containers(
+    info: DesignInfo, model: Container[str], data: pd.DataFrame, trials: ArrayLike | None
+) -> dict[str, np.ndarray]:
     examples, designs = info.examples
     for design in designs:
         formulas.require_row_by_row(design, examples)

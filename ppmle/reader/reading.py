@@ -18,6 +18,7 @@ from ppmle.reader.copying import copy_graphs
 from ppmle.reader.fixing import read_fixed
 from ppmle.reader.observations import marked_conditional, read_observed, with_weights
 from ppmle.reader.roles import Roles, assign_roles, used_directly
+from ppmle.reader.rows.designs import read_design
 from ppmle.reader.spec import Observed, Spec, Support, Variable
 from ppmle.reader.supports import read_support
 from ppmle.reader.tracing import Tracer
@@ -30,6 +31,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
     """Copy the model's variables, and decide the role of each."""
     options = options or LikelihoodOptions()
     reader = _Reader(_pymc_model(model), list(centred_intercepts(model)))
+    design = read_design(model, reader.model)
     model = reader.model
     free = [reader.free(rv) for rv in model.free_RVs]
     observed = marked_conditional([reader.observed(rv) for rv in model.observed_RVs])
@@ -84,6 +86,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         lengths={dim: reader.copy(length) for dim, length in model.dim_lengths.items()},
         initial=reader.initial,
         quadrature=options.quadrature,
+        design=design,
         dropped=tuple(v.name for v in free if v.rv in unknown and v.name not in accounted_for),
     )
 

@@ -107,3 +107,4 @@ class Spec:
     initial: dict[str, Any] = field(default_factory=dict)
     dropped: tuple[str, ...] = ()
     quadrature: int | None = None
+    design: Any = None  # a ``TableDesign``, if the model was made from a table and a formula
