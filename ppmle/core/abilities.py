@@ -1,10 +1,12 @@
 """What a model may be able to do besides giving its likelihood: see ``Model``."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from ppmle.core.likelihood import Array, Point, Quantities
 from ppmle.description.records import Description
@@ -68,6 +70,71 @@ class RowDistribution(Protocol):
     def mean(self, u: Array, basis: Array) -> tuple[Array, Array, Array]:
         """Return the means (R,) at one point (p,), their slopes (R, k) and their ranges (2, R)."""
 
+    def means(self, u: Array) -> Array:
+        """Return the means (B, R)."""
+
+    def censoring(self, u: Array) -> Array | None:
+        """Return the limits (2, R) at one point (p,), if the variable is censored."""
+
+
+class RowEffects(Protocol):
+    """The latent variables in a prediction.
+
+    Its coordinates are the parameters', those of the fitted effects, and then those of any new.
+    """
+
+    @property
+    def unfitted(self) -> frozenset[str]:
+        """The names of the latents that are not taken as fitted."""
+
+    @property
+    def dimensions(self) -> int:
+        """The number of standard normal variables that make up one row's new effects."""
+
+    @property
+    def is_read(self) -> bool:
+        """Whether any row reads a fitted effect."""
+
+    def new(self, u: Array, normals: Array) -> Array:
+        """Return the new effects' coordinates (N, ·) for ``normals`` (N, dimensions) at ``u``."""
+
+    def jacobian(self, along: Callable[[Array], Array], copies: int) -> sparse.csr_array:
+        """Return the Jacobian in the fitted effects of ``copies`` values for each row.
+
+        ``along`` gives the values' derivatives (c, copies × R) in some directions (c, n).
+        """
+
+    def normal_sd(self) -> Array | None:
+        """Return each row's spread about its mean, if the rows and their effects are normal."""
+
+    def linearised(self) -> RowDistribution:
+        """Return the rows with their linear predictors expanded to first order about the estimate.
+
+        The parameters' steps from the estimate are further coordinates, after the others.
+        """
+
+
+@dataclass(frozen=True)
+class PredictedRows:
+    """An observed variable at new data.
+
+    Attributes
+    ----------
+    index
+        The labels of the rows, if the data were a table.
+    categories
+        The names of the categories that the values are codes for.
+    is_one_trial
+        Whether the variable counts categories, and ``rows`` is for one of its trials.
+    """
+
+    rows: RowDistribution
+    dims: tuple[str, ...]
+    index: pd.Index | None
+    categories: tuple[Hashable, ...]
+    is_one_trial: bool
+    effects: RowEffects | None
+
 
 @dataclass(frozen=True)
 class PredictedVariable:
@@ -82,6 +149,8 @@ class PredictedVariable:
     values: Quantities
     linear_predictor: Quantities
     inverse_link: Callable[[Array], Array]
+    index: pd.Index | None
+    effects: RowEffects | None
 
 
 class RowModel(Protocol):
@@ -98,11 +167,14 @@ class RowModel(Protocol):
         values that it is asked about.
         """
 
-    def prediction(self, name: str, data: Any) -> RowDistribution:
-        """Return the distribution of further values: with no censoring that was only made up."""
+    def prediction(self, name: str, data: Any, *, uncensored: bool = False) -> PredictedRows:
+        """Return the distribution of further values: with no censoring that was only made up.
+
+        If ``uncensored``, they have none at all.
+        """
 
     def variable(self, name: str, data: Any, lower: Array) -> PredictedVariable:
-        """Return a parameter or a Deterministic, given the coordinates' lower bounds."""
+        """Return a parameter or a Deterministic, given the parameters' lower bounds."""
 
 
 class Future(Protocol):

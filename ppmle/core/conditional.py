@@ -1,6 +1,6 @@
 """A model's latent variables given the data, at one value of the parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,6 +8,9 @@ from scipy import sparse
 
 from ppmle.core.abilities import RowModel
 from ppmle.core.likelihood import Array, Point
+
+EFFECT_CHOICES = ("fitted", "zero", "new")
+EffectChoice = str | Mapping[str, str]  # one of those for the groups' effects, or some by name
 
 
 @dataclass(frozen=True)
@@ -68,11 +71,21 @@ class LatentConditional(Protocol):
         Each comes with its derivatives (size, k) along the columns of ``root``.
         """
 
-    def row_model(self) -> RowModel:
+    def row_model(self, effects: EffectChoice = "fitted") -> RowModel:
         """Return the rows' distributions, whose coordinates are the parameters' and then z."""
 
-    def joint_root(self, root: Array) -> Array:
-        """Return a root of the covariance of those coordinates, given one of the parameters'."""
+    def following(self, basis: Array) -> Array:
+        """Return the mode's derivatives (n, k) along the columns of ``basis`` (p, k)."""
+
+    def variances(self, jacobian: sparse.csr_array) -> Array:
+        """Return the variances of quantities with this Jacobian in z, given the parameters."""
+
+    def steps(self, normals: Array) -> Array:
+        """Turn standard normal draws (N, n) into z's steps from its mode, given the parameters."""
+
+    @property
+    def scales(self) -> Array:
+        """The standard deviation of each coordinate of z, given the others."""
 
     def normal_approximation(self) -> NormalApproximation:
         """Return the curvature at the mode."""

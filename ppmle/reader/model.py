@@ -395,7 +395,7 @@ class PyMCModel(Model):
         return TracedRowModel(self.spec, self.coordinates.symbol, self._traced.known)
 
     def future(self, name: str, u: Array, steps: int, data: Any) -> Future:
-        from ppmle.reader.rows.row_model import read_covariates
+        from ppmle.reader.rows.new_data import read_covariates
         from ppmle.reader.series.forecasting import Forecaster
 
         spec = self.spec

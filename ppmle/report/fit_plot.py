@@ -1,6 +1,7 @@
 """The data against the fit, beside a Q-Q plot; or the estimates, where there is no such plot."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -26,8 +27,8 @@ def draw_fit(data: PlotData, axes: UserAxes = None) -> Figure:
     """Draw the arrays that ``plot_data`` gives, whose keys say which plot they are for.
 
     With ``estimates``, those are drawn with their intervals. Otherwise the left panel is a
-    histogram if there are ``edges``, a series if there are ``steps``, or else a scatter plot, and
-    the right one is a Q-Q plot.
+    histogram if there are ``edges``, a series if there are ``steps``, a survival curve if there are
+    ``times``, or else a scatter plot. The right one is a Q-Q plot.
     """
     if "estimates" in data:
         return _draw_estimates(data, axes)
@@ -36,6 +37,8 @@ def draw_fit(data: PlotData, axes: UserAxes = None) -> Figure:
         _draw_data_histogram(left, data)
     elif "steps" in data:
         _draw_series(left, data)
+    elif "times" in data:
+        _draw_survival(left, data)
     else:
         _draw_observed_against_fitted(left, data)
     _draw_data_quantiles(right, data)
@@ -72,6 +75,22 @@ def _draw_series(axes: Axes, data: PlotData) -> None:
     axes.plot(steps, data["observed"], ".", color=DATA, markersize=3, label="data")
     axes.plot(steps, data["fitted"], color=MODEL, linewidth=0.8, label="median")
     label_axes(axes, "step", data["name"])
+    axes.legend(frameon=False)
+
+
+def _draw_survival(axes: Axes, data: PlotData) -> None:
+    grid = data["grid"]
+    times = np.r_[grid[0], data["times"]]
+    survival = np.r_[1.0, data["survival"]]
+    axes.step(times, survival, where="post", color=GUIDE, linewidth=1.2, label="Kaplan-Meier")
+    style = "steps-post" if data["integer"] else "default"
+    axes.plot(grid, data["curve"], color=MODEL, drawstyle=style, label="fit")
+    if "lower" in data:
+        band = (grid, data["lower"], data["upper"])
+        step: Literal["post"] | None = "post" if data["integer"] else None
+        axes.fill_between(*band, step=step, color=MODEL, alpha=0.2, linewidth=0, label="95% band")
+    axes.set_ylim(0, _HEADROOM)
+    label_axes(axes, data["name"], "survival probability")
     axes.legend(frameon=False)
 
 

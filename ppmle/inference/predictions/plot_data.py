@@ -8,8 +8,10 @@ from ppmle.core.observations import Observations
 from ppmle.errors import InferenceError
 from ppmle.fitting.maximum import Maximum
 from ppmle.fitting.outcome import FitOutcome, recorded_errors
+from ppmle.inference.predictions.delta import DeltaMethod
 from ppmle.inference.predictions.residuals import ProbabilityTransform
 from ppmle.inference.predictions.rows import FittedRows, observed_named
+from ppmle.inference.predictions.survival import fitted_survival, kaplan_meier
 from ppmle.records.fit import FitRecord
 
 PlotData = dict[str, Array]
@@ -18,6 +20,7 @@ _MOST_POINTS = 2000  # more cannot be told apart in one panel
 _FEWEST_BARS = 5
 _MOST_BARS = 50
 _CURVE_POINTS = 300
+_SURVIVAL_POINTS = 80  # each takes a pass over the rows for each parameter
 _MOST_REPEATED = 1e6  # rows that a frequency table is spread out to
 _VALUES_AT_ONCE = 200_000  # of the distribution function
 _WILD = 8  # in interquartile ranges beyond the quartiles: such values are left to the Q-Q plot
@@ -60,6 +63,7 @@ class _SamplePlot:
 
     def __init__(self, maximum: Maximum, observed: Observations) -> None:
         fitted = FittedRows.of(maximum)
+        self.maximum = maximum
         self.name = observed.name
         self.rows = fitted.rows.distribution(observed.name)
         self.u = fitted.u
@@ -73,12 +77,12 @@ class _SamplePlot:
         self.continuous = not self.rows.integer and not on_atom.any()
 
     def data(self) -> PlotData:
-        """Return the Q-Q plot, with a series' steps, or fitted values that vary, or a histogram."""
+        """Return the Q-Q plot, with a series, a survival curve, fitted values or a histogram."""
         labels = {"name": np.array(self.name), "integer": np.array(self.rows.integer)}
         quantiles = self._quantiles()
         if self.is_one_series:
             return labels | quantiles | self._steps()
-        return labels | quantiles | (self._fitted_values() or self._histogram())
+        return labels | quantiles | (self._survival() or self._fitted_values() or self._histogram())
 
     def _quantiles(self) -> PlotData:
         rows = self.rows
@@ -116,6 +120,33 @@ class _SamplePlot:
         lower, median, upper = np.broadcast_to(limits, (3, len(self.y)))[:, steps]
         values = {"observed": self.y[steps], "lower": lower, "fitted": median, "upper": upper}
         return {"steps": steps} | values
+
+    def _survival(self) -> PlotData | None:
+        """Return the fitted survival curve and the Kaplan-Meier estimate, if a row is censored."""
+        rows = self.rows
+        limits = rows.censoring(self.u[0])
+        if limits is None:
+            return None
+        by_row = self.y.reshape(-1, rows.size)
+        at_most = (by_row <= limits[0]).ravel()[self.present]
+        at_least = (by_row >= limits[1]).ravel()[self.present]
+        if not (at_most | at_least).any():
+            return None
+        y = self.y[self.present]
+        counts = self.counts[self.present]
+        times, survival = kaplan_meier(y, counts, at_most, at_least, integer=rows.integer)
+        shown = np.unique(np.linspace(0, len(times) - 1, _MOST_POINTS).astype(int))
+
+        delta = DeltaMethod(self.maximum, "fitted", "hessian", None)
+        predicted = delta.fitted.rows.prediction(self.name, None, uncensored=True)
+        # A time is drawn from zero, unless that would leave the data in a corner.
+        start = 0.0 if 0 < times[0] < times[-1] / 2 else times[0]
+        grid = np.linspace(start, times[-1], _SURVIVAL_POINTS)
+        if rows.integer:
+            grid = np.unique(np.floor(grid))
+        weights = predicted.rows.by_distinct_row(self.counts[None]).sum(1)[0]
+        estimate = {"times": times[shown], "survival": survival[shown], "grid": grid}
+        return estimate | fitted_survival(delta, predicted, grid, weights)
 
     def _fitted_values(self) -> PlotData | None:
         """Return the data against their means or medians, unless most of those are the same."""

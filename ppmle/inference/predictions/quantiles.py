@@ -16,7 +16,7 @@ from ppmle.core.model import ProfileTarget
 from ppmle.errors import InputError
 from ppmle.fitting.maximum import Maximum
 from ppmle.inference.covariances.kinds import coordinate_root
-from ppmle.inference.predictions.rows import determined, observed_named, row_index
+from ppmle.inference.predictions.rows import determined, labelled, observed_named, require_numbers
 from ppmle.inference.profiles.limits import profile_intervals
 from ppmle.inference.profiles.profiler import Profiler
 from ppmle.numerics.verdict.elements import standard_errors
@@ -109,7 +109,9 @@ def quantile_table(
     """Return the quantiles at ``p`` (m,), with their standard errors and their limits."""
     observed = observed_named(maximum.model, var_name, "A quantile")
     row_model = maximum.model.row_model()
-    rows = row_model.prediction(observed.name, data)
+    predicted = row_model.prediction(observed.name, data)
+    require_numbers(predicted, "A quantile")
+    rows = predicted.rows
     u = maximum.u
     root = coordinate_root(maximum, kind, groups)[None]
     profiler = Profiler(maximum)
@@ -117,10 +119,9 @@ def quantile_table(
     quantiles = _Quantiles(
         rows, maximum.problem, profiler.coordinate_scales, p[:, None], found, slice(None)
     )
-    index = pd.Index(p, name="p")
-    if rows.size > 1:
-        labels = row_index(observed.dims, rows.shape, row_model.coords, new=data is not None)
-        index = pd.MultiIndex.from_frame(index.to_frame().merge(labels.to_frame(), how="cross"))
+    by = pd.Index(p, name="p")
+    distinct = replace(predicted, index=predicted.index if rows.size > 1 else None)
+    index = labelled({}, distinct, row_model, new=data is not None, by=by).index
 
     def values_at(point: Array) -> Array:
         return quantiles.value(point[None], own_data())[0]
@@ -140,9 +141,9 @@ def quantile_table(
         upper = values + z * errors
     else:
         lower, upper = _profiled(profiler, quantiles, index, level)
-    table = pd.DataFrame({"estimate": values, "se": errors, "lower": lower, "upper": upper}, index)
-    table.iloc[~known] = np.nan
-    return table
+    columns = {"estimate": values, "se": errors, "lower": lower, "upper": upper}
+    columns = {name: np.where(known, x, np.nan) for name, x in columns.items()}
+    return labelled(columns, predicted, row_model, new=data is not None, by=by)
 
 
 def _profiled(profiler: Profiler, quantiles: _Quantiles, index: pd.Index, level: float) -> Array:

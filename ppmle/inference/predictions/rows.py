@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ppmle.core.abilities import RowModel
-from ppmle.core.conditional import LatentConditional
+from ppmle.core.abilities import PredictedRows, PredictedVariable, RowModel
+from ppmle.core.conditional import EffectChoice, LatentConditional
 from ppmle.core.likelihood import Array
 from ppmle.core.model import Model
 from ppmle.core.observations import Observations
@@ -41,18 +42,30 @@ class FittedRows:
     given: LatentConditional | None = None
 
     @classmethod
-    def of(cls, maximum: Maximum) -> "FittedRows":
+    def of(cls, maximum: Maximum, effects: EffectChoice = "fitted") -> "FittedRows":
         """Return the rows, with any random effects at their modes."""
         model = maximum.model
         if model.latent is None:
+            if isinstance(effects, Mapping) and effects:
+                raise InputError(
+                    f"effects names {list(effects)}, but the fit has no latent variable."
+                )
             return cls(model.row_model(), maximum.u)
         given = model.latent.given_data(maximum.u[0])
-        return cls(given.row_model(), np.hstack([maximum.u, given.z[None]]), given)
+        return cls(given.row_model(effects), np.hstack([maximum.u, given.z[None]]), given)
 
     def root(self, parameters: Array) -> Array:
-        """Return a root of the covariance of ``u``, given one (p, p) of the parameters'."""
+        """Extend a root (p, p) of the parameters' covariance to ``u``, as the modes follow them."""
         columns = parameters[:, parameters.any(0)]
-        return columns if self.given is None else self.given.joint_root(columns)
+        if self.given is None:
+            return columns
+        return np.vstack([columns, self.given.following(columns)])
+
+
+def is_variable(model: Model, name: str | None) -> bool:
+    """Whether a name is that of a parameter or a Deterministic."""
+    variables = model.variables
+    return isinstance(name, str) and name in (*variables.parameters, *variables.deterministics)
 
 
 def observed_named(model: Model, name: str | None, what: str) -> Observations:
@@ -67,6 +80,50 @@ def observed_named(model: Model, name: str | None, what: str) -> Observations:
             f"{what} needs var_name= to be one of {list(by_name)}, but it is {name!r}."
         )
     return by_name[name]
+
+
+def require_numbers(predicted: PredictedRows, what: str) -> None:
+    """Refuse a variable whose rows are counts of categories."""
+    if predicted.is_one_trial:
+        raise InferenceError(
+            f"{what} needs rows that are single numbers, and each of these is a whole vector of "
+            "counts. predict() gives the categories' probabilities."
+        )
+
+
+def labelled(
+    columns: Mapping[str, Array],
+    predicted: PredictedRows | PredictedVariable,
+    row_model: RowModel,
+    *,
+    new: bool,
+    by: pd.Index | None = None,
+) -> pd.DataFrame:
+    """Return a table with a row for each predicted one; or for each of those, for each of ``by``.
+
+    A table of new data keeps its index, even if its rows all have one distribution.
+    """
+    shape = predicted.rows.shape if isinstance(predicted, PredictedRows) else predicted.shape
+    positions = np.arange(prod(shape)).reshape(shape)
+    if predicted.index is None:
+        index = row_index(predicted.dims, shape, row_model.coords, new=new)
+    else:
+        positions = np.broadcast_to(positions, (len(predicted.index), *shape[1:]))
+        index = predicted.index
+        if len(shape) > 1:
+            others = row_index(predicted.dims[1:], shape[1:], row_model.coords, new=False)
+            index = _crossed(index, others)
+    if by is not None:
+        positions = np.arange(len(by))[:, None] * prod(shape) + positions.ravel()
+        index = _crossed(by, index) if len(index) > 1 else by
+    return pd.DataFrame({name: x[positions.ravel()] for name, x in columns.items()}, index)
+
+
+def _crossed(outer: pd.Index, inner: pd.Index) -> pd.MultiIndex:
+    slow = outer.repeat(len(inner))
+    fast = inner[np.tile(np.arange(len(inner)), len(outer))]
+    levels = [x.get_level_values(k) for x in (slow, fast) for k in range(x.nlevels)]
+    return pd.MultiIndex.from_arrays(levels)
 
 
 def row_index(

@@ -17,14 +17,13 @@ from ppmle.algebra.derivatives import forward
 from ppmle.algebra.evaluation import Data
 from ppmle.algebra.loops.recursion import fresh_symbol
 from ppmle.algebra.node import Node, constant, make, symbol
-from ppmle.algebra.passes.hessians import colours
 from ppmle.algebra.passes.sparsity import Sparsity
 from ppmle.algebra.program import Program, evaluate
 from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.reductions import matmul
-from ppmle.algebra.views import flatten, scatter, take
+from ppmle.algebra.views import flatten, scatter
 from ppmle.core.abilities import RowModel
-from ppmle.core.conditional import Effects, NormalApproximation
+from ppmle.core.conditional import EffectChoice, Effects, NormalApproximation
 from ppmle.core.likelihood import Array, Point, own_data
 from ppmle.errors import InferenceError, ModelError
 from ppmle.numerics.integration.elimination import Elimination, Factor, pairs
@@ -34,14 +33,15 @@ from ppmle.reader.bambi import is_group_specific
 from ppmle.reader.drawing.random_ops import STREAM
 from ppmle.reader.latent.joint_terms import JointTerms
 from ppmle.reader.latent.summation import Marginals
-from ppmle.reader.rows.row_model import TracedRowModel
+from ppmle.reader.rows.jacobians import sparse_jacobian
 from ppmle.reader.spec import Variable
 from ppmle.reader.terms import Known
 from ppmle.reader.tracing import trace
 
 _CROWDED = 32  # coordinates in one element, beyond which a solve is quicker than their pairs
 _SOLVED_AT_ONCE = 4_000_000  # numbers in the right-hand sides of one solve
-_MOST_PREDICTED_EFFECTS = 5000  # their joint covariance is dense
+_MOST_FORECAST_EFFECTS = 5000  # their joint covariance is dense
+_SYMMETRIC = {"SymmetricMode": True}  # with no pivoting, SuperLU's U is then DL'
 
 
 class TracedConditional:
@@ -154,21 +154,17 @@ class TracedConditional:
 
     def _slopes(self, node: Node, basis: Array) -> Array:
         """Return the derivatives (size, k) along ``basis`` (p, k), with the modes following."""
-        expansion = Expansion(self._marginal.joint, self._u[None], own_data(), self._modes, 1)
-        following = expansion.mode_tangents(basis[None]).d_mode[:, 0, 0]
-        return self._along(node, basis.T, following).T
+        return self._along(node, basis.T, self.following(basis).T).T
 
     def _variances(self, node: Node) -> Array:
-        """Return the diagonal of J A⁻¹ J', for the sparse Jacobian J of a flat expression in z."""
-        pattern = self._hierarchy.sparsity(node)
-        used = pattern.used()
-        colour = colours((used.T @ used).tocsr())
-        seeds = 1.0 * (colour == np.arange(colour.max() + 1)[:, None])
-        moved = self._along(node, np.zeros(len(self._u)), seeds)
-        reads = pattern.matrix().tocoo()
-        entries = moved[colour[reads.col], reads.row]
-        jacobian = sparse.csr_array((entries, reads.coords), reads.shape)
-        if pattern.counts.max() > _CROWDED:
+        along = partial(self._along, node, np.zeros(len(self._u)))
+        return self.variances(sparse_jacobian(self._hierarchy.sparsity(node), along))
+
+    def variances(self, jacobian: sparse.csr_array) -> Array:
+        """Return the diagonal of J A⁻¹ J'."""
+        if not jacobian.nnz:
+            return np.zeros(jacobian.shape[0])
+        if np.diff(jacobian.indptr).max() > _CROWDED:
             return self._variances_by_solving(jacobian)
         return self._variances_by_selected_inverse(jacobian)
 
@@ -206,33 +202,36 @@ class TracedConditional:
 
     # For predictions.
 
-    def row_model(self) -> RowModel:
-        hierarchy = self._hierarchy
-        if hierarchy.discrete:
-            raise InferenceError(
-                f"The rows depend on {hierarchy.discrete[0].name}, which is summed out. Write the "
-                "model with pm.Mixture, or use conditional_modes()."
-            )
-        size = len(self._u)
-        both = symbol("parameters and effects", (size + hierarchy.z.size,))
-        parts = {
-            self._parameters: take(both, np.arange(size)),
-            hierarchy.z: take(both, np.arange(size, both.size)),
-        }
-        expressions = substitute(list(hierarchy.known.values()), parts)
-        return TracedRowModel(self._spec, both, dict(zip(hierarchy.known, expressions)))
+    def row_model(self, effects: EffectChoice = "fitted") -> RowModel:
+        from ppmle.reader.rows.effect_scope import FittedHierarchy
+        from ppmle.reader.rows.latent_rows import LatentRowModel
 
-    def joint_root(self, root: Array) -> Array:
-        count = len(self.z)
-        if count > _MOST_PREDICTED_EFFECTS:
-            raise InferenceError(
-                f"Predictions take at most {_MOST_PREDICTED_EFFECTS:,} random effects, and there "
-                f"are {count:,}. Use conditional_modes(), which also takes a Deterministic."
-            )
-        factor = Factor(self._structure.plan, self._modes.matrix)
-        about_mode = np.linalg.cholesky(factor.solve(np.eye(count)[:, None])[:, 0])
-        following = self._slopes(self._hierarchy.z, root) if root.size else np.zeros((count, 0))
-        return np.block([[root, np.zeros((len(root), count))], [following, about_mode]])
+        data = dict(zip(self._data.symbols, self._data[self._data.symbols]))
+        fitted = FittedHierarchy(self._hierarchy, self._parameters, self._u, self.z, data)
+        return LatentRowModel.of(fitted, effects)
+
+    def following(self, basis: Array) -> Array:
+        if not self.z.size or not basis.size:
+            return np.zeros((len(self.z), basis.shape[1]))
+        expansion = Expansion(self._marginal.joint, self._u[None], own_data(), self._modes, 1)
+        return expansion.mode_tangents(basis[None]).d_mode[:, 0, 0].T
+
+    @property
+    def scales(self) -> Array:
+        if not self.z.size:
+            return self.z
+        return 1 / np.sqrt(self._precision.diagonal())
+
+    def steps(self, normals: Array) -> Array:
+        """With A = P'LDL'P, the vector A⁻¹P'L√D e has the covariance A⁻¹."""
+        from scipy.sparse.linalg import splu
+
+        try:
+            factors = splu(self._precision.tocsc(), "MMD_AT_PLUS_A", 0.0, options=_SYMMETRIC)
+        except RuntimeError:  # there is no mode
+            return np.full(normals.shape, np.nan)
+        spread = factors.L @ (np.sqrt(factors.U.diagonal()) * normals).T
+        return factors.solve(spread[factors.perm_r]).T
 
     # For forecasts.
 
@@ -251,9 +250,9 @@ class TracedConditional:
         draws = {}
         if hierarchy.z.symbols <= node.symbols:
             read = np.unique(hierarchy.sparsity(node).used().indices)
-            if len(read) > _MOST_PREDICTED_EFFECTS:
+            if len(read) > _MOST_FORECAST_EFFECTS:
                 raise InferenceError(
-                    f"A forecast may depend on at most {_MOST_PREDICTED_EFFECTS:,} latent values, "
+                    f"A forecast may depend on at most {_MOST_FORECAST_EFFECTS:,} latent values, "
                     f"not {len(read):,}. Declare the series itself, as with pm.GaussianRandomWalk."
                 )
             units = np.zeros((len(read), 1, len(self.z)))
@@ -270,13 +269,18 @@ class TracedConditional:
 
     # For the cross-check.
 
-    def normal_approximation(self) -> NormalApproximation:
+    @cached_property
+    def _precision(self) -> sparse.csr_array:
         structure = self._structure
         entries = self._modes.matrix[0] * structure.copies / 2
         half = sparse.csr_array((entries, (structure.rows, structure.columns)))
+        return half + half.T
+
+    def normal_approximation(self) -> NormalApproximation:
+        structure = self._structure
         outside = self._marginal.rest.value(self._u[None], own_data())[0]
         laplace = float(outside + self._modes.laplace.sum())
-        return NormalApproximation(half + half.T, structure.group, structure.groups, laplace)
+        return NormalApproximation(self._precision, structure.group, structure.groups, laplace)
 
     @cached_property
     def _declared(self) -> Program:

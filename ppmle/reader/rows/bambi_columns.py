@@ -126,7 +126,7 @@ class FormulaColumn:
             raise InputError(f"{self.name} cannot be evaluated in the new rows: {error}") from None
 
     def _require_row_by_row(self) -> None:
-        """Refuse a call such as ``I(x - x.mean())``, which would mean something else in new rows."""
+        """Refuse a call such as ``I(x - x.mean())``, which means something else in new rows."""
         if self.call is None:
             return
         halves = np.array_split(np.arange(len(self.examples)), min(len(self.examples), 2))
@@ -173,7 +173,7 @@ def _unboxed(values: Any) -> Any:
 
 
 def _private_environment(component: Any, own: pd.DataFrame) -> Any:
-    """Copy what a call names in the user's scope. A namesake of a column must never stand for it."""
+    """Copy what a call names in the user's scope. A column's namesake must not stand for it."""
     from formulae.environment import Environment
 
     scope = component.env.namespace

@@ -69,7 +69,7 @@ class _LinearTerm:
 class _SmoothTerm:
     """An HSGP: sines on a box, for each level of its ``by``.
 
-    An input x lies at (x - centre) / unit, within ± ``half_width``. Both arrays are (levels, inputs).
+    An input lies at (x - centre) / unit, within ± ``half_width``. The arrays are (levels, inputs).
     """
 
     name: str
@@ -133,7 +133,9 @@ class _LinkedParameter:
         ]
         if component.intercept_term is not None:
             linear.append(_LinearTerm(_label(component.intercept_term), ()))
-        linear += [_LinearTerm(None, _columns(t.term, own)) for t in component.offset_terms.values()]
+        linear += [
+            _LinearTerm(None, _columns(t.term, own)) for t in component.offset_terms.values()
+        ]
         for term in component.group_specific_terms.values():
             factor = _columns(term.term.factor, own, grouping=True)
             linear.append(_LinearTerm(_label(term), _columns(term.term.expr, own), factor))
@@ -253,7 +255,10 @@ class BambiDesign:
             _label(term),
             _BambiResponse.of(term, family),
             linked,
-            {k: getattr(x.output, "name", x.output) for k, x in backend.constant_components.items()},
+            {
+                k: getattr(x.output, "name", x.output)
+                for k, x in backend.constant_components.items()
+            },
             family.likelihood.parent,
             categories=tuple(() if term.levels is None else term.levels),
             has_vector_predictor=isinstance(family, MultivariateFamily | Categorical),
@@ -273,7 +278,7 @@ class BambiDesign:
         graphs = _graphs(spec)
         stand_in = self.response.stand_in(table)
         parameters = self._constants(graphs)
-        new = {}
+        new: dict[str, TensorVariable] = {}
         for name, each in self.linked.items():
             smooth = {term.name: term.value(graphs, table) for term in each.smooth}
             parts = [term.value(graphs, table, unfitted) for term in each.linear]
@@ -283,7 +288,9 @@ class BambiDesign:
                 parts = [x[:, 0] for x in parts]
             predictor = sum(parts[1:], parts[0]) if parts else pt.zeros(len(table))
             if name == self.parent and self.response.to_predictor is not None:
-                predictor = self.response.to_predictor(predictor, parameters | {"observed": stand_in})
+                predictor = self.response.to_predictor(
+                    predictor, parameters | {"observed": stand_in}
+                )
             parameters[name] = each.inverse_link(predictor)
             new |= smooth | {each.name: parameters[name]}
         new[self.name] = self.response.rv(parameters, stand_in)

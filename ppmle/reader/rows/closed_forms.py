@@ -103,6 +103,9 @@ _MEANS: dict[str, Callable[..., Node]] = {
     "BetaRV": lambda a, b: a / (a + b),
     "WeibullBetaRV": lambda shape, scale: scale * apply("gamma", 1.0 + 1.0 / shape),
     "PoissonRV": lambda mu: mu,
+    "BernoulliRV": lambda p: p,
+    "BinomialRV": lambda n, p: n * p,
+    "BetaBinomialRV": lambda n, a, b: n * a / (a + b),
     "NegBinomialRV": lambda n, p: n * (1.0 - p) / p,
 }
 

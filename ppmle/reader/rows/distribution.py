@@ -21,9 +21,10 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from scipy.special import ndtri, ndtri_exp
 
+from ppmle.algebra.evaluation import Data, Expressions
 from ppmle.algebra.node import Node, Shape, constant, symbol
 from ppmle.algebra.program import Program
-from ppmle.algebra.views import reshape
+from ppmle.algebra.views import broadcast, reshape
 from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError, ModelError
 from ppmle.numerics.quadrature import Densities, expectation, invert, recentred
@@ -33,6 +34,7 @@ from ppmle.reader.families.densities import Formula, cdf_formula, density_formul
 from ppmle.reader.families.univariate import Univariate
 from ppmle.reader.observations import measure
 from ppmle.reader.pytensor_ops import op_name
+from ppmle.reader.rows import closed_forms
 from ppmle.reader.rows.breakpoints import distinct_values, find_breakpoints
 from ppmle.reader.rows.scores import RowScores
 from ppmle.reader.series import structure
@@ -255,6 +257,18 @@ class TracedRows:
         graphs = structure.every_graph(rv, self.known) if self.observed.is_series else [rv]
         own_graph = ancestors(graphs, blockers=self.known.keys() - {rv})
         return any(op_name(x.owner.op) in _WITH_ATOMS for x in own_graph if x.owner)
+
+    @cached_property
+    def mean_formula(self) -> Expressions | None:
+        """The rows' means, if their family has a formula for them."""
+        formula = closed_forms.mean(self.observed, self.known)
+        if formula is None:
+            return None
+        return Expressions([self._averaged(broadcast(formula, self.shape))], self.u, Data({}))
+
+    def _averaged(self, node: Node) -> Node:
+        """Return the mean of an expression over any latents that are not coordinates."""
+        return node
 
     # The distribution function
 

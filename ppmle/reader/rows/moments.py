@@ -11,11 +11,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppmle.algebra.evaluation import Data, Expressions
-from ppmle.algebra.views import broadcast
 from ppmle.core.likelihood import Array
 from ppmle.numerics.quadrature import Densities, expectation, recentred
-from ppmle.reader.rows import closed_forms
 from ppmle.reader.rows.distribution import TracedRows
 
 # Points are taken in batches of at most this many rows × directions, to bound the memory.
@@ -95,6 +92,14 @@ def _by_direction(array: Array) -> Array:
     return np.moveaxis(array, (2, 1), (0, 1)).reshape(points, width, -1)
 
 
+def means(rows: TracedRows, u: Array) -> Array:
+    """Return the rows' means (B, R) at the points ``u`` (B, p)."""
+    formula = rows.mean_formula
+    if formula is None:
+        return _integrated_means(recentred(rows.densities(u)))[:, 0]
+    return formula.value(u, np.zeros(len(u), int))
+
+
 def mean(rows: TracedRows, u: Array, basis: Array) -> tuple[Array, Array, Array]:
     """Return the rows' means at one point ``u`` (p,), with what an interval for them needs.
 
@@ -108,21 +113,20 @@ def mean(rows: TracedRows, u: Array, basis: Array) -> tuple[Array, Array, Array]
         The lower and upper ends (2, R) of each row's support.
     """
     densities = rows.densities(u[None])
-    formula = closed_forms.mean(rows.observed, rows.known)
+    formula = rows.mean_formula
     if formula is None:
         densities = recentred(densities)
         means = _integrated_means(densities)
         slopes = _integrated_slopes(rows, densities, means, u, basis)
     else:
-        expression = Expressions([broadcast(formula, rows.shape)], rows.u, Data({}))
         data_index = np.zeros(1, int)
-        means = expression.value(u[None], data_index)[:, None]
-        slopes = expression.slopes(u[None], data_index, basis)[0]
+        means = formula.value(u[None], data_index)[:, None]
+        slopes = formula.slopes(u[None], data_index, basis)[0]
     return means[0, 0], slopes, _support(densities, means)[:, 0, 0]
 
 
 def _integrated_means(densities: Densities) -> Array:
-    """Return the means (1, 1, R), or NaN where they do not exist."""
+    """Return the means (B, 1, R), or NaN where they do not exist."""
 
     def summand(y: Array, weight: Array) -> Array:
         deviation = weight * (y - densities.centre)

@@ -1,32 +1,44 @@
 """A spec's ability to give the distributions of its rows, for its own covariates or new ones."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pymc as pm
-from pytensor.graph.basic import Constant
 
 from ppmle.algebra.evaluation import Data, Expressions
 from ppmle.algebra.node import Node
 from ppmle.algebra.passes.elements import peel
-from ppmle.core.abilities import PredictedVariable, RowDistribution
+from ppmle.algebra.program import evaluate
+from ppmle.algebra.views import broadcast, flatten
+from ppmle.core.abilities import PredictedRows, PredictedVariable, RowDistribution, RowEffects
 from ppmle.core.likelihood import Array
-from ppmle.errors import InferenceError, InputError, ModelError
-from ppmle.reader.pytensor_ops import op_name
-from ppmle.reader.rows import closed_forms, moments
+from ppmle.errors import InferenceError, ModelError
+from ppmle.reader.rows import closed_forms, moments, responses
 from ppmle.reader.rows.distribution import TracedRows, known_with
+from ppmle.reader.rows.new_data import NewData, read_covariates, refuse_negative_indices
 from ppmle.reader.spec import Observed, Spec
 from ppmle.reader.terms import Known
 from ppmle.reader.tracing import trace
 
 
-class _RowsWithMean(TracedRows):
+class RowsWithMean(TracedRows):
     """The whole of ``RowDistribution``."""
 
     def mean(self, u: Array, basis: Array) -> tuple[Array, Array, Array]:
         return moments.mean(self, u, basis)
+
+    def means(self, u: Array) -> Array:
+        return moments.means(self, u)
+
+    def censoring(self, u: Array) -> Array | None:
+        if not responses.is_censored(self.observed):
+            return None
+        limits = [
+            trace(self.observed.name, x, self.known)[0] for x in self.observed.rv.owner.inputs[1:]
+        ]
+        return np.array(evaluate([flatten(broadcast(x, self.shape)) for x in limits], {self.u: u}))
 
 
 @dataclass(frozen=True)
@@ -41,45 +53,69 @@ class TracedRowModel:
     def coords(self) -> Mapping[str, Sequence[Any]]:
         return self.spec.coords
 
-    def _observed(self, name: str) -> Observed:
-        return next(each for each in self.spec.observed if each.name == name)
-
     def distribution(self, name: str, *, own_past: bool = False) -> RowDistribution:
-        return _RowsWithMean(self, self._observed(name), own_past=own_past)
+        observed = next(each for each in self.spec.observed if each.name == name)
+        return RowsWithMean(self, observed, own_past=own_past)
 
-    def prediction(self, name: str, data: Any) -> RowDistribution:
-        observed = _without_imputed_censoring(self._observed(name))
-        covariates = read_covariates(self.spec, data)
-        if covariates and observed.kept is not None:
+    def prediction(self, name: str, data: Any, *, uncensored: bool = False) -> PredictedRows:
+        new = self._read(name, data)
+        declared = new.target
+        assert isinstance(declared, Observed)
+        if new.values and declared.kept is not None:
             raise InferenceError(
                 f"PyMC has tied {name} to the rows that were not missing. Drop the others "
                 "from the model, or predict a Deterministic with var_name=."
             )
-        try:
-            return _RowsWithMean(self, observed, covariates)
-        except ModelError as error:
-            raise _mismatch(error) from None
+        is_counts = responses.counts_categories(declared)
+        if is_counts:
+            observed = responses.single_trial(declared)
+        elif uncensored:
+            observed = responses.without_censoring(declared)
+        else:
+            observed = responses.without_imputed_censoring(declared)
+        with _as_mismatch(new):
+            rows, effects = self._rows(new.with_observed(observed))
+        if new.index is not None and rows.shape[:1] not in ((), (1,), (len(new.index),)):
+            raise new.mismatch(
+                f"{name} has {rows.shape[0]:,} rows, and the table {len(new.index):,}."
+            )
+        categories = responses.category_labels(self.spec, declared, rows.categories)
+        return PredictedRows(rows, observed.dims, new.index, categories, is_counts, effects)
 
     def variable(self, name: str, data: Any, lower: Array) -> PredictedVariable:
-        spec = self.spec
-        variable = next(v for v in (*spec.parameters, *spec.deterministics) if v.name == name)
-        known = known_with(self, read_covariates(spec, data))
-        try:
-            node = trace(name, variable.rv, known)[0]
-        except ModelError as error:
-            raise _mismatch(error) from None
-        inner, outer = peel(node, self.u, lower)
+        new = self._read(name, data)
+        with _as_mismatch(new):
+            node, u, effects = self._expression(new)
+        inner, outer = peel(node, u, np.r_[lower, np.full(u.size - len(lower), -np.inf)])
 
         def inverse_link(flat: Array) -> Array:
             return outer(flat.reshape(len(flat), *inner.shape)).reshape(len(flat), -1)
 
+        has_rows = new.index is not None and node.shape[:1] == (len(new.index),)
         return PredictedVariable(
             node.shape,
-            variable.dims,
-            values=Expressions([node], self.u, Data({})),
-            linear_predictor=Expressions([inner], self.u, Data({})),
+            new.target.dims,
+            values=Expressions([node], u, Data({})),
+            linear_predictor=Expressions([inner], u, Data({})),
             inverse_link=inverse_link,
+            index=new.index if has_rows else None,
+            effects=effects,
         )
+
+    # What a model with latent variables does otherwise.
+
+    def _read(self, name: str, data: Any) -> NewData:
+        return NewData.read(self.spec, name, data)
+
+    def _rows(self, new: NewData) -> tuple[RowDistribution, RowEffects | None]:
+        assert isinstance(new.target, Observed)
+        scope = TracedRowModel(new.spec, self.u, self.known)
+        return RowsWithMean(scope, new.target, checked_covariates(new)), None
+
+    def _expression(self, new: NewData) -> tuple[Node, Node, RowEffects | None]:
+        """Return the target as an expression, and the symbol for its coordinates."""
+        known = known_with(TracedRowModel(new.spec, self.u, self.known), checked_covariates(new))
+        return trace(new.name, new.target.rv, known)[0], self.u, None
 
     def information(self, u: Array, basis: Array) -> Array:
         """Return the expected information (B, k, k) along ``basis``; NaN if it is not known."""
@@ -100,49 +136,17 @@ class TracedRowModel:
             return np.nan
 
 
-def _without_imputed_censoring(observed: Observed) -> Observed:
-    """Drop the upper limits that the catalogue makes up, for the rows whose event was seen."""
-    rv = observed.rv
-    if not getattr(rv.tag, "censoring_is_imputed", False) or op_name(rv.owner.op) != "CensoredRV":
-        return observed
-    base, lower, _ = rv.owner.inputs
-    is_uncensored = isinstance(lower, Constant) and (lower.data == -np.inf).all()
-    return replace(observed, rv=base if is_uncensored else pm.Censored.dist(base, lower, None))
+def checked_covariates(new: NewData) -> dict[str, Array]:
+    """Return the new values of the containers as arrays, or say what is wrong with them."""
+    covariates = read_covariates(new.spec, new.values)
+    refuse_negative_indices(new, covariates)
+    return covariates
 
 
-def _mismatch(error: ModelError) -> InputError:
-    return InputError(f"{error} Give new values for every pm.Data that has a value for each row.")
-
-
-def read_covariates(spec: Spec, data: Any) -> dict[str, Array]:
-    """Check new values for ``pm.Data`` containers."""
-    if data is None:
-        return {}
-    if not hasattr(data, "items"):
-        raise InputError(
-            f"data must map names of pm.Data to values, not be a {type(data).__name__}."
-        )
-    return {name: _read_covariate(spec, name, value) for name, value in data.items()}
-
-
-def _read_covariate(spec: Spec, name: str, given: Any) -> Array:
-    if name not in spec.data:
-        raise InputError(
-            f"data names {name!r}, but the model's pm.Data are {list(spec.data)}. For a "
-            "regression from ppmle.models, pass ppmle.models.new_data(model, table)."
-        )
+@contextmanager
+def _as_mismatch(new: NewData) -> Iterator[None]:
+    """The model was traced with its own data, so what fails now is the fault of the new."""
     try:
-        values = np.array(given, float)
-    except (TypeError, ValueError):
-        raise InputError(f"data[{name!r}] must be numbers.") from None
-    container = spec.data[name]
-    own = trace(name, container, {})[0]
-    if values.ndim != own.ndim or not values.size:
-        raise InputError(
-            f"data[{name!r}] has shape {values.shape}, unlike the model's {own.shape}."
-        )
-    if np.isnan(values).any():
-        raise InputError(f"data[{name!r}] has a missing value.")
-    if not container.dtype.startswith("float") and (values % 1).any():
-        raise InputError(f"data[{name!r}] must be whole numbers, as the model's are.")
-    return values
+        yield
+    except ModelError as error:
+        raise new.mismatch(error) from None
