@@ -273,30 +273,38 @@ class BambiDesign:
         return self._with_graphs(spec, {self.name: rv})
 
     def new_rows(
-        self, spec: Spec, table: pd.DataFrame, unfitted: Collection[TensorVariable]
+        self, spec: Spec, name: str, table: pd.DataFrame, unfitted: Collection[TensorVariable]
     ) -> tuple[Spec, dict[str, Any]]:
         graphs = _graphs(spec)
-        stand_in = self.response.stand_in(table)
-        parameters = self._constants(graphs)
-        new: dict[str, TensorVariable] = {}
-        for name, each in self.linked.items():
-            smooth = {term.name: term.value(graphs, table) for term in each.smooth}
-            parts = [term.value(graphs, table, unfitted) for term in each.linear]
-            parts += smooth.values()
-            if not self.has_vector_predictor:
-                smooth = {label: x[:, 0] for label, x in smooth.items()}
-                parts = [x[:, 0] for x in parts]
-            predictor = sum(parts[1:], parts[0]) if parts else pt.zeros(len(table))
-            if name == self.parent and self.response.to_predictor is not None:
-                predictor = self.response.to_predictor(
-                    predictor, parameters | {"observed": stand_in}
-                )
-            parameters[name] = each.inverse_link(predictor)
-            new |= smooth | {each.name: parameters[name]}
-        new[self.name] = self.response.rv(parameters, stand_in)
+        new = {}
+        for key, each in self.linked.items():
+            if name in (self.name, each.name):
+                new[each.name] = self._parameter(key, graphs, table, unfitted)
+            for term in each.smooth:
+                if name == term.name:
+                    new[name] = self._as_predictor(term.value(graphs, table))
+        if name == self.name:
+            parameters = {key: new[each.name] for key, each in self.linked.items()}
+            stand_in = self.response.stand_in(table)
+            new[name] = self.response.rv(self._constants(graphs) | parameters, stand_in)
         rows = np.zeros(len(table))
         spec = replace(spec, data=spec.data | {_ROWS: pt.as_tensor(rows)})
         return self._with_graphs(spec, new), {_ROWS: rows}
+
+    def _parameter(
+        self, key: str, graphs: Graphs, table: pd.DataFrame, unfitted: Collection[TensorVariable]
+    ) -> TensorVariable:
+        linked = self.linked[key]
+        parts = [term.value(graphs, table, unfitted) for term in linked.linear]
+        parts += [term.value(graphs, table) for term in linked.smooth]
+        predictor = self._as_predictor(sum(parts, pt.zeros((len(table), 1))))
+        if key == self.parent and self.response.to_predictor is not None:
+            others = self._constants(graphs) | {"observed": np.zeros(len(table))}
+            predictor = self.response.to_predictor(predictor, others)
+        return linked.inverse_link(predictor)
+
+    def _as_predictor(self, columns: TensorVariable) -> TensorVariable:
+        return columns if self.has_vector_predictor else columns[:, 0]
 
     def _constants(self, graphs: Graphs) -> dict[str, Any]:
         return {k: graphs[x] if isinstance(x, str) else x for k, x in self.constant.items()}

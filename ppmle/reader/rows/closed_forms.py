@@ -10,16 +10,17 @@ trigamma function.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
 from pytensor.tensor import TensorVariable
 from scipy.special import polygamma
 
-from ppmle.algebra.arithmetic import apply
+from ppmle.algebra.arithmetic import apply, where
 from ppmle.algebra.evaluation import Data, Expressions
-from ppmle.algebra.node import Node
-from ppmle.algebra.views import with_rank
+from ppmle.algebra.node import Node, constant
+from ppmle.algebra.views import subscript, with_rank
 from ppmle.core.likelihood import Array
 from ppmle.reader.pytensor_ops import op_name
 from ppmle.reader.spec import Observed
@@ -103,6 +104,8 @@ _MEANS: dict[str, Callable[..., Node]] = {
     "BetaRV": lambda a, b: a / (a + b),
     "WeibullBetaRV": lambda shape, scale: scale * apply("gamma", 1.0 + 1.0 / shape),
     "PoissonRV": lambda mu: mu,
+    "StudentTRV": lambda nu, mu, _: where(apply("gt", nu, 1.0), mu, np.nan),
+    "DiracDeltaRV": lambda value: value + 0.0,
     "BernoulliRV": lambda p: p,
     "BinomialRV": lambda n, p: n * p,
     "BetaBinomialRV": lambda n, a, b: n * a / (a + b),
@@ -124,10 +127,27 @@ def _parameters(observed: Observed, known: dict[TensorVariable, Node]) -> list[N
 
 def mean(observed: Observed, known: dict[TensorVariable, Node]) -> Node | None:
     """Return the rows' means as an expression, or None if the family is not here."""
+    if _family(observed) == "MixtureRV":
+        return _mixture_mean(observed, known)
     formula = _MEANS.get(_family(observed))
     if formula is None:
         return None
     return formula(*_parameters(observed, known))
+
+
+def _mixture_mean(observed: Observed, known: dict[TensorVariable, Node]) -> Node | None:
+    """Weigh the means of components that were listed one by one, as in a zero-inflated family."""
+    _rng, weights, *components = observed.rv.owner.inputs
+    if len(components) == 1:
+        return None
+    shares = trace(observed.name, weights, known)[0]
+    total = constant(0.0)
+    for k, component in enumerate(components):
+        own = mean(replace(observed, rv=component), known)
+        if own is None:
+            return None
+        total = total + subscript(shares, np.s_[..., k]) * own
+    return total
 
 
 def information(

@@ -23,9 +23,9 @@ class TableDesign(Protocol):
         """Return the model of further values in the model's own rows."""
 
     def new_rows(
-        self, spec: Spec, table: pd.DataFrame, unfitted: Collection[TensorVariable]
+        self, spec: Spec, name: str, table: pd.DataFrame, unfitted: Collection[TensorVariable]
     ) -> tuple[Spec, dict[str, Any]]:
-        """Return the model of a table's rows, and the values of its containers.
+        """Return the model of the variable ``name`` in a table's rows, and its containers' values.
 
         The groups of the ``unfitted`` latents do not matter, and need not be in the table.
         """
@@ -57,10 +57,10 @@ class _CatalogueDesign:
         return spec
 
     def new_rows(
-        self, spec: Spec, table: pd.DataFrame, unfitted: Collection[TensorVariable]
+        self, spec: Spec, name: str, table: pd.DataFrame, unfitted: Collection[TensorVariable]
     ) -> tuple[Spec, dict[str, Any]]:
         # A user may have added containers of their own to the model.
-        added = {name: table[name] for name in spec.data if name in table}
+        added = {column: table[column] for column in spec.data if column in table}
         return spec, added | self.info.new_data(spec.data.keys(), table)
 
 
@@ -73,7 +73,7 @@ class _UnreadableDesign:
         return spec
 
     def new_rows(
-        self, spec: Spec, table: pd.DataFrame, unfitted: Collection[TensorVariable]
+        self, spec: Spec, name: str, table: pd.DataFrame, unfitted: Collection[TensorVariable]
     ) -> tuple[Spec, dict[str, Any]]:
         raise InputError(
             f"ppmle could not read this Bambi model's formula ({self.reason}). For new rows, use "

@@ -21,6 +21,8 @@ from ppmle.errors import InferenceError
 from ppmle.reader.latent.summation import Summation
 from ppmle.reader.latent.summing import GroupSummation, sum_out
 from ppmle.reader.rows.effect_scope import DiscretePrior
+from ppmle.reader.rows.linear_predictors import is_affine
+from ppmle.algebra.rebuilding import substitute
 
 _STEP = 1e-6  # relative to a parameter's size, for the slopes of a chain's probabilities
 _LEAST_STEP = 1e-9
@@ -97,6 +99,8 @@ class DiscreteMixture:
         """Return the mean of an expression."""
         if not self.k.symbols <= node.symbols:
             return node
+        if node is not self.k and is_affine(node, [self.k]):  # it may read any number of groups
+            return substitute([node], {self.k: self.mean(self.k)})[0]
         log_weights, values = self._by_combination(node)
         terms = where(apply("gt", log_weights, -np.inf), apply("exp", log_weights) * values, 0.0)
         return reshape(total(terms, [0]), node.shape)

@@ -5,7 +5,8 @@ such as a covariate of the group's. That is tested in the model's own rows, by g
 first row's value. The same test lets any other container be left out if it no longer matters.
 """
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -59,16 +60,25 @@ def with_any_group(fitted: FittedHierarchy, new: NewData, choices: Mapping[str, 
     values = dict(new.values)
     containers = dict(spec.data)
     placeholders: dict[TensorVariable, TensorVariable] = {}
-    for x, length in wanted.items():
-        if test.depends_on(x, own[x]):
-            continue
+    irrelevant = [x for same in _copies(wanted, own) if test.ignores(same, own) for x in same]
+    for x in irrelevant:
         name = names.get(x, f"the constant index {len(placeholders)}")
         if x not in names:
             containers[name] = shared(own[x].astype(x.dtype), shape=of_any_length(x).type.shape)
             placeholders[x] = containers[name]
-        values[name] = np.repeat(own[x][:1], length, 0)
+        values[name] = np.repeat(own[x][:1], wanted[x], 0)
     graph = with_placeholders(new.target.rv, placeholders, fitted.hierarchy.known)
     return replace(new, spec=replace(spec, data=containers), values=values).with_graph(graph)
+
+
+def _copies(
+    arrays: Iterable[TensorVariable], own: Mapping[TensorVariable, Array]
+) -> list[list[TensorVariable]]:
+    """Sort arrays by their values. Each use of one NumPy index is a constant of its own."""
+    by_value = defaultdict(list)
+    for x in arrays:
+        by_value[x if x.name else (own[x].shape, own[x].tobytes())].append(x)
+    return list(by_value.values())
 
 
 class _OwnRows:
@@ -83,17 +93,17 @@ class _OwnRows:
             self._graphs = distribution_arguments(new.target.rv, self._scope.known)
         self._expected = self._summary({})
 
-    def depends_on(self, x: TensorVariable, value: Array) -> bool:
-        """Whether the rows change when they all have the first row's value of an array."""
+    def ignores(self, arrays: list[TensorVariable], own: Mapping[TensorVariable, Array]) -> bool:
+        """Whether the rows stay as they are when all have the first row's value of some arrays."""
         # What a latent's own distribution reads is not traced again here.
         latents = [variable.rv for variable in self._fitted.hierarchy.spec.latents]
-        if x in set(ancestors(latents)):
-            return True
+        if not set(ancestors(latents)).isdisjoint(arrays):
+            return False
+        changed = {x: constant(np.repeat(own[x][:1], len(own[x]), 0)) for x in arrays}
         try:
-            found = self._summary({x: constant(np.repeat(value[:1], len(value), 0))})
+            return all(map(_is_same, self._summary(changed), self._expected))
         except ModelError:
-            return True
-        return not all(map(_is_same, found, self._expected))
+            return False
 
     def _summary(self, changed: Mapping[TensorVariable, Node]) -> list[Array]:
         """Return each argument at the effects' centre, and the spread that new ones give it."""

@@ -170,6 +170,8 @@ class _TracedEffects:
             )
         if scope.prior is not None:
             prior = replace(scope.prior, rows=self._new.gathered(scope.prior.rows))
+            if not isinstance(self._data.target, Observed) and is_affine(readers[0], [k]):
+                readers = [k]
             with suppress(ValueError):  # a row reads what all of its arguments do
                 readers.append(reduce(add, readers))
             return DiscreteMixture.of_prior(prior, readers, self._at)

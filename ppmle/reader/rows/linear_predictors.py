@@ -7,9 +7,12 @@ predictor is nearly normal, so that is what a prediction's uncertainty is put on
 from collections.abc import Mapping, Sequence
 
 from ppmle.algebra.derivatives import forward
-from ppmle.algebra.node import Node, constant, symbol
+from ppmle.algebra.node import Node, constant, symbol, walk
+from ppmle.algebra.primitives.primitive import PRIMITIVES
 from ppmle.algebra.rebuilding import substitute
 from ppmle.core.likelihood import Array
+
+_STEPS = ("floor", "ceil", "rint", "trunc", "sign")
 
 
 def reads(node: Node, symbols: Sequence[Node]) -> bool:
@@ -17,11 +20,17 @@ def reads(node: Node, symbols: Sequence[Node]) -> bool:
     return any(x.symbols <= node.symbols for x in symbols)
 
 
+def _jumps(node: Node, effects: Sequence[Node]) -> bool:
+    """Whether an operation moves with the effects in steps, which no derivative shows."""
+    indices = getattr(PRIMITIVES[node.op], "indices", ())
+    return node.boolean or node.op in _STEPS or any(reads(node.args[k], effects) for k in indices)
+
+
 def is_affine(node: Node, effects: Sequence[Node]) -> bool:
     """Whether an expression is a + Bz in the symbols ``effects``, for some a and B free of them."""
     if not reads(node, effects):
         return True
-    if node.boolean:
+    if any(_jumps(x, effects) for x in walk([node]) if reads(x, effects)):
         return False
     steps = {x: symbol(f"step in {x.attr}", x.shape) for x in effects}
     tangent = forward([node], steps)[0]

@@ -41,7 +41,7 @@ class NewData:
             return cls(spec.design.own_rows(spec), name, {})
         if spec.design is not None and (is_table or values.keys().isdisjoint(spec.data)):
             table = data if is_table else _as_table(values)
-            spec, values = spec.design.new_rows(spec, table, unfitted)
+            spec, values = spec.design.new_rows(spec, name, table, unfitted)
             return cls(spec, name, values, table.index)
         if not is_table:
             return cls(spec, name, values)._with_numbers_repeated()
