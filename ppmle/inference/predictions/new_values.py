@@ -20,6 +20,9 @@ _MOST_DRAWS_WITH_EFFECTS = 8192  # no likelihood is evaluated for them
 _MOST_COORDINATES = 20_000_000  # in all the draws: 160 MB
 _COST_OF_INTEGRATING = 1000  # in evaluations, where a distribution function has no formula
 _OPERATIONS_PER_EVALUATION = 1000  # to count the likelihood that weighs each draw
+# A likelihood that is flatter than this on a parameter's log scale is flat on one side only, as for
+# a Student's degrees of freedom. Wider normal draws would reach values that the data rule out.
+_WIDEST_LOG_ERROR = 0.4
 _LEAST_WEIGHT = 0.99  # of the draws, that must have a distribution function
 
 
@@ -89,9 +92,11 @@ def _draws_with_effects(
     if effects.is_read:
         steps[:, parameters:] += given.steps(own)
     transform = LogTransform.at(maximum.u, maximum.problem.lower, maximum.problem.upper)
+    log_errors = np.linalg.norm(delta.root[:parameters], axis=1) / transform.slope[0]
+    tempered = steps[:, :parameters] / np.maximum(log_errors / _WIDEST_LOG_ERROR, 1.0)
     return np.hstack(
         [
-            transform.move(steps[None, :, :parameters])[0],
+            transform.move(tempered[None])[0],
             given.z + steps[:, parameters:],
             effects.new(maximum.u[0], new),
             steps[:, :parameters],

@@ -1,13 +1,13 @@
 """The variables and calls of a Bambi formula, evaluated in new rows as in the model's own."""
 
-import re
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 
@@ -178,8 +178,19 @@ def _private_environment(component: Any, own: pd.DataFrame) -> Any:
 
     scope = component.env.namespace
     kept = {}
-    for name in {*re.findall(r"\w+", str(component.call)), *component.var_names}:
+    for name in _names_in(component.call):
         if name in scope and (name not in own or callable(scope[name])):
             is_data = isinstance(scope[name], np.ndarray | pd.Series | list | dict)
             kept[name] = deepcopy(scope[name]) if is_data else scope[name]
+    cloudpickle.dumps(kept)  # a fit must stay picklable, so whatever is not raises here
     return Environment([kept])
+
+
+def _names_in(expression: Any) -> Iterator[str]:
+    """Yield the variables, functions and modules that part of a call looks up."""
+    if hasattr(expression, "callee"):
+        yield expression.callee.split(".")[0]
+    elif hasattr(expression, "name"):
+        yield expression.name
+    for part in (*getattr(expression, "args", ()), *getattr(expression, "kwargs", {}).values()):
+        yield from _names_in(part)
