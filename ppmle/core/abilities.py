@@ -92,6 +92,10 @@ class RowEffects(Protocol):
         """The number of standard normal variables that make up one row's new effects."""
 
     @property
+    def combinations(self) -> int:
+        """The number of values of the discrete latents that each row is summed over."""
+
+    @property
     def is_read(self) -> bool:
         """Whether any row reads a fitted effect."""
 

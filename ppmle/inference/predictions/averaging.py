@@ -70,4 +70,4 @@ def settled_rule(
         if number and not (change > _SETTLED * size).any():
             break
         previous = means
-    return rule, change <= _USABLE * sizes
+    return rule, np.isfinite(means) & (change <= _USABLE * sizes)

@@ -14,7 +14,7 @@ from ppmle.numerics.log_transform import LogTransform
 
 _EVALUATIONS = 2**19  # draws × rows, within the limits that follow
 _FEWEST_DRAWS = 64
-_FEWEST_DRAWS_WITH_EFFECTS = 256  # they may have to show the whole spread of a new group
+_FEWEST_DRAWS_OF_NEW_EFFECTS = 256  # they must show the whole spread of a new group
 _MOST_DRAWS = 2048
 _MOST_DRAWS_WITH_EFFECTS = 8192  # no likelihood is evaluated for them
 _MOST_COORDINATES = 20_000_000  # in all the draws: 160 MB
@@ -53,8 +53,10 @@ def prediction_limits(
             return mean + z * np.hypot(sd, np.nan_to_num(errors))
         rows = effects.linearised()
         estimate = np.pad(estimate, ((0, 0), (0, maximum.u.size)))
+        work *= effects.combinations
         affordable = min(_EVALUATIONS / work, _MOST_COORDINATES / estimate.size)
-        count = int(np.clip(affordable, _FEWEST_DRAWS_WITH_EFFECTS, _MOST_DRAWS_WITH_EFFECTS))
+        fewest = _FEWEST_DRAWS_OF_NEW_EFFECTS if effects.dimensions else _FEWEST_DRAWS
+        count = int(np.clip(affordable, fewest, _MOST_DRAWS_WITH_EFFECTS))
         points = _draws_with_effects(delta, effects, count, rng)
         weights = np.full(len(points), 1 / len(points))
     elif delta.sparse is not None:

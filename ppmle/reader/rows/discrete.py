@@ -14,6 +14,7 @@ from ppmle.algebra.node import Node, constant
 from ppmle.algebra.passes.sparsity import Sparsity
 from ppmle.algebra.passes.stacking import stack
 from ppmle.algebra.program import Program
+from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.reductions import logsumexp, matmul, total
 from ppmle.algebra.views import positions, reshape, take
 from ppmle.core.likelihood import Array
@@ -22,7 +23,6 @@ from ppmle.reader.latent.summation import Summation
 from ppmle.reader.latent.summing import GroupSummation, sum_out
 from ppmle.reader.rows.effect_scope import DiscretePrior
 from ppmle.reader.rows.linear_predictors import is_affine
-from ppmle.algebra.rebuilding import substitute
 
 _STEP = 1e-6  # relative to a parameter's size, for the slopes of a chain's probabilities
 _LEAST_STEP = 1e-9

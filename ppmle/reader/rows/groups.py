@@ -35,7 +35,7 @@ _OFF_CENTRE = 0.5  # in z, so that an effect's scale shows
 
 def with_any_group(fitted: FittedHierarchy, new: NewData, choices: Mapping[str, str]) -> NewData:
     """Fill in the containers and the constant indices that the prediction does not depend on."""
-    if not choices or not (new.values or new.index is not None):
+    if not choices or not new.is_new:
         return new
     spec = new.spec
     unfitted = [variable.rv for variable in spec.latents if variable.name in choices]

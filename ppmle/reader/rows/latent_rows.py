@@ -40,7 +40,7 @@ from ppmle.reader.rows.effect_scope import EffectScope, FittedHierarchy
 from ppmle.reader.rows.groups import with_any_group
 from ppmle.reader.rows.jacobians import colouring, seeds_of, sparse_jacobian
 from ppmle.reader.rows.linear_predictors import is_affine, linearised, reads
-from ppmle.reader.rows.new_data import NewData
+from ppmle.reader.rows.new_data import NewData, index_arrays
 from ppmle.reader.rows.new_effects import NewCoordinates
 from ppmle.reader.rows.row_model import RowsWithMean, TracedRowModel, checked_covariates
 from ppmle.reader.spec import Observed
@@ -48,6 +48,11 @@ from ppmle.reader.terms import Known
 from ppmle.reader.tracing import trace
 
 _MOST_BREAKING = 20  # combinations of discrete values at which a density's breakpoints are found
+_UNSEEN_GROUP = 'For a group that was not fitted, pass effects="new" or effects="zero".'
+_GROUP_MATTERS = (
+    "A valid group index is still needed where the groups differ in more than these effects, as "
+    "in a covariate of their own."
+)
 
 
 def _joined(symbols: Sequence[Node]) -> tuple[Node, dict[Node, Node]]:
@@ -87,11 +92,23 @@ class LatentRowModel(TracedRowModel):
 
     def _read(self, name: str, data: Any) -> NewData:
         unfitted = [variable.rv for variable in self.spec.latents if variable.name in self.choices]
-        return NewData.read(self.spec, name, data, unfitted)
+        new = NewData.read(self.spec, name, data, unfitted)
+        return replace(new, advice=_GROUP_MATTERS if unfitted else _UNSEEN_GROUP)
 
     def _effects(self, new: NewData) -> "_TracedEffects":
-        new = with_any_group(self.fitted, new, self.choices)
-        return _TracedEffects(self.fitted, new, self.choices)
+        choices = {**self.choices, **dict.fromkeys(self._unnamed_classes(new), "new")}
+        return _TracedEffects(self.fitted, with_any_group(self.fitted, new, choices), choices)
+
+    def _unnamed_classes(self, new: NewData) -> list[str]:
+        """Name the arrays of discrete latents of which the new rows pick no element."""
+        if not new.is_new:
+            return []
+        given = {new.spec.data.get(name) for name in new.values}
+        return [
+            variable.name
+            for variable in self.fitted.hierarchy.discrete
+            if variable.shape and given.isdisjoint(index_arrays(new.target.rv, [variable.rv]))
+        ]
 
     def _rows(self, new: NewData) -> tuple[RowDistribution, RowEffects | None]:
         effects = self._effects(new)
@@ -255,6 +272,10 @@ class _TracedEffects:
             return None
         pattern = Sparsity(self._new.z)(self._by_row)
         return colouring(pattern) if pattern.counts.any() else None
+
+    @property
+    def combinations(self) -> int:
+        return 1 if self._mixture is None else len(self._mixture.choices)
 
     @property
     def dimensions(self) -> int:

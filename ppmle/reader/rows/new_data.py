@@ -21,12 +21,14 @@ class NewData:
     """New values for the containers of ``spec``, from which the variable ``name`` is predicted.
 
     ``spec`` may be the model written again for these rows. ``index`` labels those of a table.
+    ``advice`` is added to the message if the values turn out not to fit.
     """
 
     spec: Spec
     name: str
     values: Mapping[str, Any]
     index: pd.Index | None = None
+    advice: str = ""
 
     @classmethod
     def read(
@@ -57,6 +59,11 @@ class NewData:
         spec = self.spec
         every: list[Observed | Variable] = [*spec.observed, *spec.parameters, *spec.deterministics]
         return next(each for each in every if each.name == self.name)
+
+    @property
+    def is_new(self) -> bool:
+        """Whether any data were given."""
+        return bool(self.values) or self.index is not None
 
     @property
     def containers(self) -> list[str]:
@@ -96,11 +103,8 @@ class NewData:
         """Return the error for values that do not fit the model, or each other."""
         left = [name for name in self.containers if name not in self.values]
         hint = f" None were given for {left}." if left else ""
-        if self.spec.latents:
-            hint += ' For a group that was not fitted, pass effects="new" or effects="zero".'
-        return InputError(
-            f"{problem} Give new values for every pm.Data that has a value for each row.{hint}"
-        )
+        remedy = "Give new values for every pm.Data that has a value for each row."
+        return InputError(f"{problem} {remedy}{hint} {self.advice}".strip())
 
 
 def _as_mapping(data: Any) -> dict[Any, Any]:

@@ -1,14 +1,16 @@
 """The distribution of further values of an observed variable, where it is not that of the data."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 
 import numpy as np
 import pymc as pm
-from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable
 
 from ppmle.reader.pytensor_ops import op_name
 from ppmle.reader.spec import Observed, Spec
+from ppmle.reader.tracing import Tracer
 
 _COUNTS_OF_CATEGORIES = ("MultinomialRV", "DirichletMultinomialRV")
 
@@ -31,8 +33,31 @@ def without_imputed_censoring(observed: Observed) -> Observed:
     if not getattr(rv.tag, "censoring_is_imputed", False) or not is_censored(observed):
         return observed
     base, lower, _ = rv.owner.inputs
-    is_uncensored = isinstance(lower, Constant) and (lower.data == -np.inf).all()
-    return replace(observed, rv=base if is_uncensored else pm.Censored.dist(base, lower, None))
+    return replace(observed, rv=base if _is_endless(lower) else pm.Censored.dist(base, lower, None))
+
+
+def without_own_limits(observed: Observed, given: Collection[TensorVariable]) -> Observed:
+    """Drop censoring limits that differ between the model's rows, unless new ones are ``given``."""
+    if not is_censored(observed):
+        return observed
+    base, *limits = observed.rv.owner.inputs
+    kept = [None if _is_by_row(limit, given) else limit for limit in limits]
+    if all(limit is not None for limit in kept):
+        return observed
+    if all(limit is None or _is_endless(limit) for limit in kept):
+        return replace(observed, rv=base)
+    return replace(observed, rv=pm.Censored.dist(base, *kept))
+
+
+def _is_by_row(limit: TensorVariable, given: Collection[TensorVariable]) -> bool:
+    if not set(ancestors([limit])).isdisjoint(given):
+        return False
+    node = Tracer({})(limit)
+    return node.op == "constant" and node.number is None
+
+
+def _is_endless(limit: TensorVariable) -> bool:
+    return Tracer({})(limit).number in (-np.inf, np.inf)
 
 
 def counts_categories(observed: Observed) -> bool:

@@ -73,6 +73,9 @@ class TracedRowModel:
             observed = responses.without_censoring(declared)
         else:
             observed = responses.without_imputed_censoring(declared)
+        if new.is_new:
+            given = [container for key, container in new.spec.data.items() if key in new.values]
+            observed = responses.without_own_limits(observed, given)
         with _as_mismatch(new):
             rows, effects = self._rows(new.with_observed(observed))
         if new.index is not None and rows.shape[:1] not in ((), (1,), (len(new.index),)):
