@@ -21,6 +21,8 @@ from ppmle.core.likelihood import Array
 from ppmle.errors import InputError
 from ppmle.reader.compat import no_compiler
 from ppmle.reader.rows.bambi_columns import FormulaColumn, complete_columns, term_matrix
+from ppmle.reader.rows.loosening import with_placeholders
+from ppmle.reader.rows.new_data import NewData
 from ppmle.reader.spec import Spec
 
 Graphs = Mapping[str, TensorVariable]  # the model's variables, by name
@@ -276,17 +278,22 @@ class BambiDesign:
         self, spec: Spec, name: str, table: pd.DataFrame, unfitted: Collection[TensorVariable]
     ) -> tuple[Spec, dict[str, Any]]:
         graphs = _graphs(spec)
+        read = set(ancestors([NewData(spec, name, {}).target.rv]))
         new = {}
         for key, each in self.linked.items():
-            if name in (self.name, each.name):
+            if name == self.name or graphs[each.name] in read:
                 new[each.name] = self._parameter(key, graphs, table, unfitted)
             for term in each.smooth:
-                if name == term.name:
-                    new[name] = self._as_predictor(term.value(graphs, table))
+                if graphs[term.name] in read:
+                    new[term.name] = self._as_predictor(term.value(graphs, table))
         if name == self.name:
             parameters = {key: new[each.name] for key, each in self.linked.items()}
             stand_in = self.response.stand_in(table)
             new[name] = self.response.rv(self._constants(graphs) | parameters, stand_in)
+        elif new and name not in new:  # a user's own function of these
+            replacements = {graphs[label]: graph for label, graph in new.items()}
+            free = [variable.rv for variable in (*spec.parameters, *spec.latents)]
+            new[name] = with_placeholders(graphs[name], replacements, free)
         rows = np.zeros(len(table))
         spec = replace(spec, data=spec.data | {_ROWS: pt.as_tensor(rows)})
         return self._with_graphs(spec, new), {_ROWS: rows}

@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 import pandas as pd
 import pymc as pm
-from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from ppmle.errors import InputError
+from ppmle.reader.rows.new_data import NewData
 from ppmle.reader.spec import Spec
 
 
@@ -61,9 +61,7 @@ class _CatalogueDesign:
         self, spec: Spec, name: str, table: pd.DataFrame, unfitted: Collection[TensorVariable]
     ) -> tuple[Spec, dict[str, Any]]:
         # A user may have added containers of their own to the model.
-        graphs = [each.rv for each in (*spec.observed, *spec.deterministics) if each.name == name]
-        read = set(ancestors(graphs))
-        needed = [key for key, container in spec.data.items() if container in read]
+        needed = NewData(spec, name, {}).containers
         added = {column: table[column] for column in needed if column in table}
         return spec, added | self.info.new_data(needed, table)
 
