@@ -235,8 +235,8 @@ def test_what_has_no_new_group_or_new_inputs_is_refused():
 
 
 def test_an_ill_determined_shape_does_not_swamp_the_interval():
-    """With a hundred degrees of freedom, give or take a thousand, the errors are about normal."""
-    y = X + EFFECT[GROUP] + stats.t.ppf((stats.rankdata(NOISE) - 0.5) / 96, 28)
+    """With 58 degrees of freedom, give or take 380, the errors are about normal."""
+    y = X + EFFECT[GROUP] + stats.t.ppf((stats.rankdata(NOISE) - 0.5) / 96, 8)
     with pm.Model() as model:
         effect = pm.Normal("effect", 0, pm.HalfFlat("tau"), shape=12)
         nu = pm.HalfFlat("nu")
