@@ -95,9 +95,9 @@ class LatentRowModel(TracedRowModel):
         new = NewData.read(self.spec, name, data, unfitted)
         return replace(new, advice=_GROUP_MATTERS if unfitted else _UNSEEN_GROUP)
 
-    def _effects(self, new: NewData) -> "_TracedEffects":
+    def _effects(self, new: NewData) -> "_EffectsInRows":
         choices = {**self.choices, **dict.fromkeys(self._unnamed_classes(new), "new")}
-        return _TracedEffects(self.fitted, with_any_group(self.fitted, new, choices), choices)
+        return _EffectsInRows(self.fitted, with_any_group(self.fitted, new, choices), choices)
 
     def _unnamed_classes(self, new: NewData) -> list[str]:
         """Name the arrays of discrete latents of which the new rows pick no element."""
@@ -148,7 +148,7 @@ class _MixedRows(RowsWithMean):
         )
 
 
-class _TracedEffects:
+class _EffectsInRows:
     """The ``RowEffects`` of one prediction, with its ``rows`` or its ``expression``."""
 
     def __init__(self, fitted: FittedHierarchy, new: NewData, choices: Mapping[str, str]) -> None:
