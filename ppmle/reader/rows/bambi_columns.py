@@ -33,7 +33,8 @@ class FormulaColumn:
     examples, expected
         A few of the model's rows, in the columns that are read, and the component's values there.
     every_level
-        A row for each level of a factor that a call makes. Such a call may insist on all of them.
+        A row for each level of a factor or an indicator that a call makes. Such a call may insist
+        on seeing them all.
     """
 
     name: str
@@ -65,7 +66,10 @@ class FormulaColumn:
             if call is not None:
                 every_level = read.iloc[np.unique(codes, return_index=True)[1]].copy()
         else:
-            expected = np.array(component.value, float).reshape(len(own), -1)[few]
+            values = np.array(component.value, float).reshape(len(own), -1)
+            expected = values[few]
+            if call is not None and np.isin(values, (0, 1)).all():
+                every_level = read.iloc[np.unique(values, return_index=True, axis=0)[1]].copy()
         examples = read.iloc[few].copy()
         name = component.name
         return cls(name, call, environment, levels, contrasts, examples, expected, every_level)
@@ -93,14 +97,21 @@ class FormulaColumn:
             )
         return codes
 
+    def _values(self, table: pd.DataFrame) -> Any:
+        rows = complete_columns(table, list(self.examples), self.name)
+        try:
+            return _unboxed(self._evaluate(rows))
+        except InputError:
+            if self.every_level is None:
+                raise
+        padded = pd.concat([rows, self.every_level], ignore_index=True)
+        return np.asarray(_unboxed(self._evaluate(padded)))[: len(table)]
+
     def _labels(self, table: pd.DataFrame) -> Array:
-        rows = self._columns_read(table)
-        if self.every_level is not None:
-            rows = pd.concat([rows, self.every_level], ignore_index=True)
-        return np.asarray(_unboxed(self._evaluate(rows)), object)[: len(table)]
+        return np.asarray(self._values(table), object)
 
     def _numbers(self, table: pd.DataFrame) -> Array:
-        found = self._evaluate(self._columns_read(table))
+        found = self._values(table)
         if hasattr(found, "set_size"):  # an offset, which may be one number
             found.set_size(len(table))
             found = found.eval()
@@ -111,9 +122,6 @@ class FormulaColumn:
         if numbers.shape[:1] != (len(table),):
             raise InputError(f"{self.name} does not have a value for each new row.")
         return numbers.reshape(len(table), -1)
-
-    def _columns_read(self, table: pd.DataFrame) -> pd.DataFrame:
-        return complete_columns(table, list(self.examples), self.name)
 
     def _evaluate(self, rows: pd.DataFrame) -> Any:
         if self.call is None:
@@ -129,9 +137,9 @@ class FormulaColumn:
         """Refuse a call such as ``I(x - x.mean())``, which means something else in new rows."""
         if self.call is None:
             return
-        halves = np.array_split(np.arange(len(self.examples)), min(len(self.examples), 2))
+        every = np.arange(len(self.examples))
         with suppress(InputError):
-            if all(self._is_reproduced(half) for half in halves):
+            if all(self._is_reproduced(some) for some in (every, *every[:, None])):
                 return
         raise InputError(
             f"The term {self.name} reads the whole of a column, or an array outside the table, so "

@@ -2,7 +2,8 @@
 
 Every group then has one distribution, so any index will do: unless it also picks something else,
 such as a covariate of the group's. That is tested in the model's own rows, by giving them all the
-first row's value. The same test lets any other container be left out if it no longer matters.
+first row's value. The same test frees the rows from any other array that no longer matters, such as
+an indicator matrix of the groups.
 """
 
 from collections import defaultdict
@@ -12,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 from pytensor import shared
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor import TensorVariable
+from pytensor.tensor import TensorConstant, TensorVariable
 
 from ppmle.algebra.derivatives import forward
 from ppmle.algebra.node import Node, constant, symbol
@@ -34,7 +35,7 @@ _OFF_CENTRE = 0.5  # in z, so that an effect's scale shows
 
 
 def with_any_group(fitted: FittedHierarchy, new: NewData, choices: Mapping[str, str]) -> NewData:
-    """Fill in the containers and the constant indices that the prediction does not depend on."""
+    """Fill in the containers and the constant arrays that the prediction does not depend on."""
     if not choices or not new.is_new:
         return new
     spec = new.spec
@@ -45,12 +46,14 @@ def with_any_group(fitted: FittedHierarchy, new: NewData, choices: Mapping[str, 
         lengths |= {rows: len(new.index) for o in spec.observed for rows in o.values.shape[:1]}
 
     names = {spec.data[name]: name for name in new.containers}
-    own = {x: trace(new.name, x, {})[0].value for x in (*names, *indices) if x.type.ndim}
+    constants = [x for x in ancestors([new.target.rv]) if isinstance(x, TensorConstant)]
+    own = {x: trace(new.name, x, {})[0].value for x in (*names, *constants) if x.type.ndim}
     wanted = {}
     for x, value in own.items():
         is_given = names.get(x) in new.values
-        if len(value) in lengths and not is_given:
-            wanted[x] = lengths[len(value)]
+        length = lengths.get(len(value), len(value))
+        if not is_given and len(value) not in (1, length):
+            wanted[x] = length
         elif is_given and x in indices and np.ndim(np.asarray(new.values[names[x]], object)):
             wanted[x] = len(new.values[names[x]])
     if not wanted:
@@ -62,7 +65,7 @@ def with_any_group(fitted: FittedHierarchy, new: NewData, choices: Mapping[str, 
     placeholders: dict[TensorVariable, TensorVariable] = {}
     irrelevant = [x for same in _copies(wanted, own) if test.ignores(same, own) for x in same]
     for x in irrelevant:
-        name = names.get(x, f"the constant index {len(placeholders)}")
+        name = names.get(x, f"the constant {len(placeholders)}")
         if x not in names:
             containers[name] = shared(own[x].astype(x.dtype), shape=of_any_length(x).type.shape)
             placeholders[x] = containers[name]

@@ -171,8 +171,9 @@ def test_a_new_gamma_frailty_gives_a_negative_binomial():
 def test_a_mean_over_heavy_tailed_effects_does_not_exist():
     with pm.Model() as model:
         effect = pm.StudentT("effect", 4, mu=0, sigma=pm.HalfFlat("tau"), shape=12)
-        pm.Poisson("y", pt.exp(line() + effect[GROUP]), observed=COUNTS)
+        pm.Poisson("y", pt.exp(line() + np.eye(12)[GROUP] @ effect), observed=COUNTS)
     table = quiet(model, quadrature=1).predict(NEW, "new")
+    assert len(table) == 2
     assert table["mean"].isna().all()
     assert np.isfinite(table["upper"]).all()
 

@@ -109,9 +109,10 @@ def test_transforms_and_codings_agree_with_statsmodels():
     assert_allclose(table["se"], exact["mean_se"] * np.sqrt(peer.df_resid / 72), 1e-6)
 
 
-def test_a_term_that_reads_a_whole_column_is_refused():
+@pytest.mark.parametrize("term", ["I(x - np.mean(x))", "I(x > np.median(x))"])
+def test_a_term_that_reads_a_whole_column_is_refused(term):
     with pytest.raises(ppmle.InputError, match="whole of a column"):
-        bambi_fit("y ~ I(x - np.mean(x))").predict(DATA[:5])
+        bambi_fit(f"y ~ {term}").predict(DATA[:5])
 
 
 def builds_hsgp():
@@ -123,7 +124,7 @@ def builds_hsgp():
     ("formula", "family"),
     [
         ("y ~ 0 + f:w + bs(x, df=4) + (center(w)|g) + (1|g:f)", "gaussian"),
-        ("n ~ x + offset(np.log(w))", "poisson"),
+        ("n ~ binary(f, 'a') + offset(np.log(w))", "poisson"),
         (bmb.Formula("y ~ x", "sigma ~ w"), "gaussian"),
         ("f ~ x + grade", "categorical"),
         ("grade ~ x + f", "cumulative"),
