@@ -139,8 +139,10 @@ class _SamplePlot:
 
         delta = DeltaMethod(self.maximum, "fitted", "hessian", None)
         predicted = delta.fitted.rows.prediction(self.name, None, uncensored=True)
-        # A time is drawn from zero, unless that would leave the data in a corner.
-        start = 0.0 if 0 < times[0] < times[-1] / 2 else times[0]
+        # A time is drawn from zero, unless that would leave the data in a corner, or they say
+        # nothing of where the least values lie.
+        from_zero = 0 < times[0] < times[-1] / 2 and not at_most.any()
+        start = 0.0 if from_zero else times[0]
         grid = np.linspace(start, times[-1], _SURVIVAL_POINTS)
         if rows.integer:
             grid = np.unique(np.floor(grid))

@@ -32,6 +32,7 @@ from ppmle.reader.tracing import trace
 
 _SAME = 1e-9  # relative to the largest value: what rounding can explain
 _OFF_CENTRE = 0.5  # in z, so that an effect's scale shows
+_MOST_CLASSES = 20  # a discrete latent with more values is a count, and some of them will do
 
 
 def with_any_group(fitted: FittedHierarchy, new: NewData, choices: Mapping[str, str]) -> NewData:
@@ -114,9 +115,21 @@ class _OwnRows:
         scope = self._scope
         nodes = [trace(self._name, x, {**scope.known, **changed})[0] for x in self._graphs]
         at = {fitted.u: fitted.estimate, fitted.hierarchy.z: fitted.mode}
-        at[fitted.hierarchy.k] = np.zeros(fitted.hierarchy.k.shape)
-        if scope.prior is not None:
-            at[scope.prior.k] = scope.prior.upper
+        return [x for classes in self._classes() for x in self._summary_at(nodes, at | classes)]
+
+    def _classes(self) -> list[dict[Node, Array]]:
+        """Return some values of the discrete latents, since an array may matter only in one."""
+        prior = self._scope.prior
+        hierarchy = self._fitted.hierarchy
+        if prior is not None:
+            values = np.unique(np.linspace(prior.lower, prior.upper, _MOST_CLASSES).round(), axis=0)
+            return [{prior.k: each} for each in values]
+        if hierarchy.summation is not None:
+            return [{hierarchy.k: each} for each in hierarchy.summation.choices[:_MOST_CLASSES]]
+        return [{}]
+
+    def _summary_at(self, nodes: list[Node], at: dict[Node, Array]) -> list[Array]:
+        scope = self._scope
         for latent in scope.new:
             at[latent.z] = evaluate([latent.centre], at)[0]
         summary = evaluate(nodes, at)

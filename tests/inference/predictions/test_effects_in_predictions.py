@@ -325,6 +325,18 @@ def test_occupancy_at_the_surveyed_sites(occupancy):
     assert_allclose(fit.predict(var_name="sites")["mean"], given_data.sum())
 
 
+def test_a_covariate_of_one_class_is_needed_for_new_rows():
+    with pm.Model() as model:
+        shift = pm.Flat("c") * pm.Data("w", LEVEL[GROUP] + 5)
+        mean = line() + pt.switch(pm.Bernoulli("k", 0.5, shape=96), 0, shift)
+        pm.Normal("y", mean, 1, observed=X + NOISE + (LEVEL[GROUP] + 5) * (GROUP % 2))
+    fit = quiet(model)
+    a, b, c = estimates(fit, "a", "b", "c")
+    assert_allclose(fit.predict(NEW | {"w": 4})["mean"], a + b * NEW["x"] + 2 * c)
+    with pytest.raises(ppmle.InputError, match=r"None were given for \['w'\]"):
+        fit.predict(NEW)
+
+
 def test_the_states_of_a_chain_are_smoothed():
     y = NOISE[:30] + 2.0 * (np.arange(30) // 6 % 2)
     moves = np.array([[0.8, 0.2], [0.2, 0.8]])
