@@ -330,7 +330,7 @@ def test_a_covariate_of_one_class_is_needed_for_new_rows():
         shift = pm.Flat("c") * pm.Data("w", LEVEL[GROUP] + 5)
         mean = line() + pt.switch(pm.Bernoulli("k", 0.5, shape=96), 0, shift)
         pm.Normal("y", mean, 1, observed=X + NOISE + (LEVEL[GROUP] + 5) * (GROUP % 2))
-    fit = quiet(model)
+    fit = quiet(model, latent=["k"])
     a, b, c = estimates(fit, "a", "b", "c")
     assert_allclose(fit.predict(NEW | {"w": 4})["mean"], a + b * NEW["x"] + 2 * c)
     with pytest.raises(ppmle.InputError, match=r"None were given for \['w'\]"):
