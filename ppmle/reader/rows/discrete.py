@@ -70,11 +70,10 @@ class DiscreteMixture:
         sparsity = Sparsity(k)
         used = sparse.vstack([sparsity(x).used() for x in readers], "csr")
         firsts = used.indices[np.repeat(used.indptr[:-1], np.diff(used.indptr))]
-        is_tied = firsts != used.indices
-        rows = list(prior.rows)
-        if is_tied.any():  # a term that is always zero, but reads both elements of each pair
-            pair = take(k, firsts[is_tied]) + take(k, used.indices[is_tied])
-            rows.append(where(apply("gt", pair, _BEYOND_ANY), -np.inf, 0.0))
+        # A term that is always zero ties each pair. Unlike a flat prior, it reads every element.
+        every = np.arange(k.size)
+        pairs = take(k, np.r_[every, firsts]) + take(k, np.r_[every, used.indices])
+        rows = [*prior.rows, where(apply("gt", pairs, _BEYOND_ANY), -np.inf, 0.0)]
         summation = sum_out(rows, k, prior.lower, prior.upper, "The discrete latents")
         return cls.of(k, summation, summation.table, at)
 

@@ -21,6 +21,7 @@ from ppmle.core.likelihood import Array
 from ppmle.errors import InputError
 from ppmle.reader import terms
 from ppmle.reader.drawing.simulator import with_size
+from ppmle.reader.latent.areas import standardise_areas
 from ppmle.reader.latent.hierarchy import Hierarchy
 from ppmle.reader.latent.series import standardise_series
 from ppmle.reader.latent.standard import StandardForm, coordinate_shape, standardise
@@ -216,6 +217,7 @@ class EffectScope:
         varying = self._fitted.u.symbols | z.symbols
         try:
             form = standardise_series(variable, z, self.known, varying)
+            form = form or standardise_areas(variable, z, self.known)
             form = form or standardise(variable, z, self.known, varying)
             views.broadcast(form.value, variable.shape)
         except ValueError:
