@@ -5,12 +5,10 @@ precision A. A quantity is linearised in du and dz on the scale on which it is u
 linear relation among effects holds in every draw, and a positive effect stays positive.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from ppmle.algebra.arithmetic import number
 from ppmle.algebra.derivatives import forward
@@ -62,16 +60,15 @@ class TracedEffectSampler(TracedConditional):
         values = self._values(self.z)
         program = Program(linearised, [*values, du, dz, hierarchy.k])
 
-        following = np.zeros((len(self.z), root.shape[1]))
-        if following.size:
-            following = self._slopes(hierarchy.z, root)
-        about_mode = self._about_mode(rng)
+        following = self.following(root)
         largest = max(len(self.z), *(node.size for node in walk(linearised)))
         batches = np.array_split(normals, -(-len(normals) * largest // _NUMBERS_AT_ONCE))
         drawn = []
         for batch in filter(len, batches):
             count = len(batch)
-            steps = (batch @ root.T, batch @ following.T + about_mode(count))
+            own = rng.standard_normal((count, len(self.z)))
+            about_mode = self.steps(own) if own.size else own
+            steps = (batch @ root.T, batch @ following.T + about_mode)
             found = program(*values.values(), *steps, self._discrete(count, rng), absorbing=True)
             parts = [
                 outer(np.broadcast_to(x, (count, *node.shape))).reshape(count, -1)
@@ -79,18 +76,6 @@ class TracedEffectSampler(TracedConditional):
             ]
             drawn.append(np.hstack(parts))
         return np.vstack(drawn)
-
-    def _about_mode(self, rng: np.random.Generator) -> Callable[[int], Array]:
-        """Return a function that gives so many draws (count, size) with the covariance A⁻¹."""
-        size = len(self.z)
-        if not size or not np.isfinite(self.z).all():
-            return lambda count: np.full((count, size), np.nan)
-        # With no pivoting this is P A P' = L D L'. So P' L D^½ ε has the covariance A.
-        precision = sparse.csc_array(self.normal_approximation().precision)
-        factors = splu(precision, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-        half = factors.L @ sparse.diags_array(np.sqrt(factors.U.diagonal()))
-        half = sparse.csr_array(half)[factors.perm_r]
-        return lambda count: factors.solve(half @ rng.standard_normal((count, size)).T).T
 
     def _discrete(self, count: int, rng: np.random.Generator) -> Array:
         """Draw the discrete latents, given the estimates and the continuous latents' mode."""

@@ -19,6 +19,7 @@ from ppmle.reader.fixing import read_fixed
 from ppmle.reader.non_centred import non_centred_effects
 from ppmle.reader.observations import marked_conditional, read_observed, with_weights
 from ppmle.reader.roles import Roles, assign_roles, used_directly
+from ppmle.reader.rows.designs import read_design
 from ppmle.reader.spec import Observed, Spec, Support, Variable
 from ppmle.reader.supports import read_support
 from ppmle.reader.tracing import Tracer
@@ -31,6 +32,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
     """Copy the model's variables, and decide the role of each."""
     options = options or LikelihoodOptions()
     reader = _Reader(_pymc_model(model), list(centred_intercepts(model)))
+    design = read_design(model, reader.model)
     model = reader.model
     free = [reader.free(rv) for rv in model.free_RVs]
     observed = marked_conditional([reader.observed(rv) for rv in model.observed_RVs])
@@ -93,6 +95,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         initial=reader.initial,
         quadrature=options.quadrature,
         correction=options.correction,
+        design=design,
         dropped=tuple(v.name for v in free if v.rv in unknown and v.name not in accounted_for),
     )
 
