@@ -29,7 +29,9 @@ from ppmle.core.starts import StartScales
 from ppmle.description.expressions import Expr
 from ppmle.errors import InferenceError, InputError
 
-DataField = Literal["values", "weights"]  # the part of the observations that a replicate replaces
+# What a replicate replaces. A row's weight repeats it within its group; its copies are those of the
+# whole group, each with latent values of its own.
+DataField = Literal["values", "weights", "copies"]
 
 
 @dataclass(frozen=True)
@@ -230,7 +232,8 @@ class Model(ABC):
             return float(sum(rows.size for rows in self.units.values() if rows.size > 1))
         total = 0.0
         for observed in self.observations:
-            length = observed.values.size if observed.rows == 1 else 1
+            counted = observed.values.size if observed.present is None else observed.present.sum()
+            length = int(counted) if observed.rows == 1 else 1
             total += float(observed.frequencies.sum()) * length
         return total
 

@@ -27,6 +27,9 @@ class Observations:
     kept
         Where the missing rows have been taken out altogether, ``values`` is flat, and this marks
         the rows of the data as given that it holds.
+    present
+        Where some rows are only partly missing, marks the values that count. The others are
+        stand-ins.
     conditional
         Whether its distribution depends on the values of another observed variable.
     time_axis
@@ -42,6 +45,7 @@ class Observations:
     event_axes: int = 0
     conditional: bool = False
     time_axis: int | None = None
+    present: Array | None = None
 
     @property
     def row_shape(self) -> tuple[int, ...]:

@@ -43,13 +43,22 @@ def read_start(start: Any, model: Model) -> Point:
     return read_elements(start, model.layout(variables.parameters), "start", ignored=others)
 
 
-def fit_model(estimator: Estimator, start: Point, *, check: bool, seed: int) -> FitOutcome:
-    """Fit the estimator's model to its own data. This gives no warning."""
+def fit_model(
+    estimator: Estimator, start: Point, *, check: bool, seed: int, correct: bool = True
+) -> FitOutcome:
+    """Fit the estimator's model to its own data. This gives no warning.
+
+    With ``correct``, the error of a Laplace approximation is measured, and removed if it matters.
+    """
     search = estimator.search(start, seed)
     checked = None
     if check:
         search, checked = _cross_checked(estimator, search, start, seed)
-    model, search = corrected_search(estimator.model, search, seed)
+    model = estimator.model
+    if correct:
+        model, search = corrected_search(model, search, seed)
+    if checked is not None and model is not estimator.model:
+        checked = replace(checked, message=f"{checked.message} (before the correction)")
     best = search.best.u[0]
     listed = [*distinct_ties(model, best, search.ties), *search.others]
     others = np.reshape(listed, (len(listed), len(best)))

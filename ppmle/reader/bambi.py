@@ -11,7 +11,6 @@ from pytensor.tensor import TensorVariable
 
 from ppmle.errors import ModelError
 from ppmle.reader.pytensor_ops import core_op, op_name
-from ppmle.reader.roles import used_directly
 from ppmle.reader.spec import Variable
 from ppmle.reader.tracing import Tracer
 
@@ -68,19 +67,3 @@ def _right_factor(x: TensorVariable, matrix: np.ndarray) -> TensorVariable | Non
 def is_group_specific(variable: Variable) -> bool:
     """Whether a variable has a value for each level of one of Bambi's grouping factors."""
     return any(dim.endswith("__factor_dim") for dim in variable.dims)
-
-
-def group_specific_latents(free: Sequence[Variable]) -> list[str] | None:
-    """Name the latents of a model with group-specific terms in non-centred form; else return None.
-
-    They are the offsets, and any variable whose distribution depends on another free variable.
-    """
-    offsets = [v for v in free if v.name.endswith("_offset") and is_group_specific(v)]
-    if not offsets:
-        return None
-    free_rvs = [variable.rv for variable in free]
-    return [
-        variable.name
-        for variable in free
-        if variable in offsets or used_directly(variable.rv.owner.inputs, free_rvs)
-    ]

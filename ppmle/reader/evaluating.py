@@ -30,6 +30,8 @@ def pytensor_loglik(spec: Spec) -> Callable[[Point], float] | None:
     def known_at(point: Point) -> Known:
         return constants(spec) | {v.rv: constant(point[v.name]) for v in spec.parameters}
 
+    if any(observed.present is not None for observed in spec.observed):
+        return None  # PyMC has no density for part of a row
     known = known_at({v.name: np.ones(v.shape) for v in spec.parameters})
     corrected = [observed for observed in spec.observed if is_corrected(observed.rv, known)]
     plain = [observed for observed in spec.observed if observed not in corrected]

@@ -405,11 +405,23 @@ class PyMCModel(Model):
         return self._traced.symbolic_data
 
     def likelihood_of(self, part: DataField, data: Mapping[str, Array]) -> Likelihood:
+        if part == "copies":
+            return self._resampled(data)
         if not self.takes_batches:
             return self.with_data(part, {name: x[0] for name, x in data.items()}).likelihood
         symbol = terms.data_symbol if part == "values" else terms.weight_symbol
         replaced = {symbol(observed): data[observed.name] for observed in self.spec.observed}
         return self._likelihood(self._traced.formula, Data(terms.data_values(self.spec) | replaced))
+
+    def _resampled(self, by_row: Mapping[str, Array]) -> Likelihood:
+        traced = self._traced
+        assert traced.joint is not None
+        count = len(next(iter(by_row.values())))
+        copies = np.zeros((count, self.likelihood.rows))
+        for name, own in by_row.items():
+            units = self.units[name].reshape(own[0].size, -1)  # a series has one for each step
+            np.maximum.at(copies.T, units, own.reshape(count, -1, 1).transpose(1, 2, 0))
+        return traced.joint.resampled(traced.formula, terms.data_values(self.spec), copies)
 
     def with_data(self, part: DataField, data: Mapping[str, Array]) -> "PyMCModel":
         if part == "values":

@@ -3,7 +3,8 @@
 Missing values arrive in three ways. They may be NaN in the data; PyMC may have split a multivariate
 variable into an observed and an imputed part, with a mask; or it may have made two variables and a
 Deterministic that joins them. In the first two cases the row stays, with a weight of zero. In the
-third it is already gone, and ``Observed.kept`` records where the other rows were.
+third it is already gone, and ``Observed.kept`` records where the other rows were. A
+row that is only partly missing keeps its weight, and ``Observed.present`` marks what it has.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,7 @@ from pytensor.tensor import TensorVariable
 from ppmle.core.likelihood import Array
 from ppmle.errors import InputError, ModelError
 from ppmle.reader.drawing.lags import filters_own_values
+from ppmle.reader.gaps import FAMILIES
 from ppmle.reader.pytensor_ops import event_axes, op_name, op_names
 from ppmle.reader.series.structure import is_series, time_axis
 from ppmle.reader.spec import Observed
@@ -155,16 +157,24 @@ def _with_gaps_filled(observed: Observed) -> Observed:
         return observed
     axes_of_one_draw = tuple(range(len(observed.row_shape), values.ndim))
     absent = gaps.all(axes_of_one_draw)
-    if (gaps.any(axes_of_one_draw) != absent).any():
-        raise ModelError(
-            f"{name} is missing part of a multivariate observation or of a series, and ppmle "
-            "cannot integrate that part out. Drop the incomplete rows, or observe each pattern "
-            "of missing values as a variable of its own."
-        )
     filled = values.copy()
-    filled[absent] = values[~absent][0]
+    present = None
+    if (gaps.any(axes_of_one_draw) != absent).any():
+        if op_name(observed.rv.owner.op) not in FAMILIES:
+            raise ModelError(
+                f"{name} is missing part of a multivariate observation or of a series, which can "
+                "be integrated out only for MvNormal and MvStudentT. Drop the incomplete rows, or "
+                "observe each pattern of missing values as a variable of its own."
+            )
+        present = ~gaps | absent[..., None]
+        columns = np.ma.masked_invalid(values.reshape(-1, values.shape[-1]))
+        filled = np.where(gaps, np.ma.median(columns, 0).filled(np.nanmedian(values)), values)
+    if not absent.any():
+        return replace(observed, values=filled, present=present)
+    filled[absent] = filled[~absent][0]
     weights = np.where(absent, 0.0, 1.0)
-    return replace(observed, values=filled, weights=weights, missing=int(absent.sum()))
+    missing = int(absent.sum())
+    return replace(observed, values=filled, weights=weights, missing=missing, present=present)
 
 
 def marked_conditional(observed: Sequence[Observed]) -> list[Observed]:

@@ -23,6 +23,7 @@ from ppmle.algebra.views import broadcast, reshape, take
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
 from ppmle.reader.families.densities import log_density, step_log_densities
+from ppmle.reader.gaps import density_with_gaps
 from ppmle.reader.interval_censoring import interval_log_density, is_interval_censored
 from ppmle.reader.spec import Observed, Spec, Variable
 from ppmle.reader.supports import natural_transform
@@ -80,8 +81,11 @@ def observed_term(observed: Observed, known: Known, moving: frozenset[str]) -> T
     """
     if observed.is_series:
         return _series_term(observed, known, moving)
-    formula = interval_log_density if is_interval_censored(observed.rv) else log_density
-    density, checks = formula(observed.name, observed.rv, known[observed.rv], known)
+    if observed.present is not None:
+        density, checks = density_with_gaps(observed, known)
+    else:
+        formula = interval_log_density if is_interval_censored(observed.rv) else log_density
+        density, checks = formula(observed.name, observed.rv, known[observed.rv], known)
     shape = observed.row_shape
     if density.size > prod(shape) and density.shape != observed.values.shape:
         raise ModelError(

@@ -34,9 +34,11 @@ class Purpose(IntEnum):
 
 
 class Source(Protocol):
-    """Makes the values, or the weights, of each observed variable."""
+    """Makes the values, the weights or the copies of each observed variable's rows."""
 
-    part: ClassVar[DataField]
+    @property
+    def part(self) -> DataField:
+        """Which it makes."""
 
     @property
     def size(self) -> int:
@@ -143,7 +145,7 @@ class Resampled:
     """The observed rows, drawn with replacement: a row's weight is the number of times drawn."""
 
     strata: tuple[Stratum, ...]
-    part: ClassVar[DataField] = "weights"
+    part: DataField = "weights"
 
     @property
     def size(self) -> int:

@@ -68,12 +68,17 @@ def _simulator_disagrees(record: StudyRecord) -> str | None:
     mean, _ = mc.mean(scores)
     variance, _ = mc.variance(scores)
     information, _ = mc.mean(worst.cell["information"][:, worst.j])
+    subject = "The simulator DISAGREES with the likelihood."
+    remedy = "Check that the distribution's random and logp describe the same law."
+    if record.data.attrs.get("laplace"):
+        subject = "The Laplace approximation is NOT EXACT here, and no replicate is corrected."
+        remedy = "So this is a study of fits with quadrature=1."
     return (
-        "The simulator DISAGREES with the likelihood. The score of "
+        f"{subject} The score of "
         f"{record.layout.labels[worst.j]} at the truth should have mean 0 and variance equal to "
         f"the information, {information:.4g}, but at {_cell_name(record, worst.cell)} it has mean "
         f"{mean:.4g} and variance {variance:.4g}: the {worst.moment} is off by {worst.z:.0f} Monte "
-        "Carlo errors. Check that the distribution's random and logp describe the same law."
+        f"Carlo errors. {remedy}"
     )
 
 

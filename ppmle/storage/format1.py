@@ -391,6 +391,7 @@ _STUDY_SETTINGS = _words(
         "several": "several",
         "misspecified": "misspecified",
         "lagged": "lagged",
+        "laplace": "laplace",
     }
 )
 

@@ -309,10 +309,10 @@ def test_a_conjugate_prior_asks_for_latent():
 # The data
 
 
-def test_a_partly_missing_vector_is_refused():
+def test_a_partly_missing_vector_of_counts_is_refused():
     with pm.Model() as model:
-        rows = np.where(np.eye(50, 3), np.nan, PAIRS)
-        pm.MvNormal("y", pm.Normal("mu", shape=3), np.eye(3), observed=rows)
+        rows = np.where(np.eye(5, 3), np.nan, 2.0)
+        pm.Multinomial("y", 6, pm.Dirichlet("p", np.ones(3)), observed=rows)
     with pytest.raises(ppmle.ModelError, match="missing part of a multivariate"):
         ppmle.fit(model)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ppmle.core.arguments import check_choice
-from ppmle.core.likelihood import Array, own_data
+from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError, InputError
 from ppmle.fitting.edges import decided_by_support
 from ppmle.fitting.estimands import NO_COORDINATE
@@ -105,9 +105,7 @@ def _acceleration(maximum: Maximum, experiment: Experiment, columns: Columns) ->
     slopes = np.nan_to_num(experiment.pilot.slopes)
     influence = (root * maximum.free[:, None]) @ (slopes @ root).T
     if isinstance(experiment.source, Resampled):
-        model = experiment.model
-        row_scores = model.likelihood.scores(maximum.u, own_data())[0]
-        scores, weights = resampling.unit_scores(experiment.source, row_scores, model.units)
+        scores, weights = resampling.unit_scores(experiment.source, experiment.model, maximum.u)
         scores = np.where(maximum.free, scores, 0.0)
     else:
         # The skewness is that of one whole data set's score, which the replicates are a sample of.

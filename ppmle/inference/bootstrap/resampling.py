@@ -1,11 +1,10 @@
 """Which rows are drawn together, when cases or clusters are resampled."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ppmle.core.likelihood import Array
+from ppmle.core.likelihood import Array, own_data
 from ppmle.core.model import Model
 from ppmle.core.observations import Observations
 from ppmle.errors import InferenceError
@@ -16,8 +15,6 @@ from ppmle.replication.sources import Resampled, Stratum
 def with_weights_on_every_row(model: Model) -> Model:
     """Return the same likelihood with explicit weights, which each replicate then replaces."""
     remedy = 'Use kind="parametric".'
-    if model.variables.latent:
-        raise InferenceError(f"Rows that share a latent variable cannot be resampled. {remedy}")
     if model.variables.potentials:
         raise InferenceError(
             f"The rows of the Potential {model.variables.potentials[0]} cannot be resampled. Write "
@@ -34,6 +31,8 @@ def with_weights_on_every_row(model: Model) -> Model:
                 f"{observed.name} is one draw, such as a whole vector, and has no rows to "
                 f"resample. {remedy}"
             )
+    if model.variables.latent:
+        return model  # whole groups are resampled, and each row keeps its weight
     return model.with_data("weights", {each.name: each.frequencies for each in model.observations})
 
 
@@ -47,6 +46,11 @@ def by_case(model: Model) -> Resampled:
     Variables of one length share their cases, which is safe even if they are separate samples.
     Variables of different lengths are resampled apart.
     """
+    if model.variables.latent:
+        raise InferenceError(
+            "Rows that share a latent variable cannot be resampled one by one. Pass groups= with a "
+            'label for each row, to resample whole groups, or use kind="parametric".'
+        )
     by_length: dict[int, list[Observations]] = {}
     for observed in model.observations:
         by_length.setdefault(_cases(observed), []).append(observed)
@@ -75,7 +79,10 @@ def by_cluster(model: Model, groups: Any) -> Resampled:
         each.name: _of_rows(each, numbers[model.units[each.name]]) for each in model.observations
     }
     shares = {each.name: each.frequencies for each in model.observations}
-    return Resampled((Stratum(np.ones(numbers.max() + 1), units, shares),))
+    if not model.variables.latent:
+        return Resampled((Stratum(np.ones(numbers.max() + 1), units, shares),))
+    present = {name: 1.0 * (share > 0) for name, share in shares.items()}
+    return Resampled((Stratum(np.ones(numbers.max() + 1), units, present),), "copies")
 
 
 def _of_rows(observed: Observations, clusters: Array) -> Array:
@@ -86,18 +93,23 @@ def _of_rows(observed: Observations, clusters: Array) -> Array:
     return by_row[..., 0]
 
 
-def unit_scores(source: Resampled, scores: Array, rows: Mapping[str, Array]) -> tuple[Array, Array]:
-    """Add up the rows' scores (rows, p) for each unit; return them, centred, with the frequencies.
-
-    ``rows`` gives the row of ``scores`` that each row of each variable has.
-    """
+def unit_scores(source: Resampled, model: Model, u: Array) -> tuple[Array, Array]:
+    """Add up the scores at ``u`` (1, p) by unit; return them, centred, with the frequencies."""
+    scores = model.likelihood.scores(u, own_data())[0]
+    if source.part == "copies":
+        scores = scores * model.likelihood.weights(own_data())[0, :, None]
     totals = []
     for stratum in source.strata:
-        total = np.zeros((len(stratum.frequencies), scores.shape[1]))
+        # Rows that share a latent variable share a score too, which is counted once.
+        unit_of_score = np.zeros(len(scores), int)
+        share_of_score = np.zeros(len(scores))
         for name, units in stratum.units.items():
             present = stratum.shares[name] > 0
-            terms = rows[name][present].reshape(present.sum(), -1)  # a series has one for each step
-            weighted = scores[terms].sum(1) * stratum.shares[name][present][:, None]
-            np.add.at(total, units[present], weighted)
+            terms = model.units[name][present].reshape(present.sum(), -1)  # one for each step
+            unit_of_score[terms] = units[present][:, None]
+            share_of_score[terms] = stratum.shares[name][present][:, None]
+        total = np.zeros((len(stratum.frequencies), scores.shape[1]))
+        counted = share_of_score > 0
+        np.add.at(total, unit_of_score[counted], scores[counted] * share_of_score[counted, None])
         totals.append(total - np.average(total, 0, stratum.frequencies))
     return np.vstack(totals), np.concatenate([stratum.frequencies for stratum in source.strata])

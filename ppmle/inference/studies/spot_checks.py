@@ -35,7 +35,7 @@ def _refitted(experiment: Experiment, cell: Cell, replicate: int) -> dict[str, A
     data = {name: x[0] for name, x in experiment.data(replicate, replicate + 1).items()}
     model = experiment.model.with_data(experiment.source.part, data)
     start = experiment.model.coordinates.to_point(experiment.pilot.start)
-    fit = fit_model(MaximumLikelihood(model), start, check=True, seed=replicate)
+    fit = fit_model(MaximumLikelihood(model), start, check=True, seed=replicate, correct=False)
     maximum = fit.require_model("A check")
     assert fit.cross_check is not None
 

@@ -106,7 +106,15 @@ def run_study(
 
     cells = [_cell(*pair, layout, misspecified) for pair in zip(experiments, results)]
     settings["lagged"] = ""  # such a model is refused, but format 1 has a place for its name
+    if any(map(_is_approximate, design.models.values())):
+        settings["laplace"] = 1
     return StudyRecord(layout, _stacked(cells, list(design.models), settings)), tuple(experiments)
+
+
+def _is_approximate(model: Model) -> bool:
+    """Whether a model's likelihood is a Laplace approximation, and not the integral itself."""
+    found = None if model.latent is None else model.latent.approximations()
+    return found is not None and found.laplace is model.likelihood and not found.exact
 
 
 def _shared_layout(estimands: Sequence[Estimands]) -> Layout:

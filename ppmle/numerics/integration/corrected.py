@@ -11,7 +11,7 @@ class CorrectedLikelihood(MarginalLikelihood):
     """``laplace`` plus a ``Correction``. Each group has an equal share of that in the scores."""
 
     def __init__(self, laplace: MarginalLikelihood, correction: Correction) -> None:
-        super().__init__(laplace.joint, laplace.rest, laplace.orders)
+        super().__init__(laplace.joint, laplace.rest, laplace.orders, laplace.copies)
         self._cache = laplace._cache
         self._correction = correction
 

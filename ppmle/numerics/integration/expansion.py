@@ -61,15 +61,24 @@ class Expansion:
         The conditional modes there.
     points
         The number of points in every dimension, or in each; 1 is the Laplace approximation.
+    copies
+        How often each group counts (B, groups) in ``gradient`` and ``curvature``; by default, once.
     """
 
     def __init__(
-        self, joint: Joint, u: Array, data_index: Array, modes: Modes, points: int | tuple[int, ...]
+        self,
+        joint: Joint,
+        u: Array,
+        data_index: Array,
+        modes: Modes,
+        points: int | tuple[int, ...],
+        copies: Array | None = None,
     ) -> None:
         self.joint = joint
         self.structure = joint.structure
         self.density = joint.at(u, data_index)
         self.modes = modes
+        self._copies = np.ones(modes.values.shape) if copies is None else copies
         self.rule: QuadratureRule
         if np.prod(points) == 1:
             self.rule = Laplace(self.structure, modes.matrix, self.factor)
@@ -121,19 +130,20 @@ class Expansion:
 
         # The multipliers' terms, and the rule's own curvature in A.
         d_in_u, d_in_z = self.density.vjp_along(self.modes.z[None], w, v, du, d_mode)
-        d_w = self.rule.matrix_gradient_along(moments, d_matrix)
+        d_w = self._by_entry * self.rule.matrix_gradient_along(moments, d_matrix)
         hessian = _inner_products(d_mode, d_in_z)
         hessian += _inner_products(d_matrix[:, None], d_w[:, None])
 
         mean = np.zeros(d_at_mode.shape)
         for nodes, z, shares in self._weighted_nodes(len(du)):
             dz = d_mode + self.rule.offsets_along(nodes, d_root)
-            d_values, d_by_u, d_by_z = self.density.gradients_along(z, shares, du, dz)
+            counted = self._copies * shares
+            d_values, d_by_u, d_by_z = self.density.gradients_along(z, counted, du, dz)
             d_in_u = d_in_u + d_by_u.sum(1, keepdims=True)
             centred = d_values - d_at_mode  # so that the covariance keeps its digits
-            hessian += _inner_products(dz, d_by_z) + _inner_products(centred, shares * centred)
+            hessian += _inner_products(dz, d_by_z) + _inner_products(centred, counted * centred)
             mean += (shares * centred).sum(1, keepdims=True)
-        hessian -= _inner_products(mean, mean)
+        hessian -= _inner_products(mean, self._copies * mean)
 
         # A coordinate with no second derivative spoils only the directions that move it.
         undefined = ~np.isfinite(d_in_u)
@@ -146,6 +156,11 @@ class Expansion:
     def factor(self) -> Factor:
         """The factors of A."""
         return Factor(self.structure.plan, self.modes.matrix)
+
+    @property
+    def _by_entry(self) -> Array:
+        """How often each entry of A counts."""
+        return self._copies[:, self.structure.group[self.structure.rows]]
 
     @cached_property
     def _nodes_with_shares(self) -> Array:
@@ -191,14 +206,15 @@ class Expansion:
         in_u = np.zeros(1)
         in_z = np.zeros(1)
         moments = np.zeros(1)
+        per_copy = np.where(self._copies > 0, self._copies, 1.0)[:, self.structure.group]
         for nodes, z, shares in self._weighted_nodes():
-            by_u, by_z = self.density.gradients(z, shares)
+            by_u, by_z = self.density.gradients(z, self._copies * shares)
             in_u = in_u + by_u.sum(0)
             in_z = in_z + by_z.sum(0)
-            moments = moments + self.rule.moments(nodes, by_z)
+            moments = moments + self.rule.moments(nodes, by_z / per_copy)
 
         mode = self.modes.z
-        w = self.rule.matrix_gradient(moments)
+        w = self._by_entry * self.rule.matrix_gradient(moments)
         if not self.joint.quadratic:
             _, through_matrix = self.density.vjp(mode, w, np.zeros_like(mode))
             in_z = in_z + through_matrix

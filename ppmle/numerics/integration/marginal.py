@@ -66,6 +66,8 @@ class MarginalLikelihood(Likelihood):
     orders
         The numbers of points in each dimension to try, rising. A single number is used as it is,
         and 1 is the Laplace approximation.
+    copies
+        How often each group occurs in each data set (data sets, groups); by default, once.
 
     Attributes
     ----------
@@ -73,11 +75,14 @@ class MarginalLikelihood(Likelihood):
         The ``Integral.gap`` above which two rules disagree.
     """
 
-    def __init__(self, joint: Joint, rest: Likelihood, orders: Sequence[int]) -> None:
+    def __init__(
+        self, joint: Joint, rest: Likelihood, orders: Sequence[int], copies: Array | None = None
+    ) -> None:
         structure = joint.structure
         self.joint = joint
         self.rest = rest
         self.orders = tuple(orders)
+        self.copies = copies
         self.lower = rest.lower
         self.upper = rest.upper
         self.barrier = rest.barrier
@@ -111,7 +116,7 @@ class MarginalLikelihood(Likelihood):
         """
         if len(self.orders) == 1 or self._dimensions > _MOST_COARSE_DIMENSIONS:
             return self.laplace()
-        coarse = MarginalLikelihood(self.joint, self.rest, _COARSE_ORDERS)
+        coarse = MarginalLikelihood(self.joint, self.rest, _COARSE_ORDERS, self.copies)
         coarse._smooth_gap *= self.joint.structure.groups
         return coarse
 
@@ -119,7 +124,7 @@ class MarginalLikelihood(Likelihood):
         """Return the same likelihood by the Laplace approximation."""
         if self.orders == (1,):
             return self
-        return MarginalLikelihood(self.joint, self.rest, (1,))
+        return MarginalLikelihood(self.joint, self.rest, (1,), self.copies)
 
     @np.errstate(all="ignore")
     def integrate(self, u: Array, data_index: Array) -> tuple[Modes, Integral]:
@@ -154,16 +159,22 @@ class MarginalLikelihood(Likelihood):
                 Expansion(self.joint, u[chunk], data_index[chunk], modes[chunk], grid).values()
                 for chunk in self._chunks(members, nodes=prod(grid))
             ]
-            return np.concatenate(by_group)
+            return self._copies(data_index[members]) * np.concatenate(by_group)
 
         result = Integral.empty(len(u), self._dimensions)
         result.value[:] = -np.inf
         members = np.flatnonzero(np.isfinite(modes.laplace).all(-1))
         if self.orders == (1,):
-            result.value[members] = modes.laplace[members].sum(-1)
+            counted = self._copies(data_index[members]) * modes.laplace[members]
+            result.value[members] = counted.sum(-1)
         elif members.size:
             result[members] = refine(rule, members, self.orders, self._dimensions, self.tolerance)
         return result
+
+    def _copies(self, data_index: Array) -> Array:
+        if self.copies is None:
+            return np.ones((len(data_index), self.joint.structure.groups))
+        return self.copies[data_index]
 
     def _chunks(self, members: Array, directions: int = 1, nodes: int = 1) -> list[Array]:
         """Split ``members`` into batches whose intermediate arrays are of a good size."""
@@ -195,8 +206,9 @@ class MarginalLikelihood(Likelihood):
                 with_this_rule = np.flatnonzero(has_integral & (integral.points == points).all(1))
                 for rows in self._chunks(with_this_rule, directions, prod(points)):
                     members = chunk[rows]
+                    own = data_index[members]
                     expansion = Expansion(
-                        self.joint, u[members], data_index[members], modes[rows], tuple(points)
+                        self.joint, u[members], own, modes[rows], tuple(points), self._copies(own)
                     )
                     for result, part in zip(results, compute(expansion, members)):
                         result[members] = part
@@ -262,8 +274,8 @@ class MarginalLikelihood(Likelihood):
         return np.concatenate([self.rest.scores(u, data_index), scores], 1)
 
     def weights(self, data_index: Array) -> Array:
-        rest = self.rest.weights(data_index)
-        return np.hstack([rest, np.ones((len(rest), self.joint.structure.groups))])
+        rest = np.broadcast_to(self.rest.weights(data_index), (len(data_index), self.rest.rows))
+        return np.hstack([rest, self._copies(data_index)])
 
     @np.errstate(all="ignore")
     def noise(self, u: Array, data_index: Array) -> Array:

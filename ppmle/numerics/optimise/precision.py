@@ -14,6 +14,7 @@ _NUDGES = np.array([-3, 2, 5])  # in units in the last place
 # A value may be so far below the top that its own last digits are noise. That is no loss of
 # precision until the noise is this many times as great.
 _LOST_DIGITS = 1e3
+_EXTREME = 1e35  # a fourth power of it, squared, is near overflow
 
 
 def jitter(problem: Problem, u: Array, value: Array) -> Array:
@@ -26,9 +27,15 @@ def jitter(problem: Problem, u: Array, value: Array) -> Array:
 
 
 def rounding_noise(problem: Problem, u: Array, value: Array) -> Array:
-    """Return the noise (B,) by the likelihood's own analysis, or by trial where that overflows."""
+    """Return the noise (B,) by the likelihood's own analysis, or by trial where that fails.
+
+    The analysis holds squares, which overflow once a coordinate is far from one. With no such
+    coordinate, an infinite result means that vast terms have cancelled, which no trial would show.
+    """
     noise = np.array(problem.likelihood.noise(u, problem.data_index))
-    unknown = np.flatnonzero(~np.isfinite(noise))
+    sizes = np.where(u == 0, 1.0, np.abs(u))
+    is_extreme = (np.maximum(sizes, 1 / sizes) > _EXTREME).any(-1)
+    unknown = np.flatnonzero(np.isnan(noise) | (np.isinf(noise) & is_extreme))
     if unknown.size:
         noise[unknown] = jitter(problem[unknown], u[unknown], value[unknown])
     return noise

@@ -10,6 +10,7 @@ from ppmle.description import expressions as ex
 from ppmle.description.expressions import Untranslatable
 from ppmle.description.records import Addend, Description, Parameter
 from ppmle.reader.describing.distributions import OwnFormula, distribution
+from ppmle.reader.describing.gaps import terms_with_gaps
 from ppmle.reader.describing.intervals import interval_terms
 from ppmle.reader.describing.series import series_parts
 from ppmle.reader.describing.tensors import Translator
@@ -43,6 +44,8 @@ def describe(spec: Spec) -> Description:
     for observed in spec.observed:
         if is_interval_censored(observed.rv):
             terms += interval_terms(observed, translate)
+        elif observed.present is not None:
+            terms += terms_with_gaps(observed, translate)
         else:
             terms += _variable_terms(spec, observed.name, observed.rv, translate, observed.weights)
     terms += [_potential_term(potential, translate) for potential in spec.potentials]

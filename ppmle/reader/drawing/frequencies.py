@@ -28,7 +28,8 @@ def with_rows_repeated(spec: Spec) -> Spec:
         if not observed.has_frequencies:
             repeated.append(observed)
             continue
-        if (observed.frequencies % 1).any() or not _rows_are_alike(spec, observed):
+        is_whole = observed.present is None and not (observed.frequencies % 1).any()
+        if not (is_whole and _rows_are_alike(spec, observed)):
             raise InputError(_REFUSAL)
         repeated.append(_repeated(observed, observed.frequencies.ravel().astype(int)))
         replaced.add(observed.rv)

@@ -99,7 +99,7 @@ class JointFormula:
 
         hessian_reads_z = self.z.symbols <= hessian.symbols
         # A latent that only decides whether the density is zero leaves no trace in the Hessian.
-        self.has_constraint = any(x.op == "where" and x.args[1].number == -np.inf for x in rows)
+        self.has_constraint = any(map(_is_constraint, rows))
         self.quadratic = not hessian_reads_z and not self.has_constraint
         # A switch that a latent takes part in is smoothed by the integral.
         self.nonsmooth = nonsmooth_coordinates(concat(hoisted(rows, self.z.symbols)), u)
@@ -167,6 +167,10 @@ class JointFormula:
     @cached_property
     def noise(self) -> StagedProgram:
         return self._program([], [rounding_error(self._total, self.u)])
+
+
+def _is_constraint(rows: Node) -> bool:
+    return rows.op == "where" and {x.number for x in rows.args[1:]} == {0.0, -np.inf}
 
 
 class JointDensity:

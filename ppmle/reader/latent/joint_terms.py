@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from ppmle.algebra.evaluation import Data
-from ppmle.algebra.likelihood import Formula, Term
-from ppmle.algebra.node import Node
+from ppmle.algebra.likelihood import Formula, Term, TermLikelihood
+from ppmle.algebra.node import Node, symbol
 from ppmle.algebra.rebuilding import substitute
-from ppmle.algebra.views import positions
+from ppmle.algebra.views import positions, take
 from ppmle.core.likelihood import Array, Likelihood
 from ppmle.errors import InputError, ModelError
 from ppmle.numerics.integration.corrected import CorrectedLikelihood
@@ -71,11 +71,18 @@ class JointTerms:
             ) from None
         self.outside = [term for term in hierarchy.rows if term not in self.inside]
 
-    def integrated(self, outside: Likelihood, data: Data) -> Likelihood:
-        """Return the marginal likelihood, given the likelihood of the terms ``outside``."""
+    def integrated(
+        self, outside: Likelihood, data: Data, copies: Array | None = None
+    ) -> Likelihood:
+        """Return the marginal likelihood, given the likelihood of the terms ``outside``.
+
+        ``copies`` says how often each group of the integrand occurs in each data set.
+        """
         if self.integrand is None:
             return outside
-        marginal = MarginalLikelihood(JointDensity(self.integrand, data), outside, self.orders)
+        marginal = MarginalLikelihood(
+            JointDensity(self.integrand, data), outside, self.orders, copies
+        )
         correction = self.spec.correction
         return marginal if correction is None else CorrectedLikelihood(marginal, correction)
 
@@ -99,6 +106,21 @@ class JointTerms:
                 f"most {_MOST_NODES:,} nodes. Pass quadrature=1 for the Laplace approximation."
             )
         return (asked,)
+
+    def resampled(self, outside: Formula, values: dict[Node, Array], copies: Array) -> Likelihood:
+        """Return the likelihood of data sets with so many ``copies`` (B, units) of each unit."""
+        counts = symbol("copies", copies.shape[1:])
+        units = row_units(outside)
+        terms = []
+        for term in outside.terms:
+            own = take(counts, units[term.name])
+            terms.append(replace(term, weight=own if term.weight is None else own * term.weight))
+        formula = Formula(
+            self.u, terms, outside.lower, outside.upper, outside.extras, outside.guards
+        )
+        data = Data(values | {counts: copies})
+        first_group = sum(term.body.size for term in terms)
+        return self.integrated(TermLikelihood(formula, data), data, copies[:, first_group:])
 
     def off_centre(self, outside: Formula) -> Formula:
         """Return the whole density with each continuous latent held just off its centre."""

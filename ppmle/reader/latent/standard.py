@@ -80,7 +80,10 @@ def _why_not_integrable(variable: Variable) -> str | None:
     support = variable.support
     transform = natural_transform(variable.rv)
     if op_name(variable.rv.owner.op) == "PartialObservedRV":
-        return "it is the missing part of a multivariate observation. Drop the incomplete rows"
+        return (
+            "it is the missing part of a multivariate observation that other data depend on. Write "
+            "that as one variable given another, or drop the incomplete rows"
+        )
     if getattr(transform, "name", None) == "circular":
         return "it is an angle. Use a normal variable, and wrap it"
     is_bounded = support.lower is not None or support.upper is not None

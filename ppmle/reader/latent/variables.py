@@ -150,6 +150,8 @@ class TracedLatents:
     def describe_joint(self, combination: int) -> list[Description]:
         spec = self._joint.spec
         hierarchy = self._hierarchy
+        if any(observed.present is not None for observed in spec.observed):
+            raise Untranslatable("partly missing rows beside latent variables")
         held = []
         if hierarchy.summation is not None:
             if not hierarchy.summation.is_by_row:

@@ -130,6 +130,8 @@ class TracedRowModel:
     def _information_of(self, observed: Observed, u: Array, basis: Array) -> Array | float:
         if observed.is_series:  # the past is random too, so it must be simulated
             return np.nan
+        if observed.present is not None:  # the closed forms are for whole rows
+            return np.nan
         found = closed_forms.information(observed, known_with(self, {}), self.u, u, basis)
         if found is not None:
             return found

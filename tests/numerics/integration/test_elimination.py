@@ -87,3 +87,10 @@ def test_a_core_too_large_is_refused(monkeypatch):
     monkeypatch.setattr("ppmle.numerics.integration.elimination.LARGEST_CORE", 30)
     with pytest.raises(TooDense, match="it has 40 values"):
         Elimination(40, *np.tril_indices(40, -1))
+
+
+@pytest.mark.parametrize("name", LINKS)
+def test_the_root_of_the_inverse(name):
+    plan, (matrix, _), places = matrices(name)
+    root = Factor(plan, matrix[None, *places]).root_times(np.eye(len(matrix))[:, None])[:, 0].T
+    np.testing.assert_allclose(root @ root.T @ matrix, np.eye(len(matrix)), atol=1e-9)
