@@ -231,3 +231,18 @@ def test_a_share_of_variance_that_is_estimated_as_one():
     inside = {"rho": 1 - 1e-6, "mu": fit.estimates["mu"], "tau": fit.estimates["tau"]}
     assert float(fit.estimates["rho"]) == 1
     assert fit.loglik_at(inside) < fit.loglik
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_residual_scale_of_zero(seed):
+    """The likelihood has no value there, and its derivatives lose their digits on the way."""
+    shocks = np.random.default_rng(seed).normal(size=61)
+    y = np.cumsum(shocks[1:] + 0.6 * shocks[:-1])
+    with pm.Model() as model:
+        first = pm.Normal.dist(0, 100)
+        level = pm.GaussianRandomWalk("x", sigma=pm.HalfNormal("tau"), init_dist=first, shape=60)
+        pm.Normal("y", level, pm.HalfNormal("sigma"), observed=y)
+    fit = irregular(model, "boundary")
+    tau = np.sqrt(np.mean(np.diff(y) ** 2))
+    assert_allclose(flat(fit.estimates, "tau", "sigma"), [tau, 0], 1e-5)
+    assert_allclose(fit.se()["tau"], tau / np.sqrt(2 * 59), 1e-3)

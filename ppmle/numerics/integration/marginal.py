@@ -24,6 +24,10 @@ AGREEMENT = 1e-6
 # A gap between the finest rules is an error that changes smoothly, and does not disturb a search.
 # Beyond this it can make a false maximum, and counts as noise.
 _SMOOTH_GAP = 1e-2
+# As the data pin the effects down, as when a residual scale nears zero, A grows. The Hessian in u
+# then has a relative error of about EPS × A, long before the value has any. To count a share of
+# that as noise ends a climb while the standard errors still have their digits.
+_HESSIAN_NOISE = 0.01 * EPS
 _JUST_INSIDE = 1e-12  # relative: a step from a bound that rounding does not lose
 _JUST_ABOVE_ZERO = 1e-30
 _COARSE_ORDERS = (5, 7)
@@ -288,6 +292,7 @@ class MarginalLikelihood(Likelihood):
             share_kept = pivots / modes.matrix[:, : structure.size]
             total[chunk] += self.joint.at(u[chunk], data_index[chunk]).noise(modes.z)
             total[chunk] += EPS * (np.abs(integral.value) + (1 / share_kept).sum(-1))
+            total[chunk] += _HESSIAN_NOISE * np.median(modes.matrix[:, : structure.size], -1)
             total[chunk] += np.fmax(integral.doubt - self._smooth_gap, 0.0)
         return total
 

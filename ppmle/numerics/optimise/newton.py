@@ -38,6 +38,10 @@ _RICH_GAIN = 1.15
 _AS_PREDICTED = 0.1  # either way: on the way to a limit, a gain is a quarter more
 _LEAP = 20  # the climb has reached other ground, where its last decrement means nothing
 
+# A decrement, in units of the noise. Where that grows towards a bound, it refuses every fair step a
+# little before the floor is reached, and the climb would creep on by minute ones.
+_AGAINST_NOISE = 300
+
 _LARGE_GAIN = 1.0  # in log-likelihood: a climb that gains more is still far from any top
 _LAST_DIGITS = 1e-13  # in log-likelihood: what a step may lose where the noise is not yet known
 _HEADING = 0.3  # a step that covers this share of the way to a bound is heading for it
@@ -108,13 +112,15 @@ def _iterate(problem: Problem, state: Ascent, *, first: bool, last: bool, straig
 
     move = _best_move(problem, state, model)
     gain = move.gain
+    is_held_back = ~state.converged & (gain < noise) & (decrement < _AGAINST_NOISE * noise)
     slack = tolerances.WITHIN_NOISE * noise + _LAST_DIGITS
     # At the floor a step is taken on the gradient's word, while convergence stays quadratic.
     is_quadratic = (decrement < _QUADRATIC * previous) | (previous > floor)
     is_polishing = state.converged & is_quadratic & (gain > -slack)
     is_gain = gain > np.where(state.converged, floor, 0.0)
     may_move = state.value <= tolerances.VAST
-    taken = (is_polishing | is_gain) & may_move
+    taken = (is_polishing | is_gain) & may_move & ~is_held_back
+    state.converged |= is_held_back
     move.u[~taken] = u[~taken]
     move.value[~taken] = state.value[~taken]
     is_close = (decrement < _WITHIN_ONE_ERROR) & may_move

@@ -89,13 +89,26 @@ def _fall_on_the_way(problem: Problem, ascent: Ascent, marked: Array) -> Array:
         bound = problem.bound(side)[marked]
         nearer = bound[:, None] + np.outer(ascent.u[marked] - bound, _SHARES_OF_GAP)
         falls = _falls(problem, ascent, marked, nearer)
-        largest[marked] = np.where(np.isfinite(falls), falls, 0.0).max(1)
+        falls = np.where(np.isfinite(falls), falls, 0.0)
+        # Close to the bound the formula may have no digits left, and then shows nothing.
+        rows, steps = np.nonzero(falls > tolerances.NOTHING)
+        if rows.size:
+            members, points = _moved(ascent, marked, nearer)
+            noise = problem.likelihood.noise(points[rows, steps], problem.data_index[members[rows]])
+            falls[rows, steps] *= ~(falls[rows, steps] < tolerances.BEYOND_NOISE * noise)
+        largest[marked] = falls.max(1)
     return largest
 
 
 def _falls(problem: Problem, ascent: Ascent, marked: Array, values: Array) -> Array:
     """Return the falls (M, K) when each of the M marked coordinates alone takes K other values."""
+    members, points = _moved(ascent, marked, values)
+    return ascent.value[members, None] - problem[members].value(points)
+
+
+def _moved(ascent: Ascent, marked: Array, values: Array) -> tuple[Array, Array]:
+    """Return each marked coordinate's member (M,), and its points (M, K, p) at those values."""
     members, columns = np.nonzero(marked)
     points = np.repeat(ascent.u[members, None], values.shape[1], 1)
     points[np.arange(len(members)), :, columns] = values
-    return ascent.value[members, None] - problem[members].value(points)
+    return members, points
