@@ -14,7 +14,8 @@ points <- as.integer(arguments[5])
 
 with_lme4 <- function() {
   if (family == "gaussian") {
-    fit <- lmer(formula, data, REML = FALSE, control = lmerControl("bobyqa"))
+    control <- if (engine == "lme4-default") lmerControl() else lmerControl("bobyqa")
+    fit <- lmer(formula, data, REML = FALSE, control = control)
   } else {
     tight <- glmerControl("bobyqa", tolPwrss = 1e-13)
     control <- if (engine == "lme4-default") glmerControl() else tight

@@ -2,10 +2,10 @@
 
     python comparisons/speed_loops.py [garch] [study] [hmm] [ode] [first]
 
-It needs arch and hmmlearn, and for "first" CmdStan. Each time is processor time. ppmle's includes
-every start, the verdict and the standard errors, with check=False. Both sides run once before they
-are timed, and the median of three runs is taken; except in "first", which times a new process with
-an empty cache, and in "study", which runs once.
+It needs arch and hmmlearn; for "ode", R with deSolve; and for "first", CmdStan. Each time is
+processor time. ppmle's includes every start, the verdict and the standard errors, with check=False.
+Both sides run once before they are timed, and the median of three runs is taken; except in "first",
+which times a new process with an empty cache, and in "study", which runs once.
 """
 
 import resource
@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from scipy import integrate, optimize
-from timing import Stopwatch, in_new_process
+from timing import Stopwatch, in_new_process, run
 
 CASES = Path(__file__).parents[1] / "tests" / "data" / "cases"
 RETURNS = pd.read_csv(CASES / "garch_dax" / "data.csv")["ret"].to_numpy()
@@ -41,6 +41,20 @@ model {
   for (t in 2:n) h[t] = omega + alpha * square(y[t - 1] - mu) + beta * h[t - 1];
   y ~ normal(mu, sqrt(h));
 }
+"""
+
+R_PREDATION = """
+library(deSolve)
+pelts <- as.matrix(read.csv(commandArgs(TRUE)[1])[c("hare", "lynx")])
+slopes <- function(t, y, p) list(c((p[1] - p[2] * y[2]) * y[1], (p[4] * y[1] - p[3]) * y[2]))
+loss <- function(logs) {
+  x <- exp(logs)
+  path <- ode(x[5:6], seq_len(nrow(pelts)) - 1, slopes, x[1:4])[, -1]
+  total <- -sum(dlnorm(t(pelts), log(t(path)), x[7:8], TRUE))
+  if (is.finite(total)) total else 1e10
+}
+start <- log(c(1, 0.05, 1, 0.05, pelts[1, ], 0.4, 0.4))
+cat(median(replicate(4, sum(system.time(nlminb(start, loss))[1:2]))[-1]))
 """
 
 
@@ -138,7 +152,7 @@ def hmm() -> None:
 
 
 def ode() -> None:
-    """Lotka-Volterra, against one start of L-BFGS-B on odeint."""
+    """Lotka-Volterra, against one start of L-BFGS-B on odeint, and of nlminb on deSolve."""
 
     def loss(logs: np.ndarray) -> float:
         rates, y0, sigma = np.split(np.exp(logs), [4, 6])
@@ -148,7 +162,12 @@ def ode() -> None:
     start = np.log(np.r_[RATES, PELTS[0], 0.4, 0.4])
     model = predation_model()
     theirs = seconds(lambda: optimize.minimize(loss, start, method="L-BFGS-B"))
-    report("Lotka-Volterra", seconds(lambda: fitted(model)), theirs, "scipy", 3)
+    ours = seconds(lambda: fitted(model))
+    report("Lotka-Volterra", ours, theirs, "scipy", 3)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "ode.R").write_text(R_PREDATION, encoding="utf-8")
+        output = run(["Rscript", "ode.R", str(CASES / "ode_lynx_hare" / "data.csv")], cwd=folder)
+    report("Lotka-Volterra", ours, float(output.split()[-1]), "deSolve", 3)
 
 
 def first_fit(name: str) -> float:

@@ -46,15 +46,16 @@ def fit(
         says so for each.
     latent
         The complete list of variables to integrate out. By default, those whose prior depends on
-        a hyperparameter.
+        a hyperparameter, and non-centred effects such as the z of ``tau * z``.
     quadrature
         The number of adaptive Gauss-Hermite points for each latent dimension; 1 is the Laplace
         approximation. By default, as many as an accurate integral needs where the groups are
-        independent and have at most three dimensions, and otherwise 1.
+        independent and have at most three dimensions. Otherwise the Laplace approximation is
+        used, and its error is measured, and removed if it matters.
     check
         Whether to cross-check the result with scipy.
     seed
-        Seeds the extra starts, and later the draws.
+        Seeds the extra starts, that measurement, and later the draws.
 
     Returns
     -------
