@@ -203,6 +203,12 @@ class _Finder:
             is_coefficient = any(product.path.through_design for product in uses.products)
             if self._has_scale(scales) and not is_coefficient:
                 return f"has a standard prior, and is scaled by {self._free[min(scales)].name}"
+        if vector.is_standard and any(map(_holds_responses, observed)):
+            sizes = {name: self._size(name) for name in self._graph.addends(vector.symbol)}
+            items = [name for name, size in sizes.items() if size > 1]
+            if items and max(sizes.values()) < vector.symbol.size:
+                item = self._free[min(items)].name
+                return f"has a standard prior, and is added to {item} as abilities are"
         for variable in observed:
             if not _has_one_for_each_case(vector, variable):
                 continue
@@ -226,3 +232,8 @@ def _has_one_for_each_case(vector: _Vector, observed: Observed) -> bool:
         return True
     is_tall_table = values.ndim > 1 and len(values) > max(_FEW_ROWS, values[0].size)
     return vector.is_standard and is_tall_table and len(values) in shape
+
+
+def _holds_responses(observed: Observed) -> bool:
+    """Whether the data are yes or no, or a choice among categories."""
+    return op_name(observed.rv.owner.op) in ("BernoulliRV", "CategoricalRV")

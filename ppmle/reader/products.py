@@ -19,7 +19,8 @@ Names = frozenset[str]
 _PRODUCTS = ("mul", "times", "div", "inner", "matmul", "solve")
 _SUMS = ("add", "sub", "concat")
 _SUMS_OVER_DESIGN = ("inner", "matmul")
-_LINEAR = ("reshape", "broadcast", "transpose", "take", "scatter", "neg", "sum", "cumsum")
+_VIEWS = ("reshape", "broadcast", "transpose", "take")
+_LINEAR = (*_VIEWS, "scatter", "neg", "sum", "cumsum")
 _LOOPS = ("loop", "map")
 _POWERS = ("abs", "sqrt", "square", "pow", "cholesky")
 _NONE: Names = frozenset()
@@ -204,6 +205,19 @@ class ProductGraph:
         products = [x for x in self._order if x.op in _PRODUCTS and vector.symbols <= x.symbols]
         factors = [x for node in products for x in node.args if not vector.symbols <= x.symbols]
         return _NONE.union(*(x.symbols for x in factors)) & self._continuous
+
+    def addends(self, vector: Node) -> Names:
+        """Name the variables that are added, just as they are, to the symbol ``vector``."""
+        terms: dict[Node, Names] = {}
+        found = _NONE
+        for node in self._order:
+            if node.op == "symbol":
+                terms[node] = node.symbols & self._continuous
+            elif node.op in (*_VIEWS, "neg", "add", "sub"):
+                terms[node] = _NONE.union(*(terms.get(x, _NONE) for x in _operands(node)))
+                if vector.symbols <= terms[node]:
+                    found |= terms[node]
+        return found - vector.symbols
 
 
 def _operands(node: Node) -> list[Node]:

@@ -165,11 +165,15 @@ def scaled_vectors(spec: Spec) -> list[str]:
     by_rv = {variable.rv: variable for variable in spec.parameters}
     graphs = [x for observed in spec.observed for x in observed.rv.owner.inputs]
     found: set[str] = set()
-    for product in ancestors(graphs, blockers=list(by_rv)):
-        if product in by_rv or not _is_product(product):
+    stops = [*by_rv, *(variable.rv for variable in spec.latents)]
+    for product in ancestors(graphs, blockers=stops):
+        if product in stops or not _is_product(product):
             continue
         # The parameters in each factor.
-        factors = [[by_rv[rv] for rv in used_directly([x], by_rv)] for x in product.owner.inputs]
+        factors = [
+            [by_rv[rv] for rv in used_directly([x], stops) if rv in by_rv]
+            for x in product.owner.inputs
+        ]
         for own, other in permutations(factors, 2):
             if len(own) == 1 and _could_be_effects(own[0]) and any(map(_could_be_scale, other)):
                 found.add(own[0].name)

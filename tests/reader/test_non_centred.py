@@ -189,3 +189,15 @@ def test_a_fixed_scale_leaves_the_effects_latent_and_fixed_effects_are_not():
     model = model_of(EFFECTS["index and then scale"][0])
     assert latent_names(model, fixed={"tau": 0}) == {"z"}
     assert not latent_names(model, fixed={"z": np.ones(6)})
+
+
+@pytest.mark.parametrize("is_identified", [False, True])
+def test_abilities_that_nothing_multiplies_ask_unless_they_are_identified(is_identified):
+    with pm.Model() as model:
+        items = pt.concatenate([[0.0], z(3, "b")]) if is_identified else z(4, "b")
+        pm.Bernoulli("y", logit_p=z()[GROUP] - items[OTHER], observed=1 * (X > 0))
+    if is_identified:
+        assert not latent_names(model)
+    else:
+        with pytest.raises(ppmle.ModelError, match="z has a standard prior, and is added to b"):
+            ppmle.fit(model)
