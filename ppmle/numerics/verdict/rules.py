@@ -111,6 +111,9 @@ def _profile_shapes(probes: ProbeEvidence, effect: Array, converged: Array) -> t
     # A side with too little room to fall in says nothing.
     needed = np.where(is_quadratic, tolerances.BESIDE_BOUND, tolerances.ON_BOUND) * is_at_rest
     is_open = ~fell & (probes.room > needed[:, None])
+    # Nor does one on which the probe was lost at once, beside a top that the other side bore out.
+    was_lost = is_endless & (probes.level_for < tolerances.RIDGE)
+    is_open &= ~(was_lost & (is_quadratic & is_at_rest)[:, None])
 
     # So far towards a limit that the coordinate has no effect left, all is level but the way back.
     has_faded = is_open.any(-1) & fell.any(-1) & ~(effect > tolerances.FALL)

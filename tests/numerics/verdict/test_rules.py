@@ -15,6 +15,7 @@ RISES_TO_A_BOUND = dict(RISES_UPWARDS, room=[np.inf, 0.5])
 END_OF_A_RIDGE = dict(
     room=[5e-5, np.inf], fell_at=[NEVER, 0.03], deepest=[0, 3], level_for=[5e-5, 7e-3]
 )
+LOST_ON_ONE_SIDE = dict(fell_at=[0.3, NEVER], deepest=[0.04, 0], is_quadratic=[True, False])
 HIGHER_BEYOND_A_DIP = dict(PARABOLA, gain=[0, 2])
 
 
@@ -35,6 +36,7 @@ def evidence(probe=None, **measured):
     [
         (evidence(), Reason.regular, 0),
         (evidence(PARABOLA), Reason.regular, 0),
+        (evidence(LOST_ON_ONE_SIDE), Reason.regular, 0),
         (evidence(on_bound=-1), Reason.on_bound, -1),
         (evidence(RISES_TO_A_BOUND), Reason.on_bound, 1),
         (evidence(constrained=True), Reason.constrained, 0),
