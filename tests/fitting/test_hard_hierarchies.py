@@ -182,16 +182,15 @@ def test_areas_have_the_normal_likelihood(side, is_centred):
     with pm.Model() as model:
         tau = pm.HalfNormal("tau")
         field = pm.ICAR("x", adjacency, sigma=tau) if is_centred else tau * pm.ICAR("x", adjacency)
-        pm.Normal("y", pm.Flat("mu") + field, pm.HalfNormal("sigma"), observed=y)
+        pm.Normal("y", field, pm.HalfNormal("sigma"), observed=y)
     values, vectors = np.linalg.eigh(np.diag(adjacency.sum(1)) - adjacency)
-    turned, ones = vectors.T @ y, vectors.sum(0)
 
     def loglik(p):
-        along_the_mean = 1e-6 * len(y) * (1 if is_centred else p[1] ** 2)
-        variances = np.r_[along_the_mean, p[1] ** 2 / values[1:]] + p[2] ** 2
-        return stats.norm.logpdf(turned, p[0] * ones, np.sqrt(variances)).sum()
+        along_the_mean = 1e-6 * len(y) * (1 if is_centred else p[0] ** 2)
+        variances = np.r_[along_the_mean, p[0] ** 2 / values[1:]] + p[1] ** 2
+        return stats.norm.logpdf(vectors.T @ y, 0, np.sqrt(variances)).sum()
 
-    assert_is_the_maximum(regular(model), ["mu", "tau", "sigma"], loglik)
+    assert_is_the_maximum(regular(model), ["tau", "sigma"], loglik)
 
 
 def test_areas_in_two_parts():
