@@ -155,7 +155,7 @@ def theophylline() -> pm.Model:
     dose, hours = data.dose.to_numpy(), data.time.to_numpy()
 
     def positive(name: str, centre: float) -> TensorVariable:
-        effects = pm.Normal(name, 0, pm.HalfNormal(f"tau_{name}"), shape=subject.max() + 1)
+        effects = pm.Normal(name, 0, pm.HalfNormal(f"tau_{name}"), shape=len(set(subject)))
         return pm.math.exp(pm.Normal(f"log_{name}", centre) + effects[subject])
 
     with pm.Model() as model:

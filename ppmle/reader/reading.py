@@ -58,7 +58,8 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         potentials += tuple(censored)
         roles = roles_with(potentials, options.latent)
     if options.latent is None:
-        undecided = roles.needed - roles.latent - set(options.fixed or ())
+        held = set(options.fixed) if isinstance(options.fixed, Mapping) else set()
+        undecided = roles.needed - roles.latent - held
         declared = [*(v.rv for v in free), *map(reader.copy, model.observed_RVs)]
         known = {rv: reader.tracer.known[rv] for rv in declared}
         effects = non_centred_effects(free, undecided, roles.latent, observed, potentials, known)
