@@ -48,6 +48,7 @@ def test_variance_between_studies_of_zero():
         assert "widen" not in f"{problem.text} {problem.remedy}".lower(), problem.remedy
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scale", "data"),
     [

@@ -177,6 +177,7 @@ def test_mixture_indicators_give_the_mixture():
     np.testing.assert_allclose(table["probability"], joint.max(1) / joint.sum(1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("centred", [False, True])
 def test_bambi_group_specific_terms(centred):
     bambi = pytest.importorskip("bambi")

@@ -44,6 +44,7 @@ def test_deterministics_of_crossed_effects():
     np.testing.assert_allclose(fit.conditional_modes()["sd"] ** 2, np.diag(rows @ cov @ rows.T))
 
 
+@pytest.mark.slow
 def test_cbpp_and_a_saved_fit(tmp_path):
     fit = regular(hierarchies.cbpp(), quadrature=1, check=False)
     modes = cases.expected("glmm_cbpp")["laplace"]["conditional_modes"]["b"]

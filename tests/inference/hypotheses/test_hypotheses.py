@@ -68,6 +68,7 @@ def test_a_score_test_needs_only_the_null_fit():
     assert_allclose(ppmle.score_test(null, kind="sandwich").statistic, gap.sum() ** 2 / (gap @ gap))
 
 
+@pytest.mark.slow
 def test_a_simplex_gives_the_classical_tests_of_counts():
     counts = np.array([18, 9, 13])
     p = np.array([0.3, 0.3, 0.4])

@@ -30,6 +30,7 @@ def roots(deviance, *points, cutoff=CUT):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", MODELS)
 def test_profiles_agree_with_r(case):
     table = fitted(case).confint()
@@ -42,6 +43,7 @@ def test_profiles_agree_with_r(case):
         assert_allclose(rows_of(table, name, len(value)), value, 1e-7)
 
 
+@pytest.mark.slow
 def test_a_marginal_likelihood_is_profiled_too():
     table = quiet(hierarchies.cbpp()).confint(["tau", "beta[1]"])
     expected = cases.expected("glmm_cbpp")["profile95"]

@@ -135,6 +135,7 @@ def test_the_highest_of_several_maxima_is_the_estimate():
     assert saved_arrays(study)["moved"].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scalars", [False, True])
 def test_a_mixtures_labels_are_aligned(scalars):
     truth = {"w": 0.4, "m0": 1.0, "m1": -1.0} if scalars else {"w": [0.4, 0.6], "m": [1.0, -1.0]}

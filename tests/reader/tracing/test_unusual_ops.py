@@ -107,6 +107,7 @@ def test_op_from_graph_with_its_own_gradient():
     assert_allclose([fit.estimates["a"], fit.se()["a"]], [30, 14], rtol=5e-3)
 
 
+@pytest.mark.slow
 def test_matrix_exponential_with_complex_eigenvalues():
     counts = [[102, 62, 36], [43, 70, 87], [102, 43, 55]]
     with pm.Model() as model:
@@ -120,6 +121,7 @@ def test_matrix_exponential_with_complex_eigenvalues():
     assert fit.status == "ok"
 
 
+@pytest.mark.slow
 def test_hypergeometric_function_of_a_parameter():
     model = _mean_model(lambda a: pt.hyp2f1(a, 2.0, 2.0, 0.25), lambda: pm.HalfNormal("a"))
     # Closed form: 2F1(a, b; b; z) = (1 - z)^-a.
