@@ -1,6 +1,7 @@
 """Reads a ``pm.Model``, with the options that define its likelihood, into a ``Spec``."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ppmle.reader.censored_draws import censored_terms
 from ppmle.reader.compat import lowered
 from ppmle.reader.copying import copy_graphs
 from ppmle.reader.fixing import read_fixed
+from ppmle.reader.marks import marked
 from ppmle.reader.non_centred import non_centred_effects
 from ppmle.reader.observations import marked_conditional, read_observed, with_weights
 from ppmle.reader.roles import Roles, assign_roles, used_directly
@@ -39,6 +41,8 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
     potentials, penalties = _sort_potentials(reader, options.potentials)
     penalties += reader.intercept_priors()
 
+    declared_latent = {rv.name for rv in model.free_RVs if marked(rv, "latent")}
+
     def roles_with(terms: Sequence[Variable], latent: Sequence[str] | None) -> Roles:
         arguments = [x for variable in observed for x in variable.rv.owner.inputs]
         return assign_roles(
@@ -46,7 +50,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
             [variable.rv for variable in observed],
             arguments + [variable.rv for variable in terms],
             [variable.rv for variable in penalties],
-            imputed=reader.imputed,
+            imputed=reader.imputed | (declared_latent if latent is None else set()),
             latent=latent,
             priors=options.priors,
         )
@@ -207,7 +211,8 @@ class _Reader:
         data = self.copy(self.model.rvs_to_values[original])
         rv = self.copy(original)
         ndim = rv.ndim if joined is None else joined.ndim
-        return read_observed(name, rv, data, self.dims(name, ndim), joined, self.tracer)
+        observed = read_observed(name, rv, data, self.dims(name, ndim), joined, self.tracer)
+        return replace(observed, reads_outcome=bool(marked(original, "reads_outcome")))
 
 
 def _sort_potentials(
@@ -216,9 +221,12 @@ def _sort_potentials(
     """Return the Potentials that belong to the likelihood, and those that belong to the prior."""
     model = reader.model
     names = [potential.name for potential in model.potentials]
-    if roles is None and not model.observed_RVs:
+    own = {potential.name: marked(potential, "role") for potential in model.potentials}
+    if roles is None and not model.observed_RVs and "doubtful" not in own.values():
         roles = "likelihood"
-    by_name = roles if isinstance(roles, Mapping) else dict.fromkeys(names, roles)
+    # A role that an importer found gives way only to one that is given by name.
+    by_name: dict[str, Any] = {name: role for name, role in own.items() if role in _ROLES}
+    by_name = by_name | dict(roles) if isinstance(roles, Mapping) else dict.fromkeys(names, roles) | by_name
     for name in by_name:
         if name not in names and name not in {rv.name for rv in model.free_RVs}:
             raise InputError(f"potentials names {name!r}, but the model's Potentials are {names}.")

@@ -50,6 +50,7 @@ class Observed(Observations):
     """An observed variable's data, with ``rv``: its distribution, in the spec's graphs."""
 
     rv: TensorVariable = field(kw_only=True)
+    reads_outcome: bool = field(default=False, kw_only=True)  # see marks.py
 
     def with_rows(
         self, rv: TensorVariable, values: np.ndarray, dims: tuple[str, ...]

@@ -31,6 +31,12 @@ def refuse_lagged_covariates(spec: Spec) -> None:
                 f"values, which would stay fixed while {observed.name} was drawn. Write it as a "
                 "CustomDist of a scan that draws each step, or use ppmle.models."
             )
+        if observed.reads_outcome:
+            raise ModelError(
+                f"The distribution of {observed.name} is computed from observed values, which would "
+                "stay fixed while new ones were drawn. Write the model in PyMC, with pm.AR, a scan "
+                "or one observed variable as the other's argument."
+            )
         if observed.values.ndim != 1:
             continue
         series = observed.values[:_ROWS_COMPARED]

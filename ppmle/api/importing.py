@@ -1,0 +1,46 @@
+"""``ppmle.from_stan`` and ``ppmle.from_numpyro``."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pymc as pm
+
+from ppmle.errors import InputError
+
+
+def from_stan(
+    source: str | PathLike[str], data: Mapping[str, Any] | str | PathLike[str] | None = None
+) -> pm.Model:
+    """Translate a Stan program into a PyMC model. No compiler is needed.
+
+    The model has the program's names, supports and priors. Its density is compared with Stan's at a
+    few points, or else a warning says that it was not.
+
+    Parameters
+    ----------
+    source
+        The path of a program, or its text.
+    data
+        The variables of its data block, or the path of a JSON file of them.
+
+    Returns
+    -------
+    pm.Model
+        Data that stand left of ``~`` are observed variables, other data are ``pm.Data``, and
+        transformed parameters are Deterministics. Generated quantities are left out.
+
+    Raises
+    ------
+    InputError
+        If the program has a syntax error, or the data break their declarations.
+    ModelError
+        If the program has a fault or an unsupported feature, or the two densities differ.
+    """
+    from ppmle.importers.stan.importing import import_stan
+
+    if not isinstance(source, str | PathLike):
+        raise InputError(f"source must be a path or a program's text, not {type(source).__name__}.")
+    is_text = isinstance(source, str) and "{" in source and not source.endswith(".stan")
+    return import_stan(source if is_text else Path(source), data)  # type: ignore[arg-type]

@@ -1,0 +1,138 @@
+"""Keeps track of which densities a value is the sum of, through sums, multiples and mixtures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ppmle.importers.stan.densities import DensityRows, lane_totals, mixed
+from ppmle.importers.stan.indexing import index
+from ppmle.importers.stan.library import call_builtin, stack
+from ppmle.importers.stan.operators import binary
+from ppmle.importers.stan.values import Lanes, Names, StanValue, literal, spread
+
+MOST_COMPONENTS = 30  # of a named mixture, each of which is a graph of its own
+
+
+@dataclass(frozen=True)
+class Addend:
+    """A part of ``target``: the sum of a value over its elements and the lanes of its frame.
+
+    Attributes
+    ----------
+    rows
+        The density that it is, if it is one.
+    selected_by
+        The data that decided, by a branch or a multiple, whether it was added.
+    line
+        That of the statement which added it.
+    purpose
+        "jacobian" or "constraint" where the program says so, and "normaliser" for the logarithm of
+        the sum of a mixture's weights.
+    """
+
+    value: StanValue
+    frame: Lanes
+    rows: DensityRows | None = None
+    selected_by: Names = frozenset()
+    line: int = 0
+    purpose: str = ""
+
+
+def addends_of(value: StanValue, frame: Lanes) -> tuple[Addend, ...]:
+    return value.addends or (Addend(spread(value, frame.lanes), frame),)
+
+
+def density_value(rows: DensityRows, frame: Lanes) -> StanValue:
+    """Return the value of a call, which knows its rows."""
+    value = lane_totals(rows, frame.lanes)
+    return replace(value, addends=(Addend(value, frame, rows),))
+
+
+def element(vector: StanValue, position: int) -> StanValue:
+    return vector.parts.get(position) or index(vector, literal(position + 1))
+
+
+def operate(operator: str, a: StanValue, b: StanValue, frame: Lanes) -> StanValue:
+    """Return ``a operator b``, with its addends."""
+    result = binary(operator, a, b)
+    if operator == "+" and (a.parts or b.parts) and a.shape == b.shape:
+        parts = {k: operate("+", element(a, k), element(b, k), frame) for k in a.parts | b.parts}
+        return replace(result, parts=parts)
+    if not (a.addends or b.addends):
+        return result
+    if operator in "+-" and a.shape == b.shape:
+        second = addends_of(b, frame)
+        second = second if operator == "+" else _multiples(second, literal(-1), frame)
+        return replace(result, addends=addends_of(a, frame) + second)
+    factor, other = (b, a) if a.addends else (a, b)
+    if operator == "*" and factor.known is not None and not factor.shape:
+        if factor.lanes is None or all(addend.frame is frame for addend in other.addends):
+            return replace(result, addends=_multiples(other.addends, factor, frame))
+    return result
+
+
+def _multiples(addends: Sequence[Addend], factor: StanValue, frame: Lanes) -> tuple[Addend, ...]:
+    scaled = []
+    for addend in addends:
+        rows = addend.rows
+        if rows is not None:
+            weights = np.repeat(factor.known, rows.count // factor.known.size)
+            rows = replace(rows, weights=rows.weights * weights)
+        value = binary("*", factor, addend.value)
+        selected_by = addend.selected_by | factor.reads
+        scaled.append(replace(addend, value=value, rows=rows, selected_by=selected_by))
+    return tuple(scaled)
+
+
+def call_keeping_addends(name: str, arguments: Sequence[StanValue], frame: Lanes) -> StanValue:
+    """Return the value of a built-in function, with its addends if it is a sum or a mixture."""
+    if name == "log_mix":
+        return _log_mix(arguments, frame)
+    result = call_builtin(name, arguments)
+    if name == "sum":
+        return replace(result, addends=arguments[0].addends)
+    if name != "log_sum_exp" or result.shape:
+        return result
+    if len(arguments) == 2:
+        return _as_mixture(result, arguments, frame)
+    (vector,) = arguments
+    if vector.shape != (len(vector.parts),):
+        return result
+    return _as_mixture(result, [vector.parts[k] for k in range(vector.shape[0])], frame)
+
+
+def _log_mix(arguments: Sequence[StanValue], frame: Lanes) -> StanValue:
+    weights, *logs = arguments
+    log_weights = call_builtin("log", [weights])
+    if len(logs) == 1:
+        return call_keeping_addends("log_sum_exp", [operate("+", log_weights, logs[0], frame)], frame)
+    shares = [log_weights, call_builtin("log1m", [weights])]
+    terms = [operate("+", share, log, frame) for share, log in zip(shares, logs)]
+    return call_keeping_addends("log_sum_exp", terms, frame)
+
+
+def _as_mixture(result: StanValue, terms: Sequence[StanValue], frame: Lanes) -> StanValue:
+    """Give log Σ exp(terms) its addends, if each term is one row of a density and a log-weight."""
+    components = []
+    log_weights = []
+    for term in terms:
+        densities = [x for x in term.addends if x.rows is not None and x.rows.variate.reads]
+        others = [x for x in term.addends if all(x is not density for density in densities)]
+        is_aligned = all(x.frame is frame and not x.value.shape for x in term.addends)
+        if len(densities) != 1 or not is_aligned or densities[0].rows.count != frame.count:
+            return result
+        components.append(densities[0].rows)
+        log_weight = literal(0.0)
+        for other in others:
+            log_weight = binary("+", log_weight, other.value.before_spread or other.value)
+        log_weights.append(log_weight)
+    weights = stack(log_weights, "vector")
+    rows = mixed(components, weights)
+    # Weights that are densities of other data, as in a filter, make no mixture of this row.
+    if rows is None or len(terms) > MOST_COMPONENTS or any(weights.variates):
+        return result
+    normaliser = call_builtin("log_sum_exp", [weights])
+    own = Addend(binary("-", result, normaliser), frame, rows)
+    rest = Addend(spread(normaliser, frame.lanes), frame, purpose="normaliser")
+    return replace(result, addends=(own, rest))

@@ -1,0 +1,280 @@
+"""Evaluates Stan's expressions."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from lark import Tree
+from pymc.logprob.utils import ParameterValueError
+
+from ppmle.errors import ModelError
+from ppmle.importers.arrays import evaluate, placeholder
+from ppmle.importers.draft import Substitution
+from ppmle.importers.stan import equations
+from ppmle.importers.stan.addends import addends_of, call_keeping_addends, density_value, operate
+from ppmle.importers.stan.densities import DensityRows, Form, is_family, lane_totals, read_call, rows_of
+from ppmle.importers.stan.families import REAL, StanFamily
+from ppmle.importers.stan.indexing import Subscript, span
+from ppmle.importers.stan.library import call_builtin, stack
+from ppmle.importers.stan.operators import binary, transpose
+from ppmle.importers.stan.state import RunState
+from ppmle.importers.stan.syntax import StanError
+from ppmle.importers.stan.values import (
+    Lanes,
+    NeedsOrder,
+    StanValue,
+    dtype_of,
+    join_lanes,
+    literal,
+    select,
+    symbolic,
+    take_lanes,
+)
+
+_DENSITY = re.compile(r"(\w+)_(lu?p[dm]f|lcdf|lccdf|cdf)")
+_LARGEST_INT = 2**31 - 1
+
+
+class ExpressionRunner(ABC):
+    """The half of the interpreter that gives values."""
+
+    def __init__(self, functions: dict[str, list[Tree]]) -> None:
+        self.functions = functions
+        self.state = RunState()
+        self.needs_numbers = True  # until the transformed data are done
+
+    @abstractmethod
+    def call_user(self, name: str, arguments: Sequence[StanValue]) -> Any:
+        """Run one of the program's functions."""
+
+    def value(self, tree: Tree) -> StanValue:
+        """Return an expression's value in the current frame."""
+        parts = tree.children
+        match tree.data:
+            case "number":
+                return _number(str(parts[0]))
+            case "name":
+                return self.state.read(str(parts[0]))
+            case "binary":
+                return self._binary(*parts)
+            case "unary":
+                return self._unary(parts[0], self.value(parts[1]))
+            case "transposed":
+                return transpose(self.value(parts[0]))
+            case "indexed":
+                return self._indexed(parts[0], parts[1:])
+            case "choice":
+                yes, no = (lambda: self.value(parts[1])), (lambda: self.value(parts[2]))
+                return self.either(self.value(parts[0]), yes, no)
+            case "array":
+                return stack(self.values(parts[0]))
+            case "row":
+                items = self.values(parts[0])
+                return stack(items, "matrix" if items and items[0].shape else "row_vector")
+            case "call":
+                result = self.call(str(parts[0]), parts[1].children)
+                if result is None:
+                    raise StanError(f"{parts[0]} returns no value.")
+                return result
+        raise StanError("tuples, strings as values and target() are not supported.")
+
+    def values(self, arguments: Tree) -> list[StanValue]:
+        return [self.value(child) for child in arguments.children]
+
+    def _unary(self, operator: str, x: StanValue) -> StanValue:
+        if operator == "!":
+            return binary("==", x, literal(0))
+        return operate("*", literal(-1), x, self.state.frame) if operator == "-" else x
+
+    def _binary(self, left: Tree, operator: str, right: Tree) -> StanValue:
+        a = self.value(left)
+        if operator not in ("&&", "||") or a.known is None:
+            return operate(str(operator), a, self.value(right), self.state.frame)
+
+        def second() -> StanValue:
+            return binary("!=", self.value(right), literal(0))
+
+        if operator == "&&":
+            return self.either(a, second, lambda: literal(0))
+        return self.either(a, lambda: literal(1), second)
+
+    def indices(self, trees: Sequence[Tree], shape: Sequence[int]) -> list[StanValue | None]:
+        """Return the indices in one pair of brackets, for a container of this shape."""
+        if len(trees) > len(shape):
+            raise StanError(f"there are {len(trees)} indices for {len(shape)} dimensions.")
+        indices: list[StanValue | None] = []
+        for tree, length in zip(trees, shape):
+            if tree.data == "whole" or (tree.data == "span" and not any(tree.children)):
+                indices.append(None)
+            elif tree.data == "span":
+                first, last = tree.children
+                start = self.value(first) if first else literal(1)
+                indices.append(span(start, self.value(last) if last else literal(length)))
+            else:
+                indices.append(self.value(tree))
+        return indices
+
+    def _indexed(self, base: Tree, trees: Sequence[Tree]) -> StanValue:
+        # x[i][j] is read as x[i, j] where they mean the same, so that only that element is touched.
+        if base.data == "indexed" and base.children[0].data == "name":
+            name = str(base.children[0].children[0])
+            shape = self.state.slot(name).value.shape
+            outer = self.indices(base.children[1:], shape)
+            if all(index is not None and not index.shape for index in outer):
+                return self.state.read(name, outer + self.indices(trees, shape[len(outer) :]))
+        if base.data == "name":
+            name = str(base.children[0])
+            return self.state.read(name, self.indices(trees, self.state.slot(name).value.shape))
+        container = self.value(base)
+        return Subscript(container, self.indices(trees, container.shape)).read(container)
+
+    def each_way(self, test: StanValue, branches: Sequence[Callable[[], Any]]) -> list[Any]:
+        """Run two branches, each where it applies. Return the result and the lanes of those run."""
+        state = self.state
+        if test.shape:
+            raise StanError("a condition must be a scalar.")
+        results = []
+        if test.known is None:
+            for operator, branch in zip(("!=", "=="), branches):
+                with state.under(binary(operator, test, literal(0))):
+                    results.append((branch(), None))
+            return results
+        holds = np.broadcast_to(test.known != 0, state.frame.count)
+        with state.selecting(test):
+            for applies, branch in zip((holds, ~holds), branches):
+                if applies.any():
+                    part = Lanes(state.frame, np.flatnonzero(applies))
+                    with state.changed(frame=state.frame if applies.all() else part):
+                        results.append((branch(), state.frame))
+        return results
+
+    def merged(self, test: StanValue, results: Sequence[tuple[StanValue, Any]]) -> StanValue:
+        """Return one value from those that ``each_way`` gave."""
+        values = [value for value, _ in results]
+        if test.known is None:
+            return select(test, *values)
+        frames = [frame for _, frame in results]
+        joined = values[0]
+        addends = joined.addends
+        if len(values) > 1:
+            order = np.argsort(np.concatenate([frame.origins for frame in frames]))
+            joined = take_lanes(join_lanes(values, [frame.count for frame in frames]), order)
+            has_addends = any(value.addends for value in values)
+            addends = sum(map(addends_of, values, frames), ()) if has_addends else ()
+        addends = tuple(replace(x, selected_by=x.selected_by | test.reads) for x in addends)
+        return replace(joined, reads=joined.reads | test.reads, addends=addends)
+
+    def either(self, test: StanValue, *branches: Callable[[], StanValue]) -> StanValue:
+        return self.merged(test, self.each_way(test, branches))
+
+    def call(self, name: str, trees: Sequence[Tree]) -> StanValue | None:
+        """Return the value of any function."""
+        if name in equations.SOLVERS or name in ("reduce_sum", "reduce_sum_static"):
+            if len(trees) < 3 or trees[0].data != "name":
+                raise StanError(f"{name} takes a function, and then its arguments.")
+            function = str(trees[0].children[0])
+            return self._higher_order(name, function, [self.value(tree) for tree in trees[1:]])
+        arguments = [self.value(tree) for tree in trees]
+        density = _DENSITY.fullmatch(name)
+        if density is not None and arguments and self.has_density(*density.groups()):
+            return self.density(*density.groups(), arguments)
+        if name in self.functions:
+            return self.call_user(name, arguments)
+        return call_keeping_addends(name, arguments, self.state.frame)
+
+    def _higher_order(self, name: str, function: str, arguments: list[StanValue]) -> StanValue:
+        function = re.sub(r"_lup([dm]f)$", r"_lp\1", function)
+        if name.startswith("reduce_sum"):
+            whole, _grain, *shared = arguments
+            return self.call_user(function, [whole, literal(1), literal(whole.shape[0]), *shared])
+
+        def slope(values: Sequence[StanValue]) -> StanValue:
+            with self.state.changed(frame=Lanes(), condition=None, target=[]):
+                return self.call_user(function, values)
+
+        return equations.solve(name, slope, arguments)
+
+    def _own_density(self, family: str) -> str | None:
+        return next((x for x in (f"{family}_lpdf", f"{family}_lpmf") if x in self.functions), None)
+
+    def has_density(self, family: str, suffix: str) -> bool:
+        is_own = suffix.endswith(("pdf", "pmf")) and self._own_density(family) is not None
+        return is_own or (is_family(family) and f"{family}_{suffix}" not in self.functions)
+
+    def density(self, family: str, suffix: str, arguments: Sequence[StanValue]) -> StanValue:
+        """Return the value of ``family_suffix(arguments)``."""
+        kind = {"cdf": "lcdf", "lcdf": "lcdf", "lccdf": "lccdf"}.get(suffix, "lpdf")
+        own = self._own_density(family)
+        if own is not None and kind == "lpdf":
+            return self._user_density(own, arguments)
+        frame = self.state.frame
+        value = density_value(read_call(family, kind, arguments, frame.lanes), frame)
+        if self.needs_numbers and all(argument.known is not None for argument in arguments):
+            constants = [replace(argument, graph=None) for argument in arguments]
+            value = _computed(lane_totals(read_call(family, kind, constants, frame.lanes), frame.lanes))
+        return call_builtin("exp", [value]) if suffix == "cdf" else value
+
+    def _user_density(self, name: str, arguments: Sequence[StanValue]) -> StanValue:
+        """Call a user's density. Unless it only wraps a built-in one, it is a family of its own."""
+        value = self.call_user(name, arguments)
+        variate = arguments[0]
+        if len(value.addends) == 1 and value.addends[0].rows is not None:
+            if value.addends[0].rows.variate.cells is not None:
+                return value
+        rows = self._user_rows(name, arguments) if not variate.shape else None
+        value = replace(value, variates=frozenset([variate.reads]), addends=())
+        if rows is None:
+            return value
+        (addend,) = addends_of(value, self.state.frame)
+        return replace(value, addends=(replace(addend, rows=rows),))
+
+    def _user_rows(self, name: str, arguments: Sequence[StanValue]) -> DensityRows | None:
+        """Return the rows of a user's density, if it can be run on any value of its arguments."""
+        count = self.state.frame.count
+        if any(argument.shape and argument.lanes is not None for argument in arguments):
+            return None
+        blanks = [placeholder("", len(x.shape) or 1, dtype_of(x.kind)) for x in arguments]
+        stand_ins = [
+            symbolic(blank, x, lanes=None if x.shape else count)
+            for blank, x in zip(blanks, arguments)
+        ]
+        frame = Lanes(Lanes(), np.zeros(count, int), is_loop=True)
+        try:
+            with self.state.changed(frame=frame, condition=None, target=[]):
+                template = self.call_user(name, stand_ins).tensor
+        except (NeedsOrder, ModelError):
+            return None
+
+        def formula(y: Any, *given: Any) -> Any:
+            filled = [x if own.shape else x + 0 * y for x, own in zip(given, arguments[1:])]
+            pairs = zip(blanks, [y, *filled], arguments)
+            copy = Substitution(
+                {b: (x if own.shape else x.ravel()).astype(b.dtype) for b, x, own in pairs}
+            )
+            return copy(template).reshape(y.shape) if y.ndim != 1 else copy(template)
+
+        ranks = tuple(len(argument.shape) for argument in arguments)
+        support = None if arguments[0].kind == "int" else REAL
+        family = StanFamily(None, ranks, support, formula=formula)
+        return rows_of(Form(family), "lpdf", arguments, ranks, self.state.frame.lanes)
+
+
+def _computed(value: StanValue) -> StanValue:
+    """Give a density of known arguments its numbers."""
+    try:
+        (numbers,) = evaluate([value.tensor], {})
+    except ParameterValueError as error:
+        raise StanError(f"this distribution needs {str(error).splitlines()[0]}.") from None
+    return replace(value, known=numbers, graph=None, frozen=value.reads, variates=frozenset())
+
+
+def _number(text: str) -> StanValue:
+    text = text.replace("_", "")
+    if not text.isdigit():
+        return literal(float(text))
+    if float(text) > _LARGEST_INT:
+        raise StanError(f"an int may be at most {_LARGEST_INT}.")
+    return literal(int(text))

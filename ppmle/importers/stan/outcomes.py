@@ -1,0 +1,145 @@
+"""Gathers the densities of each data variable into observed variables."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pymc as pm
+
+from ppmle.importers.arrays import as_tensor
+from ppmle.importers.draft import Draft, DraftVariable
+from ppmle.importers.stan.addends import Addend
+from ppmle.importers.stan.densities import DensityRows, Form
+from ppmle.importers.stan.running import StanRun
+from ppmle.importers.stan.sorting import SortedTarget, joined_arguments, rows_in, shaped
+from ppmle.importers.stan.values import Names, NeedsOrder, cells_of
+
+_SIDES = {"lcdf": "lower", "lccdf": "upper"}
+
+
+def adopt_censored_rows(found: SortedTarget, run: StanRun) -> None:
+    """Give each outcome the tails that stand for some of its rows.
+
+    Those are in another branch of the same loop, or are all there is of a data variable: a limit
+    of detection, say, or a list of censoring times. They have the outcome's family.
+    """
+    loose = [name for name, own in found.outcomes.items() if all(map(_is_tail, own))]
+    waiting = [x for name in loose for x in found.outcomes.pop(name)]
+    waiting += [x for x in found.others if _is_tail(x) and (rows_in(x).weights == 1).all()]
+    found.others = [x for x in found.others if all(x is not other for other in waiting)]
+    for addend in waiting:
+        rows = rows_in(addend)
+        alike = [
+            (name, x)
+            for name, own in found.outcomes.items()
+            for x in own
+            if rows_in(x).form == rows.form and not _is_tail(x)
+        ]
+        beside = {name for name, x in alike if x.frame.loop is addend.frame.loop and x.selected_by}
+        is_datum = rows.variate.reads or rows.variate.cells is not None
+        names = beside if beside and addend.selected_by else {name for name, _ in alike}
+        is_plain = rows.variate.known is not None and run.parameters_in(*rows.arguments)
+        if is_plain and len(names) == 1 and (is_datum or (beside and addend.selected_by)):
+            found.outcomes[min(names)].append(addend)
+        else:
+            found.others.append(addend)
+
+
+def _is_tail(addend: Addend) -> bool:
+    return addend.rows is not None and addend.rows.kind != "lpdf"
+
+
+def is_whole(own: Sequence[Addend], roots: Names, others: Sequence[Addend]) -> bool:
+    """Whether an outcome's densities are all that the program says about its rows.
+
+    They are not if a statement or a pass of a loop adds something else too, or if the outcome's own
+    value chooses between them and something else, as in a hurdle model.
+    """
+    lines = {addend.line for addend in own}
+    loops = {addend.frame.loop for addend in own if addend.frame.loop.is_loop}
+    if any(x.line in lines or x.frame.loop in loops or x.selected_by & roots for x in others):
+        return False
+    chosen_by_value = {rows_in(x).form for x in own if x.selected_by & roots}
+    return len(chosen_by_value) <= 1
+
+
+def observe(draft: Draft, run: StanRun, name: str, own: Sequence[Addend], outcomes: Names) -> None:
+    """Add an observed variable for each family that a data variable's rows have."""
+    by_form: dict[tuple[Form, object], list[Addend]] = defaultdict(list)
+    for addend in own:
+        rows = rows_in(addend)
+        by_form[rows.form, tuple(x.shape for x in (rows.variate, *rows.arguments))].append(addend)
+    for addends in by_form.values():
+        draft.variables.append(_observed(draft.unused_name(name), run, addends, outcomes))
+
+
+def _observed(name: str, run: StanRun, own: Sequence[Addend], outcomes: Names) -> DraftVariable:
+    every = [_repeated(rows_in(addend)) for addend in own]
+    form = every[0].form
+    order = _order(run, own, every)
+    values = np.concatenate([rows.variate.known for rows in every])[order]
+    kinds = np.concatenate([[rows.kind] * rows.count for rows in every])[order]
+    shape = _shape(run, every, order)
+    arguments = joined_arguments(every, order)
+    tensors = [shaped(argument, shape) for argument in arguments]
+    if form.family.support is None:
+        values = values + (kinds == "lccdf")  # a count is censored at the least that it may be
+    sides = [kind for kind in _SIDES if (kinds == kind).any()]
+    if sides:
+        form = form.bounded(pm.Censored, [_SIDES[kind] for kind in sides])
+        tensors += [_limits(values, kinds, kind, shape) for kind in sides]
+    observed = (values - form.family.first).reshape((*shape, *values.shape[1:]))
+    law = form.law(iter(tensors))
+    options = {"observed": observed}
+    if law.family in (pm.OrderedLogistic, pm.OrderedProbit):
+        options["compute_p"] = False
+    reads_outcome = any(argument.reads & outcomes for argument in arguments)
+    return DraftVariable(name, law, options=options, marks={"reads_outcome": reads_outcome})
+
+
+def _repeated(rows: DensityRows) -> DensityRows:
+    """Return each row as many times as its weight says."""
+    if (rows.weights == 1).all():
+        return rows
+    return rows.take(np.repeat(np.arange(rows.count), rows.weights.astype(int)))
+
+
+def _first_cells(every: Sequence[DensityRows]) -> np.ndarray:
+    return np.concatenate([cells_of(x.variate).reshape(x.count, -1)[:, 0] for x in every])
+
+
+def _order(run: StanRun, own: Sequence[Addend], every: Sequence[DensityRows]) -> np.ndarray:
+    """Return the order of the rows in the data: that of their cells, or else of a loop's passes."""
+    cells = _first_cells(every)
+    if len(np.unique(run.owners_of(cells))) == 1:
+        return np.argsort(cells, kind="stable")
+    loop = own[0].frame.loop
+    if all(x.frame.loop is loop and rows.count == x.frame.count for x, rows in zip(own, every)):
+        return np.argsort(np.concatenate([x.frame.within(loop) for x in own]), kind="stable")
+    return np.arange(len(cells))
+
+
+def _shape(run: StanRun, every: Sequence[DensityRows], order: np.ndarray) -> tuple[int, ...]:
+    """Return the shape of the rows: the data variable's, if they are just its elements."""
+    cells = np.concatenate([cells_of(rows.variate) for rows in every])[order]
+    owner = run.owners[run.owners_of(cells.ravel()[0])]
+    shape = owner.declared.shape
+    rank = len(shape) - (cells.ndim - 1)
+    is_variable = np.array_equal(cells.ravel(), owner.value.cells.ravel())
+    return shape[:rank] if is_variable and shape[rank:] == cells.shape[1:] else (len(cells),)
+
+
+def _limits(
+    values: np.ndarray, kinds: np.ndarray, kind: str, shape: tuple[int, ...]
+) -> object:
+    """Return where each row is censored on one side.
+
+    A limit that all the censored rows share, and no other row reaches, is every row's.
+    """
+    sign = 1 if kind == "lccdf" else -1
+    is_censored = kinds == kind
+    limits = np.unique(values[is_censored])
+    if len(limits) == 1 and (sign * values[~is_censored] < sign * limits[0]).all():
+        return as_tensor(limits[0])
+    return as_tensor(np.where(is_censored, values, sign * np.inf).reshape(shape))

@@ -1,0 +1,115 @@
+"""A program that has been run, as the draft of a model."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppmle.importers.draft import Draft, DraftVariable
+from ppmle.importers.stan.addends import Addend
+from ppmle.importers.stan.outcomes import adopt_censored_rows, is_whole, observe
+from ppmle.importers.stan.priors import DeclaredPrior, bounds_of, choose_prior
+from ppmle.importers.stan.roles import CONSTANT, RoleFinder
+from ppmle.importers.stan.running import StanRun
+from ppmle.importers.stan.sorting import SortedTarget, sort_target
+from ppmle.importers.stan.syntax import StanProgram
+from ppmle.importers.stan.values import Names, total
+
+
+def translate(program: StanProgram, run: StanRun) -> Draft:
+    """Return the draft, in which as much of ``target`` as possible belongs to named variables."""
+    found = sort_target(run)
+    adopt_censored_rows(found, run)
+    priors = _priors(run, found)
+    named = [addend for own in found.outcomes.values() for addend in own]
+    finder = RoleFinder(run, found.others, named, frozenset().union(*found.roots.values()))
+    terms = [(addend, finder.role(addend)) for addend in found.others]
+
+    draft = Draft([replace(x, is_replaceable=x.name not in run.frozen) for x in run.data])
+    draft.deterministics = {name: value.tensor for name, value in run.derived.items()}
+    for name, prior in priors.items():
+        has_mass = prior.log_mass is not None and bool(prior.hyperparameters)
+        options = {"shape": run.parameters[name].declared.shape, **prior.options}
+        marks = {"latent": name in finder.latent or has_mass}
+        placeholder = run.parameters[name].value.tensor
+        draft.variables.append(DraftVariable(name, prior.law, placeholder, options, marks))
+        if prior.log_mass is not None:
+            draft.add_potential(f"{name}_mass", prior.log_mass, "likelihood" if has_mass else "prior")
+
+    rest = [x for x, role in terms if role == "likelihood" and run.parameters_in(x.value)]
+    rest = [addend for addend in rest if not finder.is_of_parameters(addend)]
+    for name, own in found.outcomes.items():
+        if is_whole(own, found.roots[name], rest):
+            observe(draft, run, name, own, finder.outcomes)
+        else:
+            terms += [(addend, "likelihood") for addend in own]
+    _add_potentials(draft, program, run, terms)
+    return draft
+
+
+def _priors(run: StanRun, found: SortedTarget) -> dict[str, DeclaredPrior]:
+    """Choose priors that read each other in no circle. The densities left over join the others."""
+    parents = {
+        name: run.parameters_in(*filter(None, bounds_of(owner)))
+        for name, owner in run.parameters.items()
+    }
+    priors = {}
+    for name, owner in run.parameters.items():
+        own = found.priors[name]
+        prior = choose_prior(run, owner, own, _descendants(name, parents))
+        parents[name] |= prior.hyperparameters
+        used = {id(addend) for addend in prior.addends}
+        found.others += [addend for addend in own if id(addend) not in used]
+        priors[name] = prior
+    return priors
+
+
+def _descendants(name: str, parents: dict[str, Names]) -> Names:
+    """Return a parameter with all those whose declarations read it, at any remove."""
+    found = frozenset([name])
+    while more := {child for child, own in parents.items() if own & found} - found:
+        found |= more
+    return found
+
+
+def _add_potentials(
+    draft: Draft, program: StanProgram, run: StanRun, terms: Sequence[tuple[Addend, str | None]]
+) -> None:
+    """Add a Potential for each role in each loop, with a row for each pass; or in each statement."""
+    groups: dict[tuple[object, ...], list[Addend]] = defaultdict(list)
+    for addend, role in terms:
+        loop = addend.frame.loop
+        if role != CONSTANT:
+            is_by_pass = loop.is_loop and role == "likelihood"
+            groups[role, loop if is_by_pass else addend.line, addend.purpose == "constraint"].append(addend)
+    for (role, place, _), addends in groups.items():
+        if isinstance(place, int):
+            tensor = _statement_rows(addends)
+        else:
+            tensor = _pass_rows(addends)
+        if not run.parameters_in(*(addend.value for addend in addends)):
+            tensor = tensor.sum()
+        line = program.places[min(addend.line for addend in addends) - 1].rpartition(" ")[2]
+        draft.add_potential(f"line_{line}", tensor, role)  # type: ignore[arg-type]
+
+
+def _pass_rows(addends: Sequence[Addend]) -> TensorVariable:
+    loop = addends[0].frame.loop
+    rows = pt.zeros(loop.count)
+    for addend in addends:
+        own = total(addend.value).tensor
+        rows = rows + own if addend.frame is loop else rows[addend.frame.within(loop)].inc(own)
+    return rows
+
+
+def _statement_rows(addends: Sequence[Addend]) -> TensorVariable:
+    """Return the rows of one statement: a density's or a vector's, or else a single one."""
+    pieces = []
+    for addend in addends:
+        rows = addend.rows
+        pieces.append(addend.value if rows is None else rows.weighted_values())
+    if len({piece.full_shape for piece in pieces}) == 1:
+        return sum((piece.tensor for piece in pieces[1:]), pieces[0].tensor)
+    return pt.add(*(piece.tensor.sum() for piece in pieces))
