@@ -7,6 +7,7 @@ from .api.hypotheses import ic_table as ic_table
 from .api.hypotheses import lr_test as lr_test
 from .api.hypotheses import score_test as score_test
 from .api.hypotheses import wald_test as wald_test
+from .api.importing import from_numpyro as from_numpyro
 from .api.importing import from_stan as from_stan
 from .api.loading import load as load
 from .api.simulation import simulate as simulate

@@ -1,6 +1,7 @@
 """``ppmle.from_stan`` and ``ppmle.from_numpyro``."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -44,3 +45,31 @@ def from_stan(
         raise InputError(f"source must be a path or a program's text, not {type(source).__name__}.")
     is_text = isinstance(source, str) and "{" in source and not source.endswith(".stan")
     return import_stan(source if is_text else Path(source), data)  # type: ignore[arg-type]
+
+
+def from_numpyro(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> pm.Model:
+    """Translate a NumPyro model into a PyMC model, and check its density against NumPyro's.
+
+    Parameters
+    ----------
+    model
+        The function that calls ``numpyro.sample``.
+    *args, **kwargs
+        Its arguments, with the observations among them.
+
+    Returns
+    -------
+    pm.Model
+        Sites keep their names, plates are dims, and array arguments are ``pm.Data``. A ``param``
+        has a flat prior, and a discrete latent site is summed out by ``fit``.
+
+    Raises
+    ------
+    ModelError
+        If the model fails or has an unsupported feature, or the two densities differ.
+    """
+    if find_spec("numpyro") is None:
+        raise InputError("from_numpyro needs NumPyro, which `pip install 'ppmle[numpyro]'` brings.")
+    from ppmle.importers.numpyro.importing import import_numpyro
+
+    return import_numpyro(model, args, kwargs)

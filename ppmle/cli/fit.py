@@ -60,8 +60,9 @@ def fit(
 ) -> None:
     """Fit MODEL to FILE by maximum likelihood.
 
-    MODEL is a name from `ppmle models`, or file.py:function, which is given the table and returns
-    a PyMC model. Several are ranked by AIC, with goodness of fit, and the best is shown in full.
+    MODEL is a name from `ppmle models`; or file.py:function, which is given the table and returns
+    a PyMC model; or a Stan program, with JSON data. Several are ranked by AIC, with goodness of
+    fit, and the best is shown in full.
 
     \b
     Examples:
@@ -70,6 +71,7 @@ def fit(
       ppmle fit weibull lung.csv --column time --event died --json
       ppmle fit poisson_regression visits.csv --formula "n ~ age" --cluster id
       ppmle fit growth.py:model plants.csv --html report.html
+      ppmle fit survival.stan trial.json
     """
     uncertainty = UncertaintyOptions.checked(cov, cluster, interval, level, replicates)
     is_ranking = len(request.names) > 1

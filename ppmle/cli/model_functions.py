@@ -145,7 +145,7 @@ def find_model_function(name: str) -> ModelFunction:
         hint = f"Did you mean {similar[0]}? " if similar else ""
         raise InputError(
             f"There is no model {name!r}. {hint}`ppmle models` lists the catalogue; your own is "
-            "file.py:function."
+            "file.py:function or file.stan."
         )
     return known[key]
 

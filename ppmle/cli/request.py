@@ -19,6 +19,7 @@ from ppmle.cli.model_functions import (
     option_for,
     source_path,
 )
+from ppmle.cli.stan_programs import is_stan, json_column
 from ppmle.errors import InputError
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ class ModelRequest:
     @property
     def inputs(self) -> list[Path]:
         """The files that the command reads, and so must not write."""
-        sources = [source_path(name) for name in self.names]
+        sources = [Path(name) if is_stan(name) else source_path(name) for name in self.names]
         return [Path(self.file), *(path for path in sources if path is not None)]
 
     @cached_property
@@ -76,6 +77,8 @@ class ModelRequest:
 
     def build_models(self) -> dict[str, pm.Model]:
         """Return a model for each name."""
+        if any(map(is_stan, self.names)):
+            return self._import_programs()
         table = self.table  # first, as a wrong file should not have to wait for PyMC to load
         functions = [find_model_function(name) for name in self.names]
         self._check_choice(functions)
@@ -90,6 +93,21 @@ class ModelRequest:
         finally:
             say_once("Note", table.notes)  # using a column can add a note about it
         return models
+
+    def _import_programs(self) -> dict[str, pm.Model]:
+        """Return the model of each Stan program, for which FILE holds the data as JSON."""
+        if not all(map(is_stan, self.names)):
+            raise InputError("A Stan program reads JSON, so it can be ranked only with others.")
+        if len(set(self.names)) < len(self.names):
+            raise InputError("A model is named twice.")
+        options = [option_for(name) for name in self.arguments]
+        options += ["--column"] if self.column is not None else []
+        options += ["The options for reading a table"] if self.settings != FileSettings() else []
+        if options:
+            raise InputError(f"{options[0]} cannot be used with a Stan program.")
+        if self.file == "-":
+            raise InputError("Give a Stan program's data as a JSON file, not on standard input.")
+        return {name: ppmle.from_stan(Path(name), Path(self.file)) for name in self.names}
 
     def build_model(self) -> pm.Model:
         """Return the model of a command that takes one."""
@@ -114,6 +132,8 @@ class ModelRequest:
 
     def aligned_column(self, name: str, model: pm.Model) -> np.ndarray:
         """Return a column's values in the rows that ``model`` kept."""
+        if any(map(is_stan, self.names)):
+            return json_column(Path(self.file), name)
         values = self.table[name]
         say_once("Note", self.table.notes)
         rows = ppmle.models.rows_used(model)

@@ -12,41 +12,42 @@ from pymc.logprob.utils import ParameterValueError
 from ppmle.errors import ModelError, warn
 from ppmle.importers.arrays import evaluate
 from ppmle.reader.compat import no_compiler
+from ppmle.reader.point_values import traced_function
 
 Point = Mapping[str, np.ndarray]
 
-ROUNDING = 1e-8  # relative to the log-density: far above the error of a sum of a million terms
+_ROUNDING = 1e-8  # relative to the log-density: far above the error of a sum of a million terms
 _POINTS = 4
 _MOST_TRIALS = 40
 _FIRST_STEP = 0.5  # on the unconstrained scale
+_WIDENING = 1.2  # of the step, while no point with a density has been found
 _NEAR = 50.0  # in log-density; much further down, unstabilised formulas underflow
 
 
 def compare_densities(
-    model: pm.Model, source: str, density: Callable[[Point], float], tolerance: float = ROUNDING
+    model: pm.Model, source: str, density: Callable[[Point], float], tolerance: float = _ROUNDING, step: float = _FIRST_STEP
 ) -> str | None:
     """Raise unless the two log-densities differ by a constant, on the declared scale.
 
     Return the reason if they cannot be compared.
     """
-    points = list(_test_points(model))
+    points = list(_test_points(model, step))
     if len(points) < 2:
         return "its density is zero or undefined at every point that was tried."
     ours = np.array([value for _, value in points])
     theirs = np.array([density(point) for point, _ in points])
-    with np.errstate(invalid="ignore"):
-        gap = np.ptp(ours - theirs)
+    shared = np.isfinite(theirs)
+    gap = np.ptp((ours - theirs)[shared]) if shared.any() else 0.0
     if not gap <= tolerance * (1 + np.abs(ours).max()):
         raise ModelError(
             f"The imported model's log-density differs from {source}'s by {gap:.3g}, beyond a "
             "constant. This is a fault in ppmle's importer, so no model is returned."
         )
-    return None
+    return None if shared.all() else f"{source} rejects a point that the model accepts."
 
 
-def _test_points(model: pm.Model) -> Iterator[tuple[Point, float]]:
+def _test_points(model: pm.Model, step: float) -> Iterator[tuple[Point, float]]:
     """Yield points near the initial one, with the log-density at each."""
-    density = _density(model)
     rng = np.random.default_rng(0)
     with no_compiler():
         starts = make_initial_point_expression(
@@ -57,8 +58,8 @@ def _test_points(model: pm.Model) -> Iterator[tuple[Point, float]]:
             return_transformed=True,
         )
     centre = [np.nan_to_num(x, posinf=0, neginf=0) for x in evaluate(starts, {})]
-    point, level = density(centre)
-    step = _FIRST_STEP
+    density = _density(model, centre)
+    _, level = density(centre)
     found = 0
     for _ in range(_MOST_TRIALS):
         moved = [x + step * rng.normal(size=x.shape) if x.dtype.kind == "f" else x for x in centre]
@@ -70,24 +71,26 @@ def _test_points(model: pm.Model) -> Iterator[tuple[Point, float]]:
             found += 1
         elif np.isfinite(level):
             step /= 3
+        else:
+            step *= _WIDENING
         if found == _POINTS:
             return
 
 
-def _density(model: pm.Model) -> Callable[[list[np.ndarray]], tuple[Point, float]]:
-    """Return the function from unconstrained values to declared ones and their log-density."""
-    with no_compiler():
-        warnings.simplefilter("ignore")
-        outputs = [model.logp(jacobian=False), *model.replace_rvs_by_values(model.free_RVs)]
-        function = pytensor.function(model.value_vars, outputs, on_unused_input="ignore")
+def _density(model: pm.Model, centre: list[np.ndarray]) -> Callable[[list[np.ndarray]], tuple[Point, float]]:
+    """Return the function from unconstrained values to declared ones and their log-density.
+
+    It evaluates as a fit does, which is stable in the tails and quick in loops.
+    """
+    outputs = [model.logp(jacobian=False), *model.replace_rvs_by_values(model.free_RVs)]
+    function = traced_function(outputs, {x: y.shape for x, y in zip(model.value_vars, centre)})
 
     def density(values: list[np.ndarray]) -> tuple[Point, float]:
-        try:
-            with no_compiler(), np.errstate(all="ignore"):
-                warnings.simplefilter("ignore")
-                value, *declared = function(*map(np.asarray, values))
-        except (ParameterValueError, np.linalg.LinAlgError):
+        results = function(*values)
+        if results is None:
             return {}, -np.inf
-        return {rv.name: x for rv, x in zip(model.free_RVs, declared)}, float(value)
+        value, *declared = results
+        point = {rv.name: x.astype(rv.dtype) for rv, x in zip(model.free_RVs, declared)}
+        return point, float(value)
 
     return density

@@ -31,6 +31,19 @@ class Law:
         """Yield every graph that the distribution reads."""
         yield from _tensors([*self.positional, *self.keywords.values()])
 
+    def replaced(self, tensors: Mapping[Any, Any]) -> "Law":
+        """Return the same law with other tensors for its own."""
+
+        def swapped(x: Any) -> Any:
+            if isinstance(x, list):
+                return [swapped(each) for each in x]
+            if isinstance(x, Law):
+                return x.replaced(tensors)
+            return tensors[x] if isinstance(x, Variable) else x
+
+        keywords = {key: swapped(x) for key, x in self.keywords.items()}
+        return Law(self.family, keywords, tuple(map(swapped, self.positional)))
+
     def distribution(self, copy: Callable[[Any], Any] = lambda x: x) -> TensorVariable:
         """Return it as a variable of no model."""
         positional, keywords = self.arguments(copy)
@@ -110,6 +123,14 @@ class Draft:
 
     def add_potential(self, name: str, tensor: TensorVariable, role: str | None) -> None:
         self.potentials[self.unused_name(name)] = (tensor, role)
+
+
+def descendants(name: str, parents: Mapping[str, frozenset[str]]) -> frozenset[str]:
+    """Return a variable with all those whose declarations read it, at any remove."""
+    found = frozenset([name])
+    while more := {child for child, own in parents.items() if own & found} - found:
+        found |= more
+    return found
 
 
 class Substitution:

@@ -8,7 +8,7 @@ import numpy as np
 import pymc as pm
 
 from ppmle.errors import changed_settings, warn
-from ppmle.importers.checking import ROUNDING, Point, compare_densities
+from ppmle.importers.checking import Point, compare_densities
 from ppmle.importers.stan.declarations import Declaration
 from ppmle.importers.stan.equations import SOLVERS
 from ppmle.importers.stan.running import StanRun
@@ -17,6 +17,7 @@ from ppmle.importers.stan.values import RANKS
 
 _LONGEST_CAUSE = 400  # characters: stanc goes on to list every signature
 _SOLVER_ERROR = 1e-3  # relative: Stan solves an ODE only to the program's tolerances
+_SOLVER_STEP = 0.05  # further off, a loosely solved state turns negative and Stan rejects it
 
 
 def check_against_stan(model: pm.Model, program: StanProgram, run: StanRun) -> str | None:
@@ -37,7 +38,9 @@ def check_against_stan(model: pm.Model, program: StanProgram, run: StanRun) -> s
             return -np.inf
 
     has_equations = not SOLVERS.keys().isdisjoint(re.findall(r"\w+", program.text))
-    return compare_densities(model, "Stan", density, _SOLVER_ERROR if has_equations else ROUNDING)
+    if has_equations:
+        return compare_densities(model, "Stan", density, _SOLVER_ERROR, _SOLVER_STEP)
+    return compare_densities(model, "Stan", density)
 
 
 def _unconstrained(program: StanProgram, run: StanRun) -> str:

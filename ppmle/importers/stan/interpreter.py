@@ -18,7 +18,7 @@ from ppmle.importers.stan.loops import ForLoop
 from ppmle.importers.stan.state import Slot, converted
 from ppmle.importers.stan.syntax import StanError, StanProgram
 from ppmle.importers.stan.trees import jumps, names_read, split_indices
-from ppmle.importers.stan.values import RANKS, NeedsOrder, StanValue, as_real, literal
+from ppmle.importers.stan.values import RANKS, Lanes, NeedsOrder, Ragged, StanValue, as_real, literal
 
 MOST_STATEMENTS = 200_000  # that are run one at a time, which takes some seconds
 MOST_GRAPH_STATEMENTS = 5_000  # of those, on parameters: no later step could cope with more
@@ -60,9 +60,33 @@ class StanInterpreter(ExpressionRunner):
                 if tree.data == "branch" and jumps(tree):
                     # What follows a branch that may jump is run as a part of each of its arms.
                     return self._branch(tree, waiting[::-1])
-                jump = getattr(self, f"_{tree.data}")(tree)
+                added = len(self.state.target)
+                try:
+                    jump = getattr(self, f"_{tree.data}")(tree)
+                except Ragged as ragged:
+                    del self.state.target[added:]
+                    return self._by_size(ragged, [tree, *reversed(waiting)])
             if jump is not None:
                 return jump
+        return None
+
+    def run_block(self, name: str) -> None:
+        """Run one of the program's blocks, which may not change what earlier ones declared."""
+        with self.state.changed(read_only=frozenset(self.state.variables)):
+            self.run(self.program.statements(name))
+
+    def _by_size(self, ragged: Ragged, statements: Sequence[Tree]) -> Jump | None:
+        """Run statements once for each size that the first of them needs."""
+        state = self.state
+        ragged.met_in = ragged.met_in or state.frame
+        sizes = ragged.sizes.known
+        is_simple = statements[0].data in ("declare", "assign", "tilde", "increment")
+        if ragged.met_in is not state.frame or not is_simple or any(map(jumps, statements)):
+            raise ragged
+        for size in np.unique(sizes):
+            frame = Lanes(state.frame, np.flatnonzero(sizes == size))
+            with state.selecting(ragged.sizes), state.changed(frame=frame):
+                self.run(statements)
         return None
 
     def _count(self, *, builds_graph: bool = False) -> None:
@@ -223,7 +247,7 @@ class StanInterpreter(ExpressionRunner):
             value = as_real(value) if _type(formal.children[0])[0] == "real" else value
             variables[str(formal.children[1])] = Slot(value, state.frame, state.condition)
         line = self._line
-        with state.changed(variables=variables, watches=()):
+        with state.changed(variables=variables, watches=(), read_only=frozenset(variables)):
             jump = self.run([body])
         self._line = line
         kind, _ = _type(returns)

@@ -13,6 +13,7 @@ from ppmle.importers.stan.operators import binary, solve, transpose
 from ppmle.importers.stan.syntax import StanError
 from ppmle.importers.stan.values import (
     RANKS,
+    NeedsOrder,
     StanValue,
     as_real,
     check_size,
@@ -233,8 +234,7 @@ def _kernel(shape: Formula, *arguments: StanValue) -> StanValue:
     """Return a stationary covariance, whose ``shape`` is a function of the squared distance."""
     *inputs, scale, length = arguments
     if any(value.lanes is not None for value in arguments):
-        arguments[0].uniform("the input of a covariance function")
-        raise StanError("a covariance function cannot differ between the passes of a loop.")
+        raise NeedsOrder
 
     def formula(xp: Any, a: Any, b: Any, sigma: Any, rho: Any) -> Any:
         squares = ((a[:, None] - b[None, :]) / rho) ** 2

@@ -70,7 +70,7 @@ def run_program(program: StanProgram, data: Mapping[str, Any]) -> StanRun:
     interpreter.needs_numbers = False
     _parameters(interpreter, run)
     _transformed_parameters(interpreter, run)
-    interpreter.run(program.statements("model"))
+    interpreter.run_block("model")
     run.target = interpreter.state.target
     values = [*run.derived.values(), *(addend.value for addend in run.target)]
     run.frozen = interpreter.state.frozen.union(*(value.frozen for value in values))
@@ -107,7 +107,7 @@ def _data(interpreter: StanInterpreter, run: StanRun, data: Mapping[str, Any]) -
 
 
 def _transformed_data(interpreter: StanInterpreter, run: StanRun) -> None:
-    interpreter.run(interpreter.program.statements("transformed data"))
+    interpreter.run_block("transformed data")
     for declared in _declared(interpreter, "transformed data", strict=False):
         value = interpreter.state.read(declared.name)
         with interpreter.program.at(declared.line, InputError):
@@ -135,7 +135,7 @@ def _parameters(interpreter: StanInterpreter, run: StanRun) -> None:
 
 def _transformed_parameters(interpreter: StanInterpreter, run: StanRun) -> None:
     state = interpreter.state
-    interpreter.run(interpreter.program.statements("transformed parameters"))
+    interpreter.run_block("transformed parameters")
     ranges = {each.placeholder: range_of(each.values) for each in run.data}
     ranges |= {x.value.tensor: declared_range(x.declared) for x in run.parameters.values()}
     for declared in _declared(interpreter, "transformed parameters", strict=False):

@@ -58,6 +58,7 @@ class RunState:
     watches: tuple[Watch, ...] = ()
     condition: Slot | None = None
     selected_by: Names = frozenset()
+    read_only: Names = frozenset()
     frozen: set[str] = field(default_factory=set)
     target: list[Addend] = field(default_factory=list)
 
@@ -122,6 +123,8 @@ class RunState:
     def write(self, name: str, indices: Indices, new: StanValue, *, add: bool = False) -> None:
         """Assign, or add, to a variable or some of its elements."""
         slot = self.slot(name)
+        if name in self.read_only:
+            raise StanError(f"{name} cannot be assigned to in this block.")
         if add and slot.frame is self.frame:
             new = operate("+", self.read(name, indices), new, self.frame)
             add = False

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppmle.importers.draft import Draft, DraftVariable
+from ppmle.importers.draft import Draft, DraftVariable, descendants
 from ppmle.importers.stan.addends import Addend
 from ppmle.importers.stan.outcomes import adopt_censored_rows, is_whole, observe
 from ppmle.importers.stan.priors import DeclaredPrior, bounds_of, choose_prior
@@ -58,20 +58,12 @@ def _priors(run: StanRun, found: SortedTarget) -> dict[str, DeclaredPrior]:
     priors = {}
     for name, owner in run.parameters.items():
         own = found.priors[name]
-        prior = choose_prior(run, owner, own, _descendants(name, parents))
+        prior = choose_prior(run, owner, own, descendants(name, parents))
         parents[name] |= prior.hyperparameters
         used = {id(addend) for addend in prior.addends}
         found.others += [addend for addend in own if id(addend) not in used]
         priors[name] = prior
     return priors
-
-
-def _descendants(name: str, parents: dict[str, Names]) -> Names:
-    """Return a parameter with all those whose declarations read it, at any remove."""
-    found = frozenset([name])
-    while more := {child for child, own in parents.items() if own & found} - found:
-        found |= more
-    return found
 
 
 def _add_potentials(

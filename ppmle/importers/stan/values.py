@@ -32,6 +32,15 @@ class NeedsOrder(Exception):
         self.frame = frame
 
 
+class Ragged(NeedsOrder):
+    """A size differs between lanes. Those that agree on it can still run at once."""
+
+    def __init__(self, sizes: "StanValue") -> None:
+        super().__init__()
+        self.sizes = sizes
+        self.met_in: Lanes | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Lanes:
     """A frame of lanes, made by a loop or a branch. ``origins`` are their lanes in the parent."""
@@ -127,7 +136,7 @@ class StanValue:
         if self.lanes is None:
             return self.known
         if (self.known != self.known[0]).any():
-            raise NeedsOrder
+            raise NeedsOrder if self.shape else Ragged(self)
         return self.known[0]
 
     def size(self) -> int:
