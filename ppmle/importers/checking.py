@@ -1,15 +1,12 @@
 """Compares an imported model's density with its source's, at a few points."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import pymc as pm
-import pytensor
 from pymc.initial_point import make_initial_point_expression
-from pymc.logprob.utils import ParameterValueError
 
-from ppmle.errors import ModelError, warn
+from ppmle.errors import ModelError
 from ppmle.importers.arrays import evaluate
 from ppmle.reader.compat import no_compiler
 from ppmle.reader.point_values import traced_function
@@ -25,7 +22,11 @@ _NEAR = 50.0  # in log-density; much further down, unstabilised formulas underfl
 
 
 def compare_densities(
-    model: pm.Model, source: str, density: Callable[[Point], float], tolerance: float = _ROUNDING, step: float = _FIRST_STEP
+    model: pm.Model,
+    source: str,
+    density: Callable[[Point], float],
+    tolerance: float = _ROUNDING,
+    step: float = _FIRST_STEP,
 ) -> str | None:
     """Raise unless the two log-densities differ by a constant, on the declared scale.
 
@@ -77,7 +78,9 @@ def _test_points(model: pm.Model, step: float) -> Iterator[tuple[Point, float]]:
             return
 
 
-def _density(model: pm.Model, centre: list[np.ndarray]) -> Callable[[list[np.ndarray]], tuple[Point, float]]:
+def _density(
+    model: pm.Model, centre: list[np.ndarray]
+) -> Callable[[list[np.ndarray]], tuple[Point, float]]:
     """Return the function from unconstrained values to declared ones and their log-density.
 
     It evaluates as a fit does, which is stable in the tails and quick in loops.

@@ -26,31 +26,34 @@ class Domain:
 
 class _BoundedFlatRV(FlatRV):
     name = "bounded_flat"
-    signature = "()->()"
+    signature = "(),()->()"
 
 
 class _BoundedFlat(pm.Continuous):
-    """The flat density on one side of a bound, which is an argument so that it may be random."""
+    """The flat density above a bound if ``side`` is 1, and below it if that is -1.
+
+    The bound is an argument, and its transform reads it from there, so that it may be random.
+    """
 
     rv_op = _BoundedFlatRV()
 
     @classmethod
-    def dist(cls, bound: TensorVariable, **keywords: Any) -> TensorVariable:
-        return super().dist([bound], **keywords)
+    def dist(cls, bound: TensorVariable, side: float, **keywords: Any) -> TensorVariable:
+        return super().dist([bound, side], **keywords)
 
-    def logp(value: TensorVariable, bound: TensorVariable) -> TensorVariable:
-        return pt.zeros_like(value)
+    def logp(value: TensorVariable, bound: TensorVariable, side: Any) -> TensorVariable:
+        return pt.where(side * (value - bound) >= 0, 0.0, -np.inf)
 
-    def support_point(rv: TensorVariable, size: Any, bound: TensorVariable) -> TensorVariable:
-        return pt.zeros(size) + bound
+    def support_point(rv: TensorVariable, size: Any, bound: Any, side: Any) -> TensorVariable:
+        return pt.zeros(size) + bound + side
 
 
 def _above(*inputs: TensorVariable) -> tuple[Any, Any]:
-    return inputs[-1], None
+    return inputs[-2], None
 
 
 def _below(*inputs: TensorVariable) -> tuple[Any, Any]:
-    return None, inputs[-1]
+    return None, inputs[-2]
 
 
 def ordering(domain: Domain, *, positive: bool) -> dict[str, Any]:
@@ -80,14 +83,14 @@ def flat_prior(domain: Domain) -> tuple[Law, dict[str, Any]]:
     if lower is not None and upper is not None:
         return Law(pm.Uniform, {"lower": lower, "upper": upper}), {}
     if upper is not None:
-        options = {"default_transform": Interval(bounds_fn=_below), "initval": upper - 1.0}
-        return Law(_BoundedFlat, {"bound": upper}), options
+        options = {"default_transform": Interval(bounds_fn=_below)}
+        return Law(_BoundedFlat, {"bound": upper, "side": -1.0}), options
     if lower is None:
         return Law(pm.Flat), {}
     if not np.any(getattr(lower, "data", 1)):
         return Law(pm.HalfFlat), {}
-    options = {"default_transform": Interval(bounds_fn=_above), "initval": lower + 1.0}
-    return Law(_BoundedFlat, {"bound": lower}), options
+    options = {"default_transform": Interval(bounds_fn=_above)}
+    return Law(_BoundedFlat, {"bound": lower, "side": 1.0}), options
 
 
 def _joint(domain: Domain) -> tuple[Any, Any]:

@@ -226,7 +226,11 @@ def _sort_potentials(
         roles = "likelihood"
     # A role that an importer found gives way only to one that is given by name.
     by_name: dict[str, Any] = {name: role for name, role in own.items() if role in _ROLES}
-    by_name = by_name | dict(roles) if isinstance(roles, Mapping) else dict.fromkeys(names, roles) | by_name
+    by_name = (
+        by_name | dict(roles)
+        if isinstance(roles, Mapping)
+        else dict.fromkeys(names, roles) | by_name
+    )
     for name in by_name:
         if name not in names and name not in {rv.name for rv in model.free_RVs}:
             raise InputError(f"potentials names {name!r}, but the model's Potentials are {names}.")

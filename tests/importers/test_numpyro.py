@@ -6,7 +6,7 @@ from scipy import special, stats
 
 import ppmle
 from tests.fitted_cases import quiet
-from tests.importers.programs import log_density, names
+from tests.importers.programs import names
 from tests.importers.test_stan_roles import COUNTS, GROUP, GROUPED, N, X, Y, maximum
 
 numpyro = pytest.importorskip("numpyro")
@@ -116,7 +116,9 @@ def test_a_scan_of_observations():
         scan(step, y[0], y[1:])
 
     imported = ppmle.from_numpyro(model, Y)
-    assert float(quiet(imported).estimates["rho"]) == pytest.approx(Y[1:] @ Y[:-1] / (Y[:-1] @ Y[:-1]))
+    assert float(quiet(imported).estimates["rho"]) == pytest.approx(
+        Y[1:] @ Y[:-1] / (Y[:-1] @ Y[:-1])
+    )
     with pytest.raises(ppmle.PpmleError, match="observed values"):
         ppmle.simulate(imported, {"rho": 0.5}, replicates=5)
 
@@ -134,7 +136,9 @@ def test_a_latent_scan_is_integrated_out():
 
     y = np.cumsum(X[:20]) + Y[:20]
     walk = np.minimum.outer(np.arange(1, 21), np.arange(1, 21))
-    truth = maximum(lambda tau: stats.multivariate_normal.logpdf(y, cov=tau**2 * walk + np.eye(20)), [1])
+    truth = maximum(
+        lambda tau: stats.multivariate_normal.logpdf(y, cov=tau**2 * walk + np.eye(20)), [1]
+    )
     assert quiet(ppmle.from_numpyro(model, y)).loglik == pytest.approx(truth)
 
 
@@ -142,18 +146,28 @@ def test_an_enumerated_site_is_summed_out():
     def model(y):
         means = sample("means", dist.Normal(0, 9).expand([2]))
         with numpyro.plate("row", len(y)):
-            z = sample("z", dist.Categorical(jnp.array([0.5, 0.5])), infer={"enumerate": "parallel"})
+            z = sample(
+                "z", dist.Categorical(jnp.array([0.5, 0.5])), infer={"enumerate": "parallel"}
+            )
             sample("y", dist.Normal(means[z]), obs=y)
 
     y = X + 4 * (Y > 1)
-    truth = maximum(lambda *m: special.logsumexp(stats.norm.logpdf(y[:, None], m), 1, 0.5).sum(), [0, 4])
+    truth = maximum(
+        lambda *m: special.logsumexp(stats.norm.logpdf(y[:, None], m), 1, 0.5).sum(), [0, 4]
+    )
     assert quiet(ppmle.from_numpyro(model, y)).loglik == pytest.approx(truth)
 
 
 def test_array_operations():
     def model(y):
         m = sample("m", dist.Normal().expand([3, 4]))
-        moved = jnp.pad(m, 1)[::-1, np.array([2, 1])].at[0, 1].set(m[2, 3]).at[np.array([1, 1])].add(m[0, 0])
+        moved = (
+            jnp.pad(m, 1)[::-1, np.array([2, 1])]
+            .at[0, 1]
+            .set(m[2, 3])
+            .at[np.array([1, 1])]
+            .add(m[0, 0])
+        )
         solved = jnp.linalg.cholesky(m @ m.T + jnp.eye(3))
         solved = jax.scipy.linalg.solve_triangular(solved, m, lower=True, trans="T")
         chosen = jax.lax.cond(m[0, 0] > 0, jnp.cumsum, jnp.cumprod, m[1])
@@ -171,15 +185,27 @@ def test_the_named_families():
         two = [dist.Cauchy, dist.Laplace, dist.Logistic, dist.Gumbel, dist.Gamma, dist.InverseGamma]
         two += [dist.Weibull, dist.Beta, dist.BetaProportion, dist.Kumaraswamy, dist.VonMises]
         reals = [family(p, a) for family in two]
-        reals += [dist.StudentT(a, p, a), dist.Chi2(a), dist.Pareto(p / 2, a), dist.Uniform(-p, 1 + a)]
+        reals += [
+            dist.StudentT(a, p, a),
+            dist.Chi2(a),
+            dist.Pareto(p / 2, a),
+            dist.Uniform(-p, 1 + a),
+        ]
         reals += [dist.TruncatedNormal(p, a, low=0.0), dist.TruncatedNormal(p, a, low=-p, high=2.0)]
         reals += [dist.MixtureSameFamily(dist.Categorical(s), dist.Normal(a * s, p))]
         counts = [dist.Bernoulli(p), dist.Binomial(4, logits=a), dist.BetaBinomial(a, p, 4)]
-        counts += [dist.NegativeBinomial2(a, p), dist.GammaPoisson(a, p), dist.Categorical(logits=s)]
+        counts += [
+            dist.NegativeBinomial2(a, p),
+            dist.GammaPoisson(a, p),
+            dist.Categorical(logits=s),
+        ]
         counts += [dist.NegativeBinomialLogits(a, p), dist.ZeroInflatedPoisson(p, a)]
         counts += [dist.OrderedLogistic(p, jnp.stack([-a, a]))]
         rows = [dist.Multinomial(3, s), dist.DirichletMultinomial(a * s, 3)]
-        rows += [dist.MultivariateNormal(s, a * jnp.eye(3) + p), dist.MultivariateStudentT(a, s, a * jnp.eye(3))]
+        rows += [
+            dist.MultivariateNormal(s, a * jnp.eye(3) + p),
+            dist.MultivariateStudentT(a, s, a * jnp.eye(3)),
+        ]
         given = [(reals, 0.7), (counts, 1), (rows, np.array([1, 0, 2]))]
         for group, (fns, value) in enumerate(given):
             for number, fn in enumerate(fns):

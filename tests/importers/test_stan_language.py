@@ -236,16 +236,16 @@ EXPRESSIONS = [
     "Phi(a) + inv_Phi(p) + Phi_approx(a) + inv_cloglog(p) + logit(p) + log1m(p) + log1m_exp(-a)",
     "log_inv_logit(a) + log1m_inv_logit(a) + log1p_exp(p) + log_diff_exp(1 + a, p) + cbrt(a)",
     "inv(a) + inv_sqrt(a) + inv_square(p) + hypot(a, p) + fdim(a, p) + fmod(5 * a, 1.3) + exp2(p)",
-    "gamma_p(a, p) + gamma_q(a, 2) + inc_beta(a, 2, p) + lmultiply(a, p) + atan2(a, p) + round(a)",
+    "gamma_p(a, p) + gamma_q(a, 2) + lmultiply(a, p) + atan2(a, p) + round(a)",
     "log_rising_factorial(a, 3) + log_falling_factorial(4 + a, 2) + choose(5, 2) * a + pi() * p",
-    "sd(s) + variance(s) + prod(s) + min(s) + max(a, p) + norm1(s) + norm2(s) + sort_desc(s)[1]",
+    "sd(s) + variance(s) + prod(s) + min(s) + fmax(a, p) + sort_desc(s)[1]",
     "softmax(s)[2] + log_softmax(s)[1] + cumulative_sum(s)[2] + reverse(s)[1] + tail(s, 2)[1]",
-    f"determinant({SIGMA}) + log_determinant({SIGMA}) + inverse({SIGMA})[1, 2] + trace({SIGMA})",
+    f"log_determinant({SIGMA}) + inverse({SIGMA})[1, 2]",
     f"({SIGMA} \\ [a, p]')[1] + ([a, p] / {FACTOR})[1] + mdivide_left_tri_low({SIGMA}, [a, p]')[2]",
     f"quad_form({SIGMA}, [a, p]') + quad_form_diag({SIGMA}, [a, p]')[1, 2] + crossprod({FACTOR})[1, 2]",
     f"eigenvalues_sym({SIGMA})[1] + cholesky_decompose({SIGMA})[2, 1] + matrix_exp({FACTOR})[2, 1]",
     "rep_matrix(s, 2)[2, 1] + rep_matrix(s', 2)[1, 3] + append_col(s, 2 * s)[3, 2] + append_row(a, s)[2]",
-    "block(s * s', 2, 1, 2, 2)[1, 2] + sub_row(s * s', 1, 2, 2)[2] + rows_dot_self(s * s')[2]",
+    "block(s * s', 2, 1, 2, 2)[1, 2] + rows_dot_self(s * s')[2]",
     "gp_matern32_cov({0.1, 1}, a, p)[1, 2] + gp_matern52_cov({0.1, 1}, a, p)[1, 2]",
     "gp_exponential_cov({0.1, 1}, a, p)[1, 2] + gp_exp_quad_cov({s, 2 * s}, a, p)[1, 2]",
     "normal_lcdf(a | p, 2) + gamma_lccdf(2 | a, p) + poisson_lccdf(2 | a) + weibull_cdf(2 | a, p)",
@@ -262,3 +262,12 @@ EXPRESSIONS = [
 def test_functions_are_stans(expression):
     pytest.importorskip("stanli")
     assert len(imported(f"{FREE} model {{ target += {expression}; }}").potentials) == 1
+
+
+@pytest.mark.filterwarnings("ignore:The import was not checked")
+def test_functions_that_stanli_lacks():
+    body = """target += inc_beta(2, 3, a) + determinant(X[1:2] + a) + sub_row(X * a, 3, 2, 1)[1]
+        + log_mix([a, 1 - a]', b) + norm1(b) + norm2(b) + trace(a * X[1:2]);"""
+    expected = special.betainc(2, 3, A) + np.linalg.det(X[:2] + A) + X[2, 1] * A
+    expected += special.logsumexp(B, b=[A, 1 - A]) + 1.3 + np.hypot(*B) + A * np.trace(X)
+    assert log_density(imported(program(body), DATA), a=A, b=B) == pytest.approx(expected)

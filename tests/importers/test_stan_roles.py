@@ -1,5 +1,7 @@
 """What is data, what is prior and what is latent in an imported Stan program, and its fit."""
 
+import warnings
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -80,7 +82,9 @@ def test_censored_rows_are_rows_of_the_outcome(way):
     fit = ppmle.fit(model)
     assert fit.loglik == pytest.approx(tobit_maximum())
     assert fit.nobs == N
-    draws = pm.draw(pm.do(model, {"mu": 0.0, "sigma": 1.0})["y"], 20, random_seed=0, mode="FAST_COMPILE")
+    draws = pm.draw(
+        pm.do(model, {"mu": 0.0, "sigma": 1.0})["y"], 20, random_seed=0, mode="FAST_COMPILE"
+    )
     assert (draws == 0).mean() == pytest.approx(0.5, abs=0.06)
 
 
@@ -166,7 +170,7 @@ def test_ordinal_data():
     [
         "target += log_mix(w[1], normal_lpdf(y[n] | mu[1], s[1]), normal_lpdf(y[n] | mu[2], s[2]));",
         "l = log(w); for (k in 1:2) l[k] += normal_lpdf(y[n] | mu[k], s[k]); target += log_sum_exp(l);",
-        "for (k in 1:2) l[k] = normal_lpdf(y[n] | mu[k], s[k]); target += log_mix(w, l);",
+        "for (k in 1:2) l[k] = normal_lpdf(y[n] | mu[k], s[k]); target += log_sum_exp(log(w) + l);",
     ],
 )
 def test_mixtures(row):
@@ -188,7 +192,9 @@ def test_a_users_density_is_an_observed_variable():
 
 @slow
 def test_rows_that_the_outcome_selects_are_not_taken_for_its_distribution():
-    head = "data { int N; array[N] int y; } parameters { real<lower=0> mu; real<lower=0, upper=1> p; }"
+    head = (
+        "data { int N; array[N] int y; } parameters { real<lower=0> mu; real<lower=0, upper=1> p; }"
+    )
     body = """for (n in 1:N)
       if (y[n] == 0) target += log_sum_exp(log(p), log1m(p) + poisson_lpmf(0 | mu));
       else { target += log1m(p); y[n] ~ poisson(mu); }"""
@@ -291,10 +297,23 @@ def test_a_constrained_type_has_the_jacobian_of_its_free_elements(kind):
 
 
 @slow
-@pytest.mark.parametrize("kind", ["sum_to_zero_vector[3]", "sum_to_zero_matrix[3, 3]", "row_stochastic_matrix[2, 3]", "positive_ordered[3]"])
-def test_the_other_constrained_types(kind):
-    model = imported(f"parameters {{ array[2] {kind} x; }} model {{ for (v in x) to_vector(v) ~ normal(1, 2); }}")
-    assert np.isfinite(model.point_logps().get("x", np.nan))
+@pytest.mark.parametrize(
+    ("kind", "holds"),
+    [
+        ("sum_to_zero_vector[3]", lambda x: np.allclose(x.sum(-1), 0)),
+        ("sum_to_zero_matrix[3, 3]", lambda x: np.allclose([x.sum(-1), x.sum(-2)], 0)),
+        ("row_stochastic_matrix[2, 3]", lambda x: np.allclose(x.sum(-1), 1)),
+        ("positive_ordered[3]", lambda x: (np.diff(x, prepend=0) > 0).all()),
+    ],
+)
+def test_arrays_of_the_other_constrained_types(kind, holds):
+    body = "for (v in x) to_vector(v) ~ normal(1, 2);"
+    model = imported(f"parameters {{ array[2] {kind} x; }} model {{ {body} }}")
+    shape = model.initial_point()[model.value_vars[0].name].shape
+    function = traced_function(
+        model.replace_rvs_by_values([model["x"]]), {model.value_vars[0]: shape}
+    )
+    assert holds(function(np.random.default_rng(2).normal(size=shape))[0])
 
 
 @slow
@@ -319,7 +338,9 @@ def test_pymc_samples_the_posterior():
 @pytest.mark.parametrize("case", MODELS)
 def test_a_reference_case_survives_its_export(case, tmp_path):
     path = tmp_path / "model.stan"
-    ppmle.export(MODELS[case](cases.data(case)), "stan", path)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Status boundary")
+        ppmle.export(MODELS[case](cases.data(case)), "stan", path)
     fit = quiet(imported(path, f"{path}.json"))
     assert fit.loglik == pytest.approx(fitted(case).loglik)
     assert fit.nobs == fitted(case).nobs

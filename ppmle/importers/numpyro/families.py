@@ -5,12 +5,10 @@ from functools import partial
 from typing import Any
 
 import jax
-
 import pymc as pm
 from numpyro import distributions
 from numpyro.distributions import constraints
 
-from ppmle.errors import ModelError
 from ppmle.importers.domains import Domain
 from ppmle.importers.draft import Law
 
@@ -118,7 +116,9 @@ def named_law(fn: Any, argument: Argument) -> Law | None:
         return Law(pm.Truncated, {"dist": base, **ends})
     if base.family not in (pm.Poisson, pm.NegativeBinomial):
         return None
-    family = pm.ZeroInflatedPoisson if base.family is pm.Poisson else pm.ZeroInflatedNegativeBinomial
+    family = (
+        pm.ZeroInflatedPoisson if base.family is pm.Poisson else pm.ZeroInflatedNegativeBinomial
+    )
     return Law(family, {"psi": argument(1 - fn.gate, 0), **base.keywords})
 
 
@@ -144,7 +144,9 @@ def read_domain(support: Any, shape: tuple[int, ...], argument: Argument) -> Dom
     if kind in _JOINT_SUPPORTS:
         return Domain(_JOINT_SUPPORTS[kind], shape)
     if kind == "_ZeroSum" and support.event_dim <= 2:
-        return Domain("sum_to_zero_vector" if support.event_dim == 1 else "sum_to_zero_matrix", shape)
+        return Domain(
+            "sum_to_zero_vector" if support.event_dim == 1 else "sum_to_zero_matrix", shape
+        )
     if kind == "_Boolean":
         return Domain("interval", shape, argument(0, 0), argument(1, 0))
     ends = [getattr(support, side, None) for side in ("lower_bound", "upper_bound")]

@@ -17,14 +17,18 @@ _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "c
 _DTYPES = {"f": "float64", "i": "int64", "u": "int64", "b": "bool"}
 
 
-def translate_jaxpr(closed: Any, inputs: Sequence[Any], wanted: Sequence[int], done: dict[Any, Any] | None = None) -> list[Any]:
+def translate_jaxpr(
+    closed: Any, inputs: Sequence[Any], wanted: Sequence[int], done: dict[Any, Any] | None = None
+) -> list[Any]:
     """Return the outputs in these positions, given the inputs; each an array or a tensor.
 
     ``done`` keeps what has been translated, for later calls on the same jaxpr and inputs.
     """
     jaxpr = getattr(closed, "jaxpr", closed)
     values = {} if done is None else done
-    values |= dict(zip([*jaxpr.constvars, *jaxpr.invars], [*getattr(closed, "consts", ()), *inputs]))
+    values |= dict(
+        zip([*jaxpr.constvars, *jaxpr.invars], [*getattr(closed, "consts", ()), *inputs])
+    )
     outputs = [jaxpr.outvars[position] for position in wanted]
 
     def value(variable: Any) -> Any:
@@ -33,7 +37,9 @@ def translate_jaxpr(closed: Any, inputs: Sequence[Any], wanted: Sequence[int], d
     needed = {x for x in outputs if not isinstance(x, core.Literal)}
     steps = []
     for eqn in reversed(jaxpr.eqns):
-        used = [position for position, x in enumerate(eqn.outvars) if x in needed and x not in values]
+        used = [
+            position for position, x in enumerate(eqn.outvars) if x in needed and x not in values
+        ]
         if used:
             steps.append((eqn, used))
             needed |= {x for x in eqn.invars if not isinstance(x, core.Literal)}
@@ -59,10 +65,15 @@ def _equation(eqn: Any, inputs: list[Any], used: list[int]) -> list[Any]:
         inner = eqn.params.get("jaxpr") or eqn.params["call_jaxpr"]
         return translate_jaxpr(inner, inputs, used)
     if is_constant:
-        arrays = [x if _is_key(own.aval) else jax.numpy.asarray(x, own.aval.dtype) for x, own in zip(inputs, eqn.invars)]
+        arrays = [
+            x if _is_key(own.aval) else jax.numpy.asarray(x, own.aval.dtype)
+            for x, own in zip(inputs, eqn.invars)
+        ]
         results = eqn.primitive.bind(*arrays, **eqn.params)
         return [results[i] for i in used] if eqn.primitive.multiple_results else [results]
-    tensors = [None if _is_key(own.aval) else tensor_for(x, own.aval) for x, own in zip(inputs, eqn.invars)]
+    tensors = [
+        None if _is_key(own.aval) else tensor_for(x, own.aval) for x, own in zip(inputs, eqn.invars)
+    ]
     if name in _CALLS:
         results = WHOLE_FUNCTIONS[eqn.params["name"]](*tensors)
     elif name in _CONTROL:

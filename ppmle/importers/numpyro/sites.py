@@ -50,7 +50,7 @@ def kept_rows(site: Mapping[str, Any]) -> np.ndarray:
 
 def describe(site: Mapping[str, Any], first: Mapping[str, Any], record: Record) -> SiteGraphs:
     """Record a traced site's graphs. ``first`` is the same site with numbers in it."""
-    value = site["value"]
+    value = jax.numpy.asarray(site["value"])
     shape = np.shape(value)
 
     def plain(x: Any, rank: int) -> Any:

@@ -45,7 +45,9 @@ class NumpyroCall:
             raise
         except Exception as error:
             cause = next(iter(str(error).splitlines()), "")
-            raise ModelError(f"The model fails in NumPyro: {type(error).__name__}: {cause}") from error
+            raise ModelError(
+                f"The model fails in NumPyro: {type(error).__name__}: {cause}"
+            ) from error
 
     def sites(self, point: Mapping[str, Any], data: Mapping[str, Any]) -> Sites:
         """Return the sites at these latent values, with some of the data replaced."""

@@ -25,7 +25,9 @@ class SiteTranslator:
         self._sites = sites
         self._graphs = graphs = ModelGraphs(call, sites)
         if not graphs.free:
-            raise ModelError("The model has no latent site or param, so there is nothing to estimate.")
+            raise ModelError(
+                "The model has no latent site or param, so there is nothing to estimate."
+            )
         samples = [name for name in graphs.sites if sites[name]["type"] == "sample"]
         self._given = [name for name in samples if not is_free(sites[name])]
         values = [graphs.tensor(name, graphs.sites[name].value) for name in self._given]
@@ -42,7 +44,9 @@ class SiteTranslator:
             else:
                 self._add_given(name)
         for name, blank in graphs.data.items():
-            self.draft.data.append(DraftData(name, blank, call.data[name], name not in self._frozen))
+            self.draft.data.append(
+                DraftData(name, blank, call.data[name], name not in self._frozen)
+            )
 
     def _add_dims(self, name: str) -> None:
         """Name the axes of a site that its plates run along."""
@@ -131,7 +135,9 @@ class SiteTranslator:
         has_fixed_rows = not graphs.read_by(masks, graphs.free)
         if has_fixed_rows and not kept.any():
             return
-        is_named = own.law is not None and site["scale"] is None and has_fixed_rows and not is_moving
+        is_named = (
+            own.law is not None and site["scale"] is None and has_fixed_rows and not is_moving
+        )
         if is_named and not (base.support.is_discrete and (values % 1).any()):
             law = graphs.law(name, own.law)  # type: ignore[arg-type]
             reads = graphs.read_by(list(law.tensors()), graphs.data)
@@ -142,7 +148,9 @@ class SiteTranslator:
                 self._add_dims(name)
             return
         density = graphs.tensor(name, own.log_density)
-        rows = np.broadcast_to(kept.any(tuple(range(density.ndim, kept.ndim))), kept.shape[: density.ndim])
+        rows = np.broadcast_to(
+            kept.any(tuple(range(density.ndim, kept.ndim))), kept.shape[: density.ndim]
+        )
         if has_fixed_rows and not rows.all():
             density = density[np.nonzero(rows)]
         is_doubtful = (is_factor(site) or is_moving) and len(self._given) > 1
@@ -152,4 +160,6 @@ class SiteTranslator:
 def _refuse_subsampling(sites: Mapping[str, Any]) -> None:
     for name, site in sites.items():
         if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
-            raise ModelError(f"The plate {name} takes a random subsample. Leave subsample_size out.")
+            raise ModelError(
+                f"The plate {name} takes a random subsample. Leave subsample_size out."
+            )

@@ -24,8 +24,8 @@ class Addend:
         The density that it is, if it is one.
     selected_by
         The data that decided, by a branch or a multiple, whether it was added.
-    line
-        That of the statement which added it.
+    statement
+        Where in the program's text the statement that added it starts.
     purpose
         "jacobian" or "constraint" where the program says so, and "normaliser" for the logarithm of
         the sum of a mixture's weights.
@@ -35,7 +35,7 @@ class Addend:
     frame: Lanes
     rows: DensityRows | None = None
     selected_by: Names = frozenset()
-    line: int = 0
+    statement: int = 0
     purpose: str = ""
 
 
@@ -106,7 +106,9 @@ def _log_mix(arguments: Sequence[StanValue], frame: Lanes) -> StanValue:
     weights, *logs = arguments
     log_weights = call_builtin("log", [weights])
     if len(logs) == 1:
-        return call_keeping_addends("log_sum_exp", [operate("+", log_weights, logs[0], frame)], frame)
+        return call_keeping_addends(
+            "log_sum_exp", [operate("+", log_weights, logs[0], frame)], frame
+        )
     shares = [log_weights, call_builtin("log1m", [weights])]
     terms = [operate("+", share, log, frame) for share, log in zip(shares, logs)]
     return call_keeping_addends("log_sum_exp", terms, frame)

@@ -7,7 +7,6 @@ from textwrap import shorten
 import numpy as np
 import pymc as pm
 
-from ppmle.errors import changed_settings, warn
 from ppmle.importers.checking import Point, compare_densities
 from ppmle.importers.stan.declarations import Declaration
 from ppmle.importers.stan.equations import SOLVERS

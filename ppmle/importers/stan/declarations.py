@@ -26,6 +26,7 @@ class Declaration:
     upper: StanValue | None
     initial: Tree | None
     line: int
+    statement: int  # where in the text it starts
 
     def blank(self) -> StanValue:
         """Return its value before anything is assigned to it."""
@@ -62,4 +63,14 @@ def read_declarations(tree: Tree, value: Callable[[Tree], StanValue]) -> Iterato
         if any(bound is not None and bound.shape not in ((), shape) for bound in (lower, upper)):
             raise StanError(f"a bound of {label} must be a scalar, or of its size.")
         constraint = None if name == kind else name
-        yield Declaration(str(label), kind, constraint, shape, lower, upper, initial, tree.meta.line)
+        yield Declaration(
+            str(label),
+            kind,
+            constraint,
+            shape,
+            lower,
+            upper,
+            initial,
+            tree.meta.line,
+            tree.meta.start_pos,
+        )

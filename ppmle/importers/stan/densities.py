@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ppmle.importers.draft import Law
@@ -48,7 +47,9 @@ class Form:
             own = [next(arguments) for _ in family.ranks[1:]]
             if family.law is not None:
                 return family.law(*own)
-            core = [f"({','.join(f'n{i}{j}' for j in range(n))})" for i, n in enumerate(family.ranks)]
+            core = [
+                f"({','.join(f'n{i}{j}' for j in range(n))})" for i, n in enumerate(family.ranks)
+            ]
             keywords = {
                 "logp": family.formula,
                 "signature": f"{','.join(core[1:])}->{core[0]}" if own else None,

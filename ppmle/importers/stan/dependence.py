@@ -54,7 +54,10 @@ class Watch:
 
     def checkpoint(self) -> Callable[[], None]:
         """Return the function that forgets every later access."""
-        records = [*self.written.values(), *(x for own in self._latest.values() for x in own.values())]
+        records = [
+            *self.written.values(),
+            *(x for own in self._latest.values() for x in own.values()),
+        ]
         saved = [record.copy() for record in records]
 
         def restore() -> None:

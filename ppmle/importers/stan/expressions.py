@@ -15,7 +15,14 @@ from ppmle.importers.arrays import evaluate, placeholder
 from ppmle.importers.draft import Substitution
 from ppmle.importers.stan import equations
 from ppmle.importers.stan.addends import addends_of, call_keeping_addends, density_value, operate
-from ppmle.importers.stan.densities import DensityRows, Form, is_family, lane_totals, read_call, rows_of
+from ppmle.importers.stan.densities import (
+    DensityRows,
+    Form,
+    is_family,
+    lane_totals,
+    read_call,
+    rows_of,
+)
 from ppmle.importers.stan.families import REAL, StanFamily
 from ppmle.importers.stan.indexing import Subscript, span
 from ppmle.importers.stan.library import call_builtin, stack
@@ -214,7 +221,9 @@ class ExpressionRunner(ABC):
         value = density_value(read_call(family, kind, arguments, frame.lanes), frame)
         if self.needs_numbers and all(argument.known is not None for argument in arguments):
             constants = [replace(argument, graph=None) for argument in arguments]
-            value = _computed(lane_totals(read_call(family, kind, constants, frame.lanes), frame.lanes))
+            value = _computed(
+                lane_totals(read_call(family, kind, constants, frame.lanes), frame.lanes)
+            )
         return call_builtin("exp", [value]) if suffix == "cdf" else value
 
     def _user_density(self, name: str, arguments: Sequence[StanValue]) -> StanValue:

@@ -69,7 +69,9 @@ def _scaled_inverse_chi_square(nu: TensorVariable, s: Any = None) -> Law:
     return _law(pm.InverseGamma, alpha=nu / 2, beta=0.5 if s is None else nu * s**2 / 2)
 
 
-def _formula(formula: Callable[..., TensorVariable], *ranks: int, support: Any = REAL) -> StanFamily:
+def _formula(
+    formula: Callable[..., TensorVariable], *ranks: int, support: Any = REAL
+) -> StanFamily:
     return StanFamily(None, ranks, support, formula=formula)
 
 

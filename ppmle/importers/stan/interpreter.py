@@ -1,24 +1,32 @@
 """Runs Stan's statements."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 from lark import Tree
 
-from ppmle.importers.stan.runner import LimitReached
 from ppmle.importers.stan.addends import density_value, operate
 from ppmle.importers.stan.declarations import Declaration, read_declarations
 from ppmle.importers.stan.densities import read_call, truncated
 from ppmle.importers.stan.expressions import ExpressionRunner
 from ppmle.importers.stan.indexing import index
 from ppmle.importers.stan.loops import ForLoop
+from ppmle.importers.stan.runner import LimitReached
 from ppmle.importers.stan.state import Slot, converted
 from ppmle.importers.stan.syntax import StanError, StanProgram
-from ppmle.importers.stan.trees import jumps, names_read, split_indices
-from ppmle.importers.stan.values import RANKS, Lanes, NeedsOrder, Ragged, StanValue, as_real, literal
+from ppmle.importers.stan.trees import jumps, split_indices
+from ppmle.importers.stan.values import (
+    RANKS,
+    Lanes,
+    NeedsOrder,
+    Ragged,
+    StanValue,
+    as_real,
+    literal,
+)
 
 MOST_STATEMENTS = 200_000  # that are run one at a time, which takes some seconds
 MOST_GRAPH_STATEMENTS = 5_000  # of those, on parameters: no later step could cope with more
@@ -120,7 +128,7 @@ class StanInterpreter(ExpressionRunner):
         name, brackets = split_indices(left)
         state = self.state
         if name == "jacobian" and name not in state.variables:
-            state.increment(self.value(right), self._line, "jacobian")
+            state.increment(self.value(right), tree.meta.start_pos, "jacobian")
             return
         if not operator and right.data == "binary" and right.children[:2] == [left, "+"]:
             operator, right = "+", right.children[2]
@@ -140,12 +148,10 @@ class StanInterpreter(ExpressionRunner):
         state.write(name, indices, new, add=operator == "+")
 
     def _increment(self, tree: Tree) -> None:
-        line = self._line
         self._count(builds_graph=True)
-        self.state.increment(self.value(tree.children[0]), line)
+        self.state.increment(self.value(tree.children[0]), tree.meta.start_pos)
 
     def _tilde(self, tree: Tree) -> None:
-        line = self._line
         self._count(builds_graph=True)
         variate, family, given, truncation = tree.children
         if not self.has_density(family, "lpdf"):
@@ -155,12 +161,14 @@ class StanInterpreter(ExpressionRunner):
         bounds = {side: self.value(end) for side, end in ends if end is not None}
         frame = self.state.frame
         if not bounds:
-            self.state.increment(self.density(str(family), "lpdf", arguments), line)
+            self.state.increment(self.density(str(family), "lpdf", arguments), tree.meta.start_pos)
             return
         if f"{family}_lpdf" in self.functions or f"{family}_lpmf" in self.functions:
             raise StanError("T[,] is not supported for a distribution of the program's own.")
-        rows = truncated(read_call(str(family), "lpdf", arguments, frame.lanes), bounds, frame.lanes)
-        self.state.increment(density_value(rows, frame), line)
+        rows = truncated(
+            read_call(str(family), "lpdf", arguments, frame.lanes), bounds, frame.lanes
+        )
+        self.state.increment(density_value(rows, frame), tree.meta.start_pos)
 
     def _perform(self, tree: Tree) -> None:
         (call,) = tree.children
@@ -173,7 +181,7 @@ class StanInterpreter(ExpressionRunner):
         elif self.state.condition is None:
             raise StanError(f"the program calls {name} with these data.")
         else:
-            self.state.increment(literal(-np.inf), self._line, "constraint")
+            self.state.increment(literal(-np.inf), tree.meta.start_pos, "constraint")
 
     def _jump(self, tree: Tree) -> Jump:
         return Jump(str(tree.children[0]))

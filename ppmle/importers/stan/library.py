@@ -301,7 +301,9 @@ _OTHERS: dict[str, Callable[..., StanValue]] = {
     "rep_matrix": partial(_repeated, "matrix"),
     "append_row": partial(_append, "vector", -2),
     "append_col": partial(_append, "row_vector", -1),
-    "append_array": lambda a, b: _joined(a, b, -len(a.shape), b.kind if a.kind == "int" else a.kind),
+    "append_array": lambda a, b: _joined(
+        a, b, -len(a.shape), b.kind if a.kind == "int" else a.kind
+    ),
     "head": lambda x, n: index(x, _run(literal(1), n)),
     "tail": _tail,
     "segment": lambda x, first, n: index(x, _run(first, n)),

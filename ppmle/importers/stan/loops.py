@@ -10,7 +10,6 @@ from lark import Tree
 
 from ppmle.errors import ModelError
 from ppmle.importers.stan.dependence import Overwritten, Watch
-from ppmle.importers.stan.indexing import Subscript
 from ppmle.importers.stan.recursions import StanRecursion
 from ppmle.importers.stan.runner import LimitReached, StatementRunner
 from ppmle.importers.stan.state import Slot
@@ -118,7 +117,9 @@ class ForLoop:
             for name, slot in outer.items():
                 if prod(slot.value.shape) * frame.count > _MOST_COPIED:
                     raise NeedsOrder
-                state.variables[name] = Slot(spread(state.seen(slot), frame.count), frame, slot.condition)
+                state.variables[name] = Slot(
+                    spread(state.seen(slot), frame.count), frame, slot.condition
+                )
             shapes = {name: state.variables[name].value.full_shape for name in written}
             shared = {name: shapes[name] for name in written - private}
             watch = Watch(frame, shared, {name: shapes[name] for name in private})

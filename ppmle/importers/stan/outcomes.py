@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pymc as pm
@@ -13,7 +12,7 @@ from ppmle.importers.stan.addends import Addend
 from ppmle.importers.stan.densities import DensityRows, Form
 from ppmle.importers.stan.running import StanRun
 from ppmle.importers.stan.sorting import SortedTarget, joined_arguments, rows_in, shaped
-from ppmle.importers.stan.values import Names, NeedsOrder, cells_of
+from ppmle.importers.stan.values import Names, cells_of
 
 _SIDES = {"lcdf": "lower", "lccdf": "upper"}
 
@@ -56,9 +55,11 @@ def is_whole(own: Sequence[Addend], roots: Names, others: Sequence[Addend]) -> b
     They are not if a statement or a pass of a loop adds something else too, or if the outcome's own
     value chooses between them and something else, as in a hurdle model.
     """
-    lines = {addend.line for addend in own}
+    statements = {addend.statement for addend in own}
     loops = {addend.frame.loop for addend in own if addend.frame.loop.is_loop}
-    if any(x.line in lines or x.frame.loop in loops or x.selected_by & roots for x in others):
+    if any(
+        x.statement in statements or x.frame.loop in loops or x.selected_by & roots for x in others
+    ):
         return False
     chosen_by_value = {rows_in(x).form for x in own if x.selected_by & roots}
     return len(chosen_by_value) <= 1
@@ -130,9 +131,7 @@ def _shape(run: StanRun, every: Sequence[DensityRows], order: np.ndarray) -> tup
     return shape[:rank] if is_variable and shape[rank:] == cells.shape[1:] else (len(cells),)
 
 
-def _limits(
-    values: np.ndarray, kinds: np.ndarray, kind: str, shape: tuple[int, ...]
-) -> object:
+def _limits(values: np.ndarray, kinds: np.ndarray, kind: str, shape: tuple[int, ...]) -> object:
     """Return where each row is censored on one side.
 
     A limit that all the censored rows share, and no other row reaches, is every row's.

@@ -51,7 +51,9 @@ def bounds_of(owner: Owner) -> list[StanValue | None]:
     """Return a parameter's lower and upper bound; None for one that is absent or infinite."""
     ends = (owner.declared.lower, owner.declared.upper)
     return [
-        None if end is None or (end.known is not None and np.isinf(end.known).all()) else as_real(end)
+        None
+        if end is None or (end.known is not None and np.isinf(end.known).all())
+        else as_real(end)
         for end in ends
     ]
 
@@ -64,7 +66,9 @@ def _tensor(bound: StanValue | None) -> Any:
 
 def _domain(owner: Owner) -> Domain:
     declared = owner.declared
-    return Domain(declared.constraint or "interval", declared.shape, *map(_tensor, bounds_of(owner)))
+    return Domain(
+        declared.constraint or "interval", declared.shape, *map(_tensor, bounds_of(owner))
+    )
 
 
 def choose_prior(run: StanRun, owner: Owner, own: Sequence[Addend], barred: Names) -> DeclaredPrior:

@@ -6,7 +6,7 @@ those states known the passes no longer depend on each other, so it then runs fo
 once, which gives the rows of its densities and checks its indices.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -16,7 +16,6 @@ import pytensor.tensor as pt
 from lark import Token, Tree
 
 from ppmle.importers.stan.runner import StatementRunner
-from ppmle.importers.stan.state import Slot
 from ppmle.importers.stan.trees import names_declared, names_read, names_written, subtrees
 from ppmle.importers.stan.values import Lanes, NeedsOrder, StanValue, literal, symbolic
 
@@ -82,7 +81,9 @@ class StanRecursion:
         if None in offsets or mentions != len(uses):
             return _Carried(name, before, None)
         low, high = min(offsets), max(offsets)
-        is_inside = self._first + low >= 1 and self._first + self._steps - 1 + high <= before.shape[0]
+        is_inside = (
+            self._first + low >= 1 and self._first + self._steps - 1 + high <= before.shape[0]
+        )
         return _Carried(name, before, (low, high) if is_inside else None)
 
     def _through_windows(self, tree: Any) -> Any:

@@ -25,10 +25,10 @@ class RoleFinder:
         of_data = [*named, *(addend for addend in others if self._is_of_data(addend))]
         variates = [x for addend in of_data for x in addend.value.variates if self._is_data(x)]
         self.outcomes = outcomes.union(*variates)
-        self._lines = {addend.line for addend in of_data}
+        self._statements = {addend.statement for addend in of_data}
         self.latent = frozenset().union(*(self._effects(addend) for addend in others))
         if not of_data:
-            self._lines = self._written_out(others)
+            self._statements = self._written_out(others)
 
     def _is_data(self, variate: Names) -> bool:
         return bool(variate) and not variate & self._parameters
@@ -42,7 +42,7 @@ class RoleFinder:
         return any(map(self._is_data, addend.value.variates))
 
     def _written_out(self, others: Sequence[Addend]) -> set[int]:
-        """Return the lines of a likelihood that names no data left of a bar.
+        """Return the statements of a likelihood that names no data left of a bar.
 
         Those that read arrays of data are it, provided that they all read the same one.
         """
@@ -50,14 +50,16 @@ class RoleFinder:
         arrays = [(x.value.reads | x.selected_by) & self._arrays for x in reading]
         if not any(arrays) or not frozenset.intersection(*filter(None, arrays)):
             return set()
-        return {addend.line for addend, own in zip(reading, arrays) if own}
+        return {addend.statement for addend, own in zip(reading, arrays) if own}
 
     def is_of_parameters(self, addend: Addend) -> bool:
         """Whether every density in it is of parameters, with no array of data left of the bar."""
         variates = addend.value.variates
         if self._is_of_elements(addend):
             return True
-        return bool(variates) and all(x & self._parameters and not x & self._arrays for x in variates)
+        return bool(variates) and all(
+            x & self._parameters and not x & self._arrays for x in variates
+        )
 
     def _is_of_elements(self, addend: Addend) -> bool:
         """Whether it is a density of parameters as they were declared."""
@@ -91,7 +93,7 @@ class RoleFinder:
             return "likelihood"
         if self.is_of_parameters(addend):
             return self._prior_role(addend)
-        if addend.line in self._lines or addend.selected_by & self.outcomes:
+        if addend.statement in self._statements or addend.selected_by & self.outcomes:
             return "likelihood"
         if reads:
             return None

@@ -17,7 +17,7 @@ from ppmle.importers.stan.data import check_constraints, declared_values
 from ppmle.importers.stan.declarations import Declaration
 from ppmle.importers.stan.interpreter import StanInterpreter
 from ppmle.importers.stan.syntax import StanError, StanProgram
-from ppmle.importers.stan.values import NO_CELL, Names, StanValue, dtype_of, literal, symbolic
+from ppmle.importers.stan.values import Names, StanValue, dtype_of, literal, symbolic
 
 
 @dataclass(frozen=True)
@@ -145,4 +145,4 @@ def _transformed_parameters(interpreter: StanInterpreter, run: StanRun) -> None:
         run.derived[declared.name] = value
         for broken in violations(declared, value, ranges):
             with state.under(broken):
-                state.increment(literal(-np.inf), declared.line, "constraint")
+                state.increment(literal(-np.inf), declared.statement, "constraint")

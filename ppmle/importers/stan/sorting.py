@@ -14,7 +14,15 @@ from ppmle.importers.stan.addends import Addend
 from ppmle.importers.stan.densities import DensityRows
 from ppmle.importers.stan.operators import binary
 from ppmle.importers.stan.running import Owner, StanRun
-from ppmle.importers.stan.values import Lanes, Names, StanValue, cells_of, join_lanes, literal, take_lanes
+from ppmle.importers.stan.values import (
+    Lanes,
+    Names,
+    StanValue,
+    cells_of,
+    join_lanes,
+    literal,
+    take_lanes,
+)
 
 _UNIT_SUM = 1e-12  # in the logarithm: weights that sum to one do so to within rounding
 _MOST_REPEATS = 1_000_000  # of a censored row that is multiplied by a count
@@ -134,7 +142,9 @@ def _with_truncations(target: Sequence[Addend]) -> list[Addend]:
         form = rows.form.bounded(pm.Truncated, [side])
         rows = replace(rows, form=form, arguments=(*rows.arguments, bound))
         value = rows.log_values()
-        frame = Lanes(addends[j].frame, np.arange(rows.count) // (rows.count // addends[j].frame.count))
+        frame = Lanes(
+            addends[j].frame, np.arange(rows.count) // (rows.count // addends[j].frame.count)
+        )
         addends[j] = replace(addends[j], rows=rows, value=value, frame=frame)
     return list(addends.values())
 

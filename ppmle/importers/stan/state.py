@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppmle.importers.stan.addends import MOST_COMPONENTS, Addend, addends_of, operate
+from ppmle.importers.stan.addends import MOST_COMPONENTS, Addend, addends_of, element, operate
 from ppmle.importers.stan.dependence import Watch
 from ppmle.importers.stan.indexing import Subscript
 from ppmle.importers.stan.operators import binary
@@ -129,7 +129,9 @@ class RunState:
             new = operate("+", self.read(name, indices), new, self.frame)
             add = False
         if self.condition is not None and self.condition is not slot.condition:
-            new = select(self.seen(self.condition), new, literal(0) if add else self.read(name, indices))
+            new = select(
+                self.seen(self.condition), new, literal(0) if add else self.read(name, indices)
+            )
         if self.selected_by:
             new = replace(new, reads=new.reads | self.selected_by, before_spread=None)
         if slot.frame is self.frame and not indices:
@@ -154,9 +156,9 @@ class RunState:
         """Keep what is known of the densities in a variable, after some of it was written."""
         old = slot.value
         position = self._position(slot, indices)
-        if position is not None:
-            parts = {k: x for k, x in (dict(old.parts) | {position: new}).items() if x.addends}
-            return replace(written, parts=parts)
+        if position is not None and (new.addends or old.parts):
+            parts = {k: element(old, k) for k in range(old.shape[0])}
+            return replace(written, parts=parts | {position: as_real(new)})
         is_short_vector = len(old.shape) == 1 and old.shape[0] <= MOST_COMPONENTS
         if new.addends and is_short_vector and self.frame.is_loop and slot.frame.parent is not None:
             raise NeedsOrder(self.frame)  # these may be the components of a mixture
@@ -197,14 +199,16 @@ class RunState:
         for watch in watches:
             watch.note(name, access, positions, self.frame)
 
-    def increment(self, value: StanValue, line: int, purpose: str = "") -> None:
+    def increment(self, value: StanValue, statement: int, purpose: str = "") -> None:
         """Add to ``target``."""
         if self.condition is not None:
             value = select(self.seen(self.condition), value, literal(0.0))
         for addend in addends_of(value, self.frame):
             selected_by = addend.selected_by | self.selected_by
             own = purpose or addend.purpose
-            self.target.append(replace(addend, selected_by=selected_by, line=line, purpose=own))
+            self.target.append(
+                replace(addend, selected_by=selected_by, statement=statement, purpose=own)
+            )
 
     def under(self, holds: StanValue) -> Any:
         """Return the context of a branch whose condition depends on parameters."""

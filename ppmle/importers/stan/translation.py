@@ -15,7 +15,7 @@ from ppmle.importers.stan.roles import CONSTANT, RoleFinder
 from ppmle.importers.stan.running import StanRun
 from ppmle.importers.stan.sorting import SortedTarget, sort_target
 from ppmle.importers.stan.syntax import StanProgram
-from ppmle.importers.stan.values import Names, total
+from ppmle.importers.stan.values import total
 
 
 def translate(program: StanProgram, run: StanRun) -> Draft:
@@ -36,7 +36,9 @@ def translate(program: StanProgram, run: StanRun) -> Draft:
         placeholder = run.parameters[name].value.tensor
         draft.variables.append(DraftVariable(name, prior.law, placeholder, options, marks))
         if prior.log_mass is not None:
-            draft.add_potential(f"{name}_mass", prior.log_mass, "likelihood" if has_mass else "prior")
+            draft.add_potential(
+                f"{name}_mass", prior.log_mass, "likelihood" if has_mass else "prior"
+            )
 
     rest = [x for x, role in terms if role == "likelihood" and run.parameters_in(x.value)]
     rest = [addend for addend in rest if not finder.is_of_parameters(addend)]
@@ -70,12 +72,13 @@ def _add_potentials(
     draft: Draft, program: StanProgram, run: StanRun, terms: Sequence[tuple[Addend, str | None]]
 ) -> None:
     """Add a Potential for each role in each loop, with a row for each pass; or in each statement."""
-    groups: dict[tuple[object, ...], list[Addend]] = defaultdict(list)
+    groups: dict[tuple[str | None, object, bool], list[Addend]] = defaultdict(list)
     for addend, role in terms:
         loop = addend.frame.loop
         if role != CONSTANT:
             is_by_pass = loop.is_loop and role == "likelihood"
-            groups[role, loop if is_by_pass else addend.line, addend.purpose == "constraint"].append(addend)
+            place = loop if is_by_pass else addend.statement
+            groups[role, place, addend.purpose == "constraint"].append(addend)
     for (role, place, _), addends in groups.items():
         if isinstance(place, int):
             tensor = _statement_rows(addends)
@@ -83,8 +86,8 @@ def _add_potentials(
             tensor = _pass_rows(addends)
         if not run.parameters_in(*(addend.value for addend in addends)):
             tensor = tensor.sum()
-        line = program.places[min(addend.line for addend in addends) - 1].rpartition(" ")[2]
-        draft.add_potential(f"line_{line}", tensor, role)  # type: ignore[arg-type]
+        line = program.line_number(min(addend.statement for addend in addends))
+        draft.add_potential(f"line_{line}", tensor, role)
 
 
 def _pass_rows(addends: Sequence[Addend]) -> TensorVariable:

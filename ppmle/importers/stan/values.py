@@ -91,7 +91,7 @@ class StanValue:
     addends
         Log-densities and other values that add up to the total of this one over its frame.
     parts
-        The elements of a vector that have addends of their own, by position.
+        The elements of a short vector, by position, if some have addends of their own.
     variates
         What stood left of the bar in each density that went into it.
     before_spread
@@ -256,7 +256,9 @@ def spread(value: StanValue, count: int | None) -> StanValue:
         return value
     shape = (count, *value.shape)
     check_size(shape)
-    wide = compute(lambda xp, x: xp.broadcast_to(x, shape), [value], value.kind, moves=1, laned=True)
+    wide = compute(
+        lambda xp, x: xp.broadcast_to(x, shape), [value], value.kind, moves=1, laned=True
+    )
     return replace(wide, before_spread=value)
 
 
