@@ -16,12 +16,12 @@ from ppmle.importers.draft import Law
 
 @dataclass(frozen=True)
 class Domain:
-    """A support: "interval" between two bounds, either of which may be None; or a type of Stan's."""
+    """A support: an "interval", either of whose bounds may be None; or a type of Stan's."""
 
     kind: str
     shape: tuple[int, ...]
-    lower: TensorVariable | None = None
-    upper: TensorVariable | None = None
+    lower: Any = None  # a tensor
+    upper: Any = None
 
 
 class _BoundedFlatRV(FlatRV):

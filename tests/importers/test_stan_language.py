@@ -46,7 +46,7 @@ BODIES = {
     "loop": ("for (n in 1:N) y[n] ~ normal(a + X[n] * b, 1);", LINEAR),
     "glm": ("y ~ normal_id_glm(X, a, b, 1);", LINEAR),
     "outer temporary": (
-        "real m; for (n in 1:N) { m = a; for (k in 1:2) m += X[n][k] * b[k]; y[n] ~ normal(m, 1); }",
+        "real m;for (n in 1:N) { m = a; for (k in 1:2) m += X[n][k] * b[k]; y[n] ~ normal(m, 1); }",
         LINEAR,
     ),
     "accumulated": (
@@ -76,7 +76,7 @@ BODIES = {
         normal(Y, A * GROUP).sum(),
     ),
     "scattered sums": (
-        "vector[4] s = zeros_vector(4); for (n in 1:N) s[g[n]] += a * y[n]; target += -dot_self(s);",
+        "vector[4] s = zeros_vector(4);for (n in 1:N) s[g[n]] += a * y[n]; target += -dot_self(s);",
         -(np.bincount(GROUP, A * Y) ** 2).sum(),
     ),
     "last pass wins": (
@@ -123,7 +123,8 @@ BODIES = {
         A * (X[1, 0] + Y[4] + X[1, 1]),
     ),
     "gaussian process": (
-        "y ~ multi_normal(rep_vector(0, N), add_diag(gp_exp_quad_cov(to_array_1d(X[, 1]), 2, exp(a)), 1));",
+        "matrix[N, N] K = gp_exp_quad_cov(to_array_1d(X[, 1]), 2, exp(a));"
+        "y ~ multi_normal(rep_vector(0, N), add_diag(K, 1));",
         stats.multivariate_normal.logpdf(
             Y, cov=4 * np.exp(-(((X[:, :1] - X[:, 0]) / np.exp(A)) ** 2) / 2) + np.eye(N)
         ),
@@ -242,9 +243,10 @@ EXPRESSIONS = [
     "softmax(s)[2] + log_softmax(s)[1] + cumulative_sum(s)[2] + reverse(s)[1] + tail(s, 2)[1]",
     f"log_determinant({SIGMA}) + inverse({SIGMA})[1, 2]",
     f"({SIGMA} \\ [a, p]')[1] + ([a, p] / {FACTOR})[1] + mdivide_left_tri_low({SIGMA}, [a, p]')[2]",
-    f"quad_form({SIGMA}, [a, p]') + quad_form_diag({SIGMA}, [a, p]')[1, 2] + crossprod({FACTOR})[1, 2]",
+    f"quad_form({SIGMA}, [a, p]') + quad_form_diag({SIGMA}, [a, p]')[1, 2]",
+    f"crossprod({FACTOR})[1, 2] + append_row(a, s)[2]",
     f"eigenvalues_sym({SIGMA})[1] + cholesky_decompose({SIGMA})[2, 1] + matrix_exp({FACTOR})[2, 1]",
-    "rep_matrix(s, 2)[2, 1] + rep_matrix(s', 2)[1, 3] + append_col(s, 2 * s)[3, 2] + append_row(a, s)[2]",
+    "rep_matrix(s, 2)[2, 1] + rep_matrix(s', 2)[1, 3] + append_col(s, 2 * s)[3, 2]",
     "block(s * s', 2, 1, 2, 2)[1, 2] + rows_dot_self(s * s')[2]",
     "gp_matern32_cov({0.1, 1}, a, p)[1, 2] + gp_matern52_cov({0.1, 1}, a, p)[1, 2]",
     "gp_exponential_cov({0.1, 1}, a, p)[1, 2] + gp_exp_quad_cov({s, 2 * s}, a, p)[1, 2]",

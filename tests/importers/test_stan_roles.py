@@ -168,13 +168,15 @@ def test_ordinal_data():
 @pytest.mark.parametrize(
     "row",
     [
-        "target += log_mix(w[1], normal_lpdf(y[n] | mu[1], s[1]), normal_lpdf(y[n] | mu[2], s[2]));",
-        "l = log(w); for (k in 1:2) l[k] += normal_lpdf(y[n] | mu[k], s[k]); target += log_sum_exp(l);",
-        "for (k in 1:2) l[k] = normal_lpdf(y[n] | mu[k], s[k]); target += log_sum_exp(log(w) + l);",
+        "target += log_mix(w[1],normal_lpdf(y[n] | mu[1], s[1]), normal_lpdf(y[n] | mu[2], s[2]));",
+        "l = log(w); for (k in 1:2) l[k] += normal_lpdf(y[n] | mu[k], s[k]);"
+        "target += log_sum_exp(l);",
+        "for (k in 1:2) l[k] = normal_lpdf(y[n] | mu[k], s[k]);target += log_sum_exp(log(w) + l);",
     ],
 )
 def test_mixtures(row):
-    head = "data { int N; vector[N] y; } parameters { simplex[2] w; ordered[2] mu; vector<lower=0>[2] s; }"
+    head = "data { int N; vector[N] y; }"
+    head += "parameters { simplex[2] w; ordered[2] mu; vector<lower=0>[2] s; }"
     y = cases.data("mixture_faithful")["waiting"]
     model = sample(f"vector[2] l; for (n in 1:N) {{ {row} }}", y, head)
     assert (names(model.observed_RVs), model.potentials) == (["y"], [])
@@ -184,7 +186,9 @@ def test_mixtures(row):
 
 @slow
 def test_a_users_density_is_an_observed_variable():
-    functions = "functions { real wide_lpdf(real y, real m, real s) { return -log(2 * s) - abs(y - m) / s; } }"
+    functions = """functions {
+      real wide_lpdf(real y, real m, real s) { return -log(2 * s) - abs(y - m) / s; }
+    }"""
     fit = quiet(sample("for (n in 1:N) y[n] ~ wide(mu, sigma);", head=functions + HEAD))
     assert fit.nobs == N
     assert fit.loglik == pytest.approx(stats.laplace.logpdf(Y, *stats.laplace.fit(Y)).sum())
@@ -201,6 +205,16 @@ def test_rows_that_the_outcome_selects_are_not_taken_for_its_distribution():
     fit = quiet(sample(body, COUNTS, head))
     reference = quiet(ppmle.models.zero_inflated_poisson(COUNTS))
     assert (fit.nobs, fit.loglik) == (N, pytest.approx(reference.loglik))
+
+
+@slow
+def test_a_survival_function_that_is_written_out_is_a_row():
+    times = np.minimum(np.exp(Y), 5)
+    body = "for (n in 1:N) if (g[n]) y[n] ~ exponential(sigma); else target += -sigma * y[n];"
+    head = "data { int N; vector[N] y; array[N] int g; } parameters { real<lower=0> sigma; }"
+    fit = quiet(sample(body, times, head, g=times < 5))
+    assert fit.nobs == N
+    assert float(fit.estimates["sigma"]) == pytest.approx((times < 5).sum() / times.sum())
 
 
 HIERARCHIES = {
@@ -248,7 +262,8 @@ def test_a_term_that_could_be_either_is_asked_about(term):
 
 @slow
 def test_a_likelihood_that_is_written_out_and_a_prior_that_has_no_name():
-    body = "log(sigma) ~ normal(3, 0.1);\n target += -N * log(sigma) - dot_self(y - mu) / (2 * sigma^2);"
+    body = "log(sigma) ~ normal(3, 0.1);"
+    body += "target += -N * log(sigma) - dot_self(y - mu) / (2 * sigma^2);"
     assert float(quiet(sample(body)).estimates["sigma"]) == pytest.approx(Y.std())
 
 
@@ -268,7 +283,8 @@ def test_an_outcome_that_is_its_own_predictor_is_not_simulated():
 
 @slow
 def test_a_bound_cuts_a_prior_without_renormalising_it():
-    head = "parameters { real m; real<lower=1, upper=4> x; real<lower=m> z; real<lower=m, upper=9> u; }"
+    head = "parameters { real m; real<lower=1, upper=4> x;"
+    head += "real<lower=m> z; real<lower=m, upper=9> u; }"
     model = imported(head + "model { x ~ normal(m, 1); }")
     for m in (0.0, 2.0):
         assert log_density(model, m=m, x=2, z=5, u=5) == pytest.approx(stats.norm.logpdf(2, m))

@@ -68,7 +68,7 @@ def describe(site: Mapping[str, Any], first: Mapping[str, Any], record: Record) 
     kept = kept_rows(first)
     law = named_law(base, plain if kept.all() else partial(_in_rows, kept, record))
     domain = read_domain(fn.support, shape, plain) if is_free(site) else None
-    is_plain = kept.all() and site["scale"] is None
+    is_plain = bool(kept.all()) and site["scale"] is None
     return SiteGraphs(record(value), log_density, law, domain, tuple(map(record, masks)), is_plain)
 
 

@@ -57,22 +57,23 @@ def operate(operator: str, a: StanValue, b: StanValue, frame: Lanes) -> StanValu
     """Return ``a operator b``, with its addends."""
     result = binary(operator, a, b)
     if operator == "+" and (a.parts or b.parts) and a.shape == b.shape:
-        parts = {k: operate("+", element(a, k), element(b, k), frame) for k in a.parts | b.parts}
+        parts = {k: operate("+", element(a, k), element(b, k), frame) for k in {*a.parts, *b.parts}}
         return replace(result, parts=parts)
     if not (a.addends or b.addends):
         return result
-    if operator in "+-" and a.shape == b.shape:
+    if operator in ("+", "-") and a.shape == b.shape:
         second = addends_of(b, frame)
-        second = second if operator == "+" else _multiples(second, literal(-1), frame)
+        second = second if operator == "+" else _multiples(second, literal(-1))
         return replace(result, addends=addends_of(a, frame) + second)
     factor, other = (b, a) if a.addends else (a, b)
-    if operator == "*" and factor.known is not None and not factor.shape:
-        if factor.lanes is None or all(addend.frame is frame for addend in other.addends):
-            return replace(result, addends=_multiples(other.addends, factor, frame))
+    is_multiple = operator == "*" and factor.known is not None and not factor.shape
+    is_aligned = factor.lanes is None or all(addend.frame is frame for addend in other.addends)
+    if is_multiple and is_aligned:
+        return replace(result, addends=_multiples(other.addends, factor))
     return result
 
 
-def _multiples(addends: Sequence[Addend], factor: StanValue, frame: Lanes) -> tuple[Addend, ...]:
+def _multiples(addends: Sequence[Addend], factor: StanValue) -> tuple[Addend, ...]:
     scaled = []
     for addend in addends:
         rows = addend.rows

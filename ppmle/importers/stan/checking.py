@@ -30,9 +30,11 @@ def check_against_stan(model: pm.Model, program: StanProgram, run: StanRun) -> s
     except (RuntimeError, ValueError, OSError) as error:
         return f"stanli cannot run the program. {shorten(str(error), _LONGEST_CAUSE)}"
 
+    empty = {x.name: np.zeros(x.shape) for x in run.declared_parameters if 0 in x.shape}
+
     def density(point: Point) -> float:
         try:
-            return stan.log_prob_grad(stan.unconstrain(dict(point)))[0]
+            return stan.log_prob_grad(stan.unconstrain({**empty, **point}))[0]
         except RuntimeError:
             return -np.inf
 

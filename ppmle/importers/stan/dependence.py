@@ -70,7 +70,7 @@ class Watch:
         return name in self._latest or name in self.written
 
     def note(self, name: str, access: str, positions: np.ndarray, frame: Lanes) -> None:
-        """Record that each lane of a frame does a "read", "write" or "add" at its row of positions."""
+        """Record a "read", "write" or "add" by each lane of a frame, at its row of positions."""
         if name in self.written:
             if access == "write":
                 self.written[name][positions] = True

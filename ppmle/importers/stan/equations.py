@@ -38,7 +38,7 @@ class _Slope:
 def solve(
     name: str, slope: Callable[[Sequence[StanValue]], StanValue], arguments: Sequence[StanValue]
 ) -> StanValue:
-    """Return the state at each time. The solver and the tolerances that are asked for are ignored."""
+    """Return the state at each time. The choice of solver and of tolerances is ignored."""
     if any(argument.lanes is not None for argument in arguments):
         raise NeedsOrder
     if len(arguments) < 3 or len(arguments[0].shape) != 1 or len(arguments[2].shape) != 1:

@@ -143,7 +143,7 @@ class ExpressionRunner(ABC):
         state = self.state
         if test.shape:
             raise StanError("a condition must be a scalar.")
-        results = []
+        results: list[Any] = []
         if test.known is None:
             for operator, branch in zip(("!=", "=="), branches):
                 with state.under(binary(operator, test, literal(0))):
@@ -187,7 +187,7 @@ class ExpressionRunner(ABC):
         arguments = [self.value(tree) for tree in trees]
         density = _DENSITY.fullmatch(name)
         if density is not None and arguments and self.has_density(*density.groups()):
-            return self.density(*density.groups(), arguments)
+            return self.density(density[1], density[2], arguments)
         if name in self.functions:
             return self.call_user(name, arguments)
         return call_keeping_addends(name, arguments, self.state.frame)
@@ -227,12 +227,12 @@ class ExpressionRunner(ABC):
         return call_builtin("exp", [value]) if suffix == "cdf" else value
 
     def _user_density(self, name: str, arguments: Sequence[StanValue]) -> StanValue:
-        """Call a user's density. Unless it only wraps a built-in one, it is a family of its own."""
+        """Call a user's density. Unless it only wraps built-in ones, it is a family of its own."""
         value = self.call_user(name, arguments)
         variate = arguments[0]
-        if len(value.addends) == 1 and value.addends[0].rows is not None:
-            if value.addends[0].rows.variate.cells is not None:
-                return value
+        inner = [x.rows for x in value.addends if x.rows is not None or x.value.reads]
+        if inner and all(rows is not None and rows.variate.cells is not None for rows in inner):
+            return value
         rows = self._user_rows(name, arguments) if not variate.shape else None
         value = replace(value, variates=frozenset([variate.reads]), addends=())
         if rows is None:

@@ -118,8 +118,8 @@ class Subscript:
         new = new if container.kind == "int" else as_real(new)
         if self.is_whole and not add:
             new = spread(new, self.lanes)
-            whole = {"kind": container.kind, "shape": container.shape, "lanes": container.lanes}
-            return replace(new, parts={}, before_spread=None, **whole)
+            new = replace(new, parts={}, before_spread=None)
+            return replace(new, kind=container.kind, shape=container.shape, lanes=container.lanes)
 
         def formula(xp: Any, x: Any, y: Any, *indices: Any) -> Any:
             key = self.key(indices)

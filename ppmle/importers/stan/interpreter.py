@@ -13,6 +13,7 @@ from ppmle.importers.stan.declarations import Declaration, read_declarations
 from ppmle.importers.stan.densities import read_call, truncated
 from ppmle.importers.stan.expressions import ExpressionRunner
 from ppmle.importers.stan.indexing import index
+from ppmle.importers.stan.library import call_builtin
 from ppmle.importers.stan.loops import ForLoop
 from ppmle.importers.stan.runner import LimitReached
 from ppmle.importers.stan.state import Slot, converted
@@ -104,7 +105,7 @@ class StanInterpreter(ExpressionRunner):
             self._statements += 1
         if self._statements > MOST_STATEMENTS or self._graph_statements > MOST_GRAPH_STATEMENTS:
             raise LimitReached(
-                f"{self.program.places[self._line - 1]}: this loop does not end within the limit of "
+                f"{self.program.places[self._line - 1]}: this loop runs past the limit of "
                 f"{MOST_STATEMENTS:,} statements that run one at a time, or "
                 f"{MOST_GRAPH_STATEMENTS:,} of them on parameters."
             )
@@ -223,7 +224,7 @@ class StanInterpreter(ExpressionRunner):
         if not items.shape:
             raise StanError("a loop needs a range or a container.")
         if not items.arrays:
-            items = self.call("to_vector", [container])
+            items = call_builtin("to_vector", [items])
         counter = f"the position of {name}"
 
         def bind() -> None:

@@ -253,7 +253,9 @@ def _matern(order: int, xp: Any, squares: Any) -> Any:
 
 def _add_diag(x: StanValue, d: StanValue) -> StanValue:
     d = d if d.shape else stack([d], "vector")
-    return compute(lambda xp, a, b: a + b[..., None] * np.eye(*x.shape), [x, d], "matrix")
+    return compute(
+        lambda xp, a, b: a + b[..., None] * np.eye(x.shape[0], x.shape[1]), [x, d], "matrix"
+    )
 
 
 def _spaced(kind: str, count: StanValue, low: StanValue, high: StanValue) -> StanValue:
@@ -266,7 +268,7 @@ def _outer_square(x: StanValue) -> StanValue:
 
 
 def _lower(x: StanValue) -> StanValue:
-    return compute(lambda xp, a: a * np.tri(*x.shape), [x], "matrix")
+    return compute(lambda xp, a: a * np.tri(x.shape[0], x.shape[1]), [x], "matrix")
 
 
 def _quadratic(a: StanValue, b: StanValue) -> StanValue:

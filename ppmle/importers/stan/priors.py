@@ -160,10 +160,7 @@ def _cut(prior: DeclaredPrior, cuts: Domain, is_moving: bool) -> DeclaredPrior |
         return replace(prior, law=Law(half, keywords))
     base = law.distribution()
     try:
-        if upper is None:
-            log_mass = pm.logccdf(base, lower)
-        else:
-            log_mass = pm.logcdf(base, upper)
+        log_mass = pm.logccdf(base, lower) if upper is None else pm.logcdf(base, upper)
         if lower is not None and upper is not None:
             log_mass = log_mass + pt.log1mexp(pm.logcdf(base, lower) - log_mass)
     except NotImplementedError:

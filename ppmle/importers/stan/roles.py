@@ -22,8 +22,10 @@ class RoleFinder:
         self._run = run
         self._parameters = frozenset(run.parameters)
         self._arrays = frozenset(each.name for each in run.data if each.values.ndim)
-        of_data = [*named, *(addend for addend in others if self._is_of_data(addend))]
-        variates = [x for addend in of_data for x in addend.value.variates if self._is_data(x)]
+        unnamed = [addend for addend in others if self._is_of_data(addend)]
+        of_data = [*named, *unnamed]
+        self._loops = {addend.frame.loop for addend in of_data if addend.frame.loop.is_loop}
+        variates = [x for addend in unnamed for x in addend.value.variates if self._is_data(x)]
         self.outcomes = outcomes.union(*variates)
         self._statements = {addend.statement for addend in of_data}
         self.latent = frozenset().union(*(self._effects(addend) for addend in others))
@@ -95,10 +97,10 @@ class RoleFinder:
             return self._prior_role(addend)
         if addend.statement in self._statements or addend.selected_by & self.outcomes:
             return "likelihood"
-        if reads:
-            return None
-        is_of_data = bool(addend.value.reads & self.outcomes)  # as the Jacobian of log(y) is
-        return "likelihood" if is_of_data else CONSTANT
+        reads_outcome = bool(addend.value.reads & self.outcomes)
+        if not reads:
+            return "likelihood" if reads_outcome else CONSTANT  # the former as log(y)'s Jacobian is
+        return "likelihood" if reads_outcome and addend.frame.loop in self._loops else None
 
     def _prior_role(self, addend: Addend) -> str | None:
         left, right = self._left_and_right(addend)

@@ -15,7 +15,7 @@ from ppmle.importers.stan.roles import CONSTANT, RoleFinder
 from ppmle.importers.stan.running import StanRun
 from ppmle.importers.stan.sorting import SortedTarget, sort_target
 from ppmle.importers.stan.syntax import StanProgram
-from ppmle.importers.stan.values import total
+from ppmle.importers.stan.values import Lanes, total
 
 
 def translate(program: StanProgram, run: StanRun) -> Draft:
@@ -71,8 +71,8 @@ def _priors(run: StanRun, found: SortedTarget) -> dict[str, DeclaredPrior]:
 def _add_potentials(
     draft: Draft, program: StanProgram, run: StanRun, terms: Sequence[tuple[Addend, str | None]]
 ) -> None:
-    """Add a Potential for each role in each loop, with a row for each pass; or in each statement."""
-    groups: dict[tuple[str | None, object, bool], list[Addend]] = defaultdict(list)
+    """Add a Potential for the likelihood in each loop, and for the rest in each statement."""
+    groups: dict[tuple[str | None, Lanes | int, bool], list[Addend]] = defaultdict(list)
     for addend, role in terms:
         loop = addend.frame.loop
         if role != CONSTANT:
@@ -80,10 +80,7 @@ def _add_potentials(
             place = loop if is_by_pass else addend.statement
             groups[role, place, addend.purpose == "constraint"].append(addend)
     for (role, place, _), addends in groups.items():
-        if isinstance(place, int):
-            tensor = _statement_rows(addends)
-        else:
-            tensor = _pass_rows(addends)
+        tensor = _statement_rows(addends) if isinstance(place, int) else _pass_rows(addends)
         if not run.parameters_in(*(addend.value for addend in addends)):
             tensor = tensor.sum()
         line = program.line_number(min(addend.statement for addend in addends))

@@ -33,9 +33,9 @@ def refuse_lagged_covariates(spec: Spec) -> None:
             )
         if observed.reads_outcome:
             raise ModelError(
-                f"The distribution of {observed.name} is computed from observed values, which would "
-                "stay fixed while new ones were drawn. Write the model in PyMC, with pm.AR, a scan "
-                "or one observed variable as the other's argument."
+                f"The distribution of {observed.name} is computed from observed values, which "
+                "would stay fixed while new ones were drawn. Write the model in PyMC, with pm.AR, "
+                "a scan or one observed variable as the other's argument."
             )
         if observed.values.ndim != 1:
             continue
