@@ -1,6 +1,6 @@
 """Compares an imported model's density with its source's, at a few points."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 import pymc as pm
@@ -12,13 +12,14 @@ from ppmle.reader.compat import no_compiler
 from ppmle.reader.point_values import traced_function
 
 Point = Mapping[str, np.ndarray]
+OwnDensity = Callable[[list[np.ndarray]], tuple[Point, float]]
 
 _ROUNDING = 1e-8  # relative to the log-density: far above the error of a sum of a million terms
 _POINTS = 4
 _MOST_TRIALS = 40
 _FIRST_STEP = 0.5  # on the unconstrained scale
-_WIDENING = 1.2  # of the step, while no point with a density has been found
-_NEAR = 50.0  # in log-density; much further down, unstabilised formulas underflow
+_CLIMBING_STEPS = 300  # which reach the bulk of a density of a few parameters
+_NEAR = 50.0  # in log-density; much further down, rounding would hide a difference
 
 
 def compare_densities(
@@ -32,11 +33,14 @@ def compare_densities(
 
     Return the reason if they cannot be compared.
     """
-    points = list(_test_points(model, step))
-    if len(points) < 2:
+    centre = _initial_values(model)
+    own = _density(model, centre)
+    ours, theirs = _both(_test_points(own, centre, step), density)
+    if len(ours) < _POINTS or not np.isfinite(theirs).all():
+        # Far from the mode the source may underflow, or an ODE solver give up.
+        ours, theirs = _both(_test_points(own, _climbed(own, centre), step), density)
+    if len(ours) < 2:
         return "its density is zero or undefined at every point that was tried."
-    ours = np.array([value for _, value in points])
-    theirs = np.array([density(point) for point, _ in points])
     shared = np.isfinite(theirs)
     gap = np.ptp((ours - theirs)[shared]) if shared.any() else 0.0
     if not gap <= tolerance * (1 + np.abs(ours).max()):
@@ -47,9 +51,12 @@ def compare_densities(
     return None if shared.all() else f"{source} rejects a point that the model accepts."
 
 
-def _test_points(model: pm.Model, step: float) -> Iterator[tuple[Point, float]]:
-    """Yield points near the initial one, with the log-density at each."""
-    rng = np.random.default_rng(0)
+def _both(points: Iterable[tuple[Point, float]], density: Callable[[Point], float]) -> np.ndarray:
+    """Return the model's log-densities in one row, and the source's in another."""
+    return np.array([(value, density(point)) for point, value in points]).reshape(-1, 2).T
+
+
+def _initial_values(model: pm.Model) -> list[np.ndarray]:
     with no_compiler():
         starts = make_initial_point_expression(
             free_rvs=model.free_RVs,
@@ -58,29 +65,44 @@ def _test_points(model: pm.Model, step: float) -> Iterator[tuple[Point, float]]:
             jitter_rvs=set(),
             return_transformed=True,
         )
-    centre = [np.nan_to_num(x, posinf=0, neginf=0) for x in evaluate(starts, {})]
-    density = _density(model, centre)
+    return [np.nan_to_num(x, posinf=0, neginf=0) for x in evaluate(starts, {})]
+
+
+def _moved(values: list[np.ndarray], step: float, rng: np.random.Generator) -> list[np.ndarray]:
+    return [x + step * rng.normal(size=x.shape) if x.dtype.kind == "f" else x for x in values]
+
+
+def _climbed(density: OwnDensity, centre: list[np.ndarray]) -> list[np.ndarray]:
+    """Return a point of higher density, from a random search with steps of every size."""
+    rng = np.random.default_rng(0)
+    level = np.nan_to_num(density(centre)[1], nan=-np.inf)
+    for _ in range(_CLIMBING_STEPS):
+        moved = _moved(centre, rng.lognormal(-1, 1.5), rng)
+        _, value = density(moved)
+        if level < value < np.inf:
+            centre, level = moved, value
+    return centre
+
+
+def _test_points(
+    density: OwnDensity, centre: list[np.ndarray], step: float
+) -> Iterator[tuple[Point, float]]:
+    """Yield points near a centre, with the log-density at each."""
+    rng = np.random.default_rng(0)
     _, level = density(centre)
     found = 0
-    for _ in range(_MOST_TRIALS):
-        moved = [x + step * rng.normal(size=x.shape) if x.dtype.kind == "f" else x for x in centre]
-        point, value = density(moved)
-        if np.isfinite(value) and not np.isfinite(level):
-            centre, level = moved, value
+    for _ in range(_MOST_TRIALS if np.isfinite(level) else 0):
+        point, value = density(_moved(centre, step, rng))
         if abs(value - level) <= _NEAR + abs(level):
             yield point, value
             found += 1
-        elif np.isfinite(level):
-            step /= 3
         else:
-            step *= _WIDENING
+            step /= 3
         if found == _POINTS:
             return
 
 
-def _density(
-    model: pm.Model, centre: list[np.ndarray]
-) -> Callable[[list[np.ndarray]], tuple[Point, float]]:
+def _density(model: pm.Model, centre: list[np.ndarray]) -> OwnDensity:
     """Return the function from unconstrained values to declared ones and their log-density.
 
     It evaluates as a fit does, which is stable in the tails and quick in loops.

@@ -15,7 +15,7 @@ from ppmle.importers.draft import Law
 
 
 @dataclass(frozen=True)
-class Domain:
+class ParameterDomain:
     """A support: an "interval", either of whose bounds may be None; or a type of Stan's."""
 
     kind: str
@@ -56,7 +56,7 @@ def _below(*inputs: TensorVariable) -> tuple[Any, Any]:
     return None, inputs[-2]
 
 
-def ordering(domain: Domain, *, positive: bool) -> dict[str, Any]:
+def ordering(domain: ParameterDomain, *, positive: bool) -> dict[str, Any]:
     """Return the options that keep a variable in increasing order."""
     size = domain.shape[-1]
     start = np.linspace(1 / size, 1, size) if positive else np.arange(size) - (size - 1) / 2
@@ -66,7 +66,7 @@ def ordering(domain: Domain, *, positive: bool) -> dict[str, Any]:
     }
 
 
-def flat_prior(domain: Domain) -> tuple[Law, dict[str, Any]]:
+def flat_prior(domain: ParameterDomain) -> tuple[Law, dict[str, Any]]:
     """Return a law with no shape of its own over the domain, and the options that it needs.
 
     Between two bounds it is a ``Uniform``, and so is divided by their distance.
@@ -93,7 +93,7 @@ def flat_prior(domain: Domain) -> tuple[Law, dict[str, Any]]:
     return Law(_BoundedFlat, {"bound": lower, "side": 1.0}), options
 
 
-def _joint(domain: Domain) -> tuple[Any, Any]:
+def _joint(domain: ParameterDomain) -> tuple[Any, Any]:
     """Return the transform onto a domain that ties elements together, and a point of it."""
     size = domain.shape[-1]
     match domain.kind:
@@ -108,7 +108,7 @@ def _joint(domain: Domain) -> tuple[Any, Any]:
         case "cholesky_factor_corr":
             return transforms.CorrelationFactor(size), np.eye(size)
         case "cholesky_factor_cov":
-            return transforms.CovarianceFactor(*domain.shape[-2:]), np.eye(*domain.shape[-2:])
+            return transforms.CovarianceFactor(*domain.shape[-2:]), np.eye(domain.shape[-2], size)
         case "corr_matrix":
             return transforms.FactorSquared(transforms.CorrelationFactor(size)), np.eye(size)
     return transforms.FactorSquared(transforms.CovarianceFactor(size, size)), np.eye(size)

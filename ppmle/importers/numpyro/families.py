@@ -9,7 +9,7 @@ import pymc as pm
 from numpyro import distributions
 from numpyro.distributions import constraints
 
-from ppmle.importers.domains import Domain
+from ppmle.importers.domains import ParameterDomain
 from ppmle.importers.draft import Law
 
 # Gives the tensor of an argument, which has so many axes for each draw.
@@ -136,21 +136,21 @@ def _mixture(fn: Any, argument: Argument) -> Law | None:
     return Law(pm.Mixture, {"w": argument(fn.mixing_distribution.probs, 1), "comp_dists": laws})
 
 
-def read_domain(support: Any, shape: tuple[int, ...], argument: Argument) -> Domain | None:
+def read_domain(support: Any, shape: tuple[int, ...], argument: Argument) -> ParameterDomain | None:
     """Return a continuous variable's support, or the range of a discrete one; None if unknown."""
     while isinstance(support, constraints.independent):
         support = support.base_constraint
     kind = type(support).__name__
     if kind in _JOINT_SUPPORTS:
-        return Domain(_JOINT_SUPPORTS[kind], shape)
+        return ParameterDomain(_JOINT_SUPPORTS[kind], shape)
     if kind == "_ZeroSum" and support.event_dim <= 2:
-        return Domain(
+        return ParameterDomain(
             "sum_to_zero_vector" if support.event_dim == 1 else "sum_to_zero_matrix", shape
         )
     if kind == "_Boolean":
-        return Domain("interval", shape, argument(0, 0), argument(1, 0))
+        return ParameterDomain("interval", shape, argument(0, 0), argument(1, 0))
     ends = [getattr(support, side, None) for side in ("lower_bound", "upper_bound")]
     if support.event_dim or (kind != "_Real" and all(end is None for end in ends)):
         return None
     lower, upper = (None if end is None else argument(end, 0) for end in ends)
-    return Domain("interval", shape, lower, upper)
+    return ParameterDomain("interval", shape, lower, upper)

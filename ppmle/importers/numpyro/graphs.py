@@ -12,7 +12,7 @@ from ppmle.errors import ModelError
 from ppmle.importers.arrays import placeholder
 from ppmle.importers.draft import Law
 from ppmle.importers.numpyro.jaxprs import tensor_for, translate_jaxpr
-from ppmle.importers.numpyro.primitives import Untranslatable
+from ppmle.importers.numpyro.primitives import UnknownPrimitive
 from ppmle.importers.numpyro.sites import SiteGraphs, describe, is_free
 from ppmle.importers.numpyro.tracing import NumpyroCall, Sites
 
@@ -60,7 +60,7 @@ class ModelGraphs:
         inputs = [*self.free.values(), *self.data.values()]
         try:
             results = translate_jaxpr(self._jaxpr, inputs, wanted, self._done)
-        except Untranslatable as error:
+        except UnknownPrimitive as error:
             raise ModelError(f"The site {site} needs {error}, which is not supported.") from None
         avals = [self._jaxpr.out_avals[position] for position in wanted]
         return dict(zip(slots, map(tensor_for, results, avals)))

@@ -11,7 +11,7 @@ from jax.extend import core
 from pytensor.tensor import TensorVariable
 
 from ppmle.importers.arrays import as_tensor
-from ppmle.importers.numpyro.primitives import RULES, WHOLE_FUNCTIONS, Untranslatable
+from ppmle.importers.numpyro.primitives import RULES, WHOLE_FUNCTIONS, UnknownPrimitive
 
 _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat")
 _DTYPES = {"f": "float64", "i": "int64", "u": "int64", "b": "bool"}
@@ -81,7 +81,7 @@ def _equation(eqn: Any, inputs: list[Any], used: list[int]) -> list[Any]:
     elif name in RULES:
         results = RULES[name](eqn, *tensors)
     else:
-        raise Untranslatable(f"JAX's operation {name}")
+        raise UnknownPrimitive(f"JAX's operation {name}")
     results = results if isinstance(results, list | dict) else [results]
     return [tensor_for(results[i], eqn.outvars[i].aval) for i in used]
 

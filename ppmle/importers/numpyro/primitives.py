@@ -15,7 +15,7 @@ from ppmle.importers.arrays import TENSORS
 Rule = Callable[..., Any]
 
 
-class Untranslatable(Exception):
+class UnknownPrimitive(Exception):
     """An operation has no translation. It is an error only if the model needs its result."""
 
 
@@ -58,7 +58,7 @@ def _shape(variable: Any) -> tuple[int, ...]:
 
 def _numbers(x: TensorVariable) -> np.ndarray:
     if not hasattr(x, "data"):
-        raise Untranslatable("writing at an index that is not a constant")
+        raise UnknownPrimitive("writing at an index that is not a constant")
     return x.data
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpyro import distributions
 from numpyro.distributions import constraints
 
-from ppmle.importers.domains import Domain
+from ppmle.importers.domains import ParameterDomain
 from ppmle.importers.draft import Law
 from ppmle.importers.numpyro.families import named_law, read_domain, unwrapped
 
@@ -25,7 +25,7 @@ class SiteGraphs:
     value: Any
     log_density: Any = None
     law: Law | None = None
-    domain: Domain | None = None
+    domain: ParameterDomain | None = None
     masks: tuple[Any, ...] = ()
     is_plain: bool = True  # neither masked nor scaled
 

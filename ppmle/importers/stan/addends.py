@@ -15,7 +15,7 @@ MOST_COMPONENTS = 30  # of a named mixture, each of which is a graph of its own
 
 
 @dataclass(frozen=True)
-class Addend:
+class TargetTerm:
     """A part of ``target``: the sum of a value over its elements and the lanes of its frame.
 
     Attributes
@@ -39,14 +39,14 @@ class Addend:
     purpose: str = ""
 
 
-def addends_of(value: StanValue, frame: Lanes) -> tuple[Addend, ...]:
-    return value.addends or (Addend(spread(value, frame.lanes), frame),)
+def addends_of(value: StanValue, frame: Lanes) -> tuple[TargetTerm, ...]:
+    return value.addends or (TargetTerm(spread(value, frame.lanes), frame),)
 
 
 def density_value(rows: DensityRows, frame: Lanes) -> StanValue:
     """Return the value of a call, which knows its rows."""
     value = lane_totals(rows, frame.lanes)
-    return replace(value, addends=(Addend(value, frame, rows),))
+    return replace(value, addends=(TargetTerm(value, frame, rows),))
 
 
 def element(vector: StanValue, position: int) -> StanValue:
@@ -73,7 +73,7 @@ def operate(operator: str, a: StanValue, b: StanValue, frame: Lanes) -> StanValu
     return result
 
 
-def _multiples(addends: Sequence[Addend], factor: StanValue) -> tuple[Addend, ...]:
+def _multiples(addends: Sequence[TargetTerm], factor: StanValue) -> tuple[TargetTerm, ...]:
     scaled = []
     for addend in addends:
         rows = addend.rows
@@ -136,6 +136,6 @@ def _as_mixture(result: StanValue, terms: Sequence[StanValue], frame: Lanes) -> 
     if rows is None or len(terms) > MOST_COMPONENTS or any(weights.variates):
         return result
     normaliser = call_builtin("log_sum_exp", [weights])
-    own = Addend(binary("-", result, normaliser), frame, rows)
-    rest = Addend(spread(normaliser, frame.lanes), frame, purpose="normaliser")
+    own = TargetTerm(binary("-", result, normaliser), frame, rows)
+    rest = TargetTerm(spread(normaliser, frame.lanes), frame, purpose="normaliser")
     return replace(result, addends=(own, rest))

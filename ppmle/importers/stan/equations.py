@@ -25,7 +25,7 @@ SOLVERS = {
 
 
 @dataclass(frozen=True, eq=False)
-class _Slope:
+class _RightHandSide:
     """The right-hand side, as a graph of the state, the time and the parameters."""
 
     inputs: Sequence[Any]
@@ -65,7 +65,7 @@ def solve(
     if derivative.shape != state.shape:
         raise StanError("the derivative must have the size of the state.")
     equation = pm.ode.DifferentialEquation(
-        _Slope([y, t, theta], derivative.tensor),
+        _RightHandSide([y, t, theta], derivative.tensor),
         times=moments,
         n_states=state.shape[0],
         n_theta=max(used, 1),

@@ -72,7 +72,7 @@ class Subscript:
     def key(self, arrays: Sequence[Any]) -> tuple[Any, ...]:
         """Return the key, given the arrays or tensors of ``values``."""
         remaining = iter(arrays)
-        given = [None if index is None else next(remaining) for index in self._every]
+        given: list[Any] = [None if index is None else next(remaining) for index in self._every]
         if self._is_simple:
             return tuple(x - 1 if key is None else key for key, x in zip(self._plain, given))
         used = 1 + max(axis for axis, x in enumerate(given) if x is not None)

@@ -8,7 +8,7 @@ import pymc as pm
 
 from ppmle.importers.arrays import as_tensor
 from ppmle.importers.draft import Draft, DraftVariable
-from ppmle.importers.stan.addends import Addend
+from ppmle.importers.stan.addends import TargetTerm
 from ppmle.importers.stan.densities import DensityRows, Form
 from ppmle.importers.stan.running import StanRun
 from ppmle.importers.stan.sorting import SortedTarget, joined_arguments, rows_in, shaped
@@ -45,11 +45,11 @@ def adopt_censored_rows(found: SortedTarget, run: StanRun) -> None:
             found.others.append(addend)
 
 
-def _is_tail(addend: Addend) -> bool:
+def _is_tail(addend: TargetTerm) -> bool:
     return addend.rows is not None and addend.rows.kind != "lpdf"
 
 
-def is_whole(own: Sequence[Addend], roots: Names, others: Sequence[Addend]) -> bool:
+def is_whole(own: Sequence[TargetTerm], roots: Names, others: Sequence[TargetTerm]) -> bool:
     """Whether an outcome's densities are all that the program says about its rows.
 
     They are not if a statement or a pass of a loop adds something else too, or if the outcome's own
@@ -65,9 +65,11 @@ def is_whole(own: Sequence[Addend], roots: Names, others: Sequence[Addend]) -> b
     return len(chosen_by_value) <= 1
 
 
-def observe(draft: Draft, run: StanRun, name: str, own: Sequence[Addend], outcomes: Names) -> None:
+def observe(
+    draft: Draft, run: StanRun, name: str, own: Sequence[TargetTerm], outcomes: Names
+) -> None:
     """Add an observed variable for each family that a data variable's rows have."""
-    by_form: dict[tuple[Form, object], list[Addend]] = defaultdict(list)
+    by_form: dict[tuple[Form, object], list[TargetTerm]] = defaultdict(list)
     for addend in own:
         rows = rows_in(addend)
         by_form[rows.form, tuple(x.shape for x in (rows.variate, *rows.arguments))].append(addend)
@@ -75,7 +77,7 @@ def observe(draft: Draft, run: StanRun, name: str, own: Sequence[Addend], outcom
         draft.variables.append(_observed(draft.unused_name(name), run, addends, outcomes))
 
 
-def _observed(name: str, run: StanRun, own: Sequence[Addend], outcomes: Names) -> DraftVariable:
+def _observed(name: str, run: StanRun, own: Sequence[TargetTerm], outcomes: Names) -> DraftVariable:
     every = [_repeated(rows_in(addend)) for addend in own]
     form = every[0].form
     order = _order(run, own, every)
@@ -110,7 +112,7 @@ def _first_cells(every: Sequence[DensityRows]) -> np.ndarray:
     return np.concatenate([cells_of(x.variate).reshape(x.count, -1)[:, 0] for x in every])
 
 
-def _order(run: StanRun, own: Sequence[Addend], every: Sequence[DensityRows]) -> np.ndarray:
+def _order(run: StanRun, own: Sequence[TargetTerm], every: Sequence[DensityRows]) -> np.ndarray:
     """Return the order of the rows in the data: that of their cells, or else of a loop's passes."""
     cells = _first_cells(every)
     if len(np.unique(run.owners_of(cells))) == 1:

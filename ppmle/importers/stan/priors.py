@@ -15,9 +15,9 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ppmle.importers.arrays import as_tensor
-from ppmle.importers.domains import Domain, flat_prior, ordering
+from ppmle.importers.domains import ParameterDomain, flat_prior, ordering
 from ppmle.importers.draft import Law
-from ppmle.importers.stan.addends import Addend
+from ppmle.importers.stan.addends import TargetTerm
 from ppmle.importers.stan.densities import Form
 from ppmle.importers.stan.families import FAMILIES, POSITIVE, REAL
 from ppmle.importers.stan.running import Owner, StanRun
@@ -43,7 +43,7 @@ class DeclaredPrior:
     law: Law
     options: dict[str, Any] = field(default_factory=dict)
     log_mass: TensorVariable | None = None
-    addends: Sequence[Addend] = ()
+    addends: Sequence[TargetTerm] = ()
     hyperparameters: Names = frozenset()
 
 
@@ -64,16 +64,18 @@ def _tensor(bound: StanValue | None) -> Any:
     return bound.tensor if bound.known is None else as_tensor(bound.known)
 
 
-def _domain(owner: Owner) -> Domain:
+def _domain(owner: Owner) -> ParameterDomain:
     declared = owner.declared
-    return Domain(
+    return ParameterDomain(
         declared.constraint or "interval", declared.shape, *map(_tensor, bounds_of(owner))
     )
 
 
-def choose_prior(run: StanRun, owner: Owner, own: Sequence[Addend], barred: Names) -> DeclaredPrior:
+def choose_prior(
+    run: StanRun, owner: Owner, own: Sequence[TargetTerm], barred: Names
+) -> DeclaredPrior:
     """Return a named prior that reads none of the ``barred`` parameters, or else a flat one."""
-    by_form: dict[object, list[Addend]] = defaultdict(list)
+    by_form: dict[object, list[TargetTerm]] = defaultdict(list)
     for addend in own:
         by_form[rows_in(addend).form, rows_in(addend).variate.shape].append(addend)
     for addends in [*by_form.values(), *([addend] for addend in own)]:
@@ -88,12 +90,12 @@ def choose_prior(run: StanRun, owner: Owner, own: Sequence[Addend], barred: Name
     return DeclaredPrior(law, options)
 
 
-def _everywhere(x: TensorVariable, domain: Domain) -> TensorVariable:
+def _everywhere(x: TensorVariable, domain: ParameterDomain) -> TensorVariable:
     return pt.broadcast_to(x, domain.shape) if domain.shape else x
 
 
 def _named(
-    run: StanRun, owner: Owner, addends: Sequence[Addend], barred: Names
+    run: StanRun, owner: Owner, addends: Sequence[TargetTerm], barred: Names
 ) -> DeclaredPrior | None:
     every = [rows_in(addend) for addend in addends]
     form = every[0].form
@@ -128,7 +130,9 @@ def _named(
     if form.family.ranks[0] or form.wrapper is not None:
         return None
     is_moving = bool(reads or run.parameters_in(*filter(None, (lower, upper))))
-    return _cut(prior, Domain("interval", domain.shape, _tensor(lower), _tensor(upper)), is_moving)
+    return _cut(
+        prior, ParameterDomain("interval", domain.shape, _tensor(lower), _tensor(upper)), is_moving
+    )
 
 
 def _support(form: Form, arguments: Sequence[StanValue]) -> tuple[float, float]:
@@ -150,7 +154,7 @@ def _is_zero(x: Any) -> bool:
     return not np.any(x if isinstance(x, float) else getattr(x, "data", 1))
 
 
-def _cut(prior: DeclaredPrior, cuts: Domain, is_moving: bool) -> DeclaredPrior | None:
+def _cut(prior: DeclaredPrior, cuts: ParameterDomain, is_moving: bool) -> DeclaredPrior | None:
     """Return a prior that is confined between two bounds, if PyMC can truncate it."""
     law = prior.law
     lower, upper = cuts.lower, cuts.upper

@@ -6,7 +6,7 @@ other is left in doubt, and ``fit`` then asks.
 
 from collections.abc import Sequence
 
-from ppmle.importers.stan.addends import Addend
+from ppmle.importers.stan.addends import TargetTerm
 from ppmle.importers.stan.running import StanRun
 from ppmle.importers.stan.values import Names, cells_of
 
@@ -17,7 +17,11 @@ class RoleFinder:
     """The roles of the ``others``, given the addends that are densities of data, and those data."""
 
     def __init__(
-        self, run: StanRun, others: Sequence[Addend], named: Sequence[Addend], outcomes: Names
+        self,
+        run: StanRun,
+        others: Sequence[TargetTerm],
+        named: Sequence[TargetTerm],
+        outcomes: Names,
     ) -> None:
         self._run = run
         self._parameters = frozenset(run.parameters)
@@ -35,7 +39,7 @@ class RoleFinder:
     def _is_data(self, variate: Names) -> bool:
         return bool(variate) and not variate & self._parameters
 
-    def _is_of_data(self, addend: Addend) -> bool:
+    def _is_of_data(self, addend: TargetTerm) -> bool:
         """Whether it holds a density of data. A tail alone may only be normalising something."""
         if addend.purpose in ("constraint", "jacobian"):
             return False
@@ -43,7 +47,7 @@ class RoleFinder:
             return False
         return any(map(self._is_data, addend.value.variates))
 
-    def _written_out(self, others: Sequence[Addend]) -> set[int]:
+    def _written_out(self, others: Sequence[TargetTerm]) -> set[int]:
         """Return the statements of a likelihood that names no data left of a bar.
 
         Those that read arrays of data are it, provided that they all read the same one.
@@ -54,7 +58,7 @@ class RoleFinder:
             return set()
         return {addend.statement for addend, own in zip(reading, arrays) if own}
 
-    def is_of_parameters(self, addend: Addend) -> bool:
+    def is_of_parameters(self, addend: TargetTerm) -> bool:
         """Whether every density in it is of parameters, with no array of data left of the bar."""
         variates = addend.value.variates
         if self._is_of_elements(addend):
@@ -63,7 +67,7 @@ class RoleFinder:
             x & self._parameters and not x & self._arrays for x in variates
         )
 
-    def _is_of_elements(self, addend: Addend) -> bool:
+    def _is_of_elements(self, addend: TargetTerm) -> bool:
         """Whether it is a density of parameters as they were declared."""
         rows = addend.rows
         if rows is None or rows.kind != "lpdf" or rows.variate.known is not None:
@@ -72,7 +76,7 @@ class RoleFinder:
         names = {self._run.owners[i].declared.name if i >= 0 else "" for i in owners}
         return names <= self._parameters
 
-    def _left_and_right(self, addend: Addend) -> tuple[Names, Names]:
+    def _left_and_right(self, addend: TargetTerm) -> tuple[Names, Names]:
         """Return the parameters left of the bar, and the others that it reads."""
         left = frozenset().union(*addend.value.variates) & self._parameters
         if addend.rows is not None and self._is_of_elements(addend):
@@ -81,12 +85,12 @@ class RoleFinder:
             return left, self._run.parameters_in(*addend.rows.arguments) - left
         return left, self._run.parameters_in(addend.value) - left
 
-    def _effects(self, addend: Addend) -> Names:
+    def _effects(self, addend: TargetTerm) -> Names:
         """Return the parameters that it makes random effects, by giving them hyperparameters."""
         left, right = self._left_and_right(addend)
         return left if right and self._is_of_elements(addend) else frozenset()
 
-    def role(self, addend: Addend) -> str | None:
+    def role(self, addend: TargetTerm) -> str | None:
         """Return "likelihood", "prior", ``CONSTANT``, or None if it could be either."""
         reads = self._run.parameters_in(addend.value)
         if addend.purpose in ("constraint", "jacobian"):
@@ -102,7 +106,7 @@ class RoleFinder:
             return "likelihood" if reads_outcome else CONSTANT  # the former as log(y)'s Jacobian is
         return "likelihood" if reads_outcome and addend.frame.loop in self._loops else None
 
-    def _prior_role(self, addend: Addend) -> str | None:
+    def _prior_role(self, addend: TargetTerm) -> str | None:
         left, right = self._left_and_right(addend)
         if self._effects(addend) or (left <= self.latent and not right):
             return "likelihood"  # the density over which the effects are integrated

@@ -11,7 +11,7 @@ from pytensor.tensor import TensorVariable
 from ppmle.errors import InputError
 from ppmle.importers.arrays import placeholder
 from ppmle.importers.draft import DraftData
-from ppmle.importers.stan.addends import Addend
+from ppmle.importers.stan.addends import TargetTerm
 from ppmle.importers.stan.constraints import declared_range, range_of, violations
 from ppmle.importers.stan.data import check_constraints, declared_values
 from ppmle.importers.stan.declarations import Declaration
@@ -39,7 +39,7 @@ class StanRun:
     owners: list[Owner] = field(default_factory=list)
     parameters: dict[str, Owner] = field(default_factory=dict)
     derived: dict[str, StanValue] = field(default_factory=dict)
-    target: list[Addend] = field(default_factory=list)
+    target: list[TargetTerm] = field(default_factory=list)
     frozen: set[str] = field(default_factory=set)
 
     def own(self, declared: Declaration, value: StanValue) -> Owner:

@@ -10,7 +10,7 @@ import pymc as pm
 from pytensor.graph.basic import equal_computations
 
 from ppmle.importers.arrays import evaluate
-from ppmle.importers.stan.addends import Addend
+from ppmle.importers.stan.addends import TargetTerm
 from ppmle.importers.stan.densities import DensityRows
 from ppmle.importers.stan.operators import binary
 from ppmle.importers.stan.running import Owner, StanRun
@@ -35,13 +35,13 @@ class SortedTarget:
     ``roots`` holds, for each of the latter, the data that it is made from.
     """
 
-    priors: dict[str, list[Addend]] = field(default_factory=lambda: defaultdict(list))
-    outcomes: dict[str, list[Addend]] = field(default_factory=lambda: defaultdict(list))
+    priors: dict[str, list[TargetTerm]] = field(default_factory=lambda: defaultdict(list))
+    outcomes: dict[str, list[TargetTerm]] = field(default_factory=lambda: defaultdict(list))
     roots: dict[str, Names] = field(default_factory=dict)
-    others: list[Addend] = field(default_factory=list)
+    others: list[TargetTerm] = field(default_factory=list)
 
 
-def rows_in(addend: Addend) -> DensityRows:
+def rows_in(addend: TargetTerm) -> DensityRows:
     assert addend.rows is not None
     return addend.rows
 
@@ -65,7 +65,7 @@ def sort_target(run: StanRun) -> SortedTarget:
     return found
 
 
-def _file(found: SortedTarget, run: StanRun, addend: Addend, owner: Owner | None) -> None:
+def _file(found: SortedTarget, run: StanRun, addend: TargetTerm, owner: Owner | None) -> None:
     rows = rows_in(addend)
     weights = rows.weights
     is_once = bool((weights == 1).all())
@@ -92,7 +92,7 @@ def _file(found: SortedTarget, run: StanRun, addend: Addend, owner: Owner | None
         found.roots[name] = roots
 
 
-def _part(addend: Addend, chosen: np.ndarray) -> Addend:
+def _part(addend: TargetTerm, chosen: np.ndarray) -> TargetTerm:
     """Return some of the rows of a density, as an addend."""
     whole = rows_in(addend)
     if len(chosen) == whole.count:
@@ -102,7 +102,7 @@ def _part(addend: Addend, chosen: np.ndarray) -> Addend:
     return replace(addend, value=rows.weighted_values(), frame=frame, rows=rows)
 
 
-def _without_zeros(run: StanRun) -> list[Addend]:
+def _without_zeros(run: StanRun) -> list[TargetTerm]:
     """Return the target without the normalisers of mixtures whose weights already sum to one."""
     normalisers = [addend for addend in run.target if addend.purpose == "normaliser"]
     if not normalisers:
@@ -126,7 +126,7 @@ def _arbitrary_point(run: StanRun) -> dict[object, np.ndarray]:
     return point
 
 
-def _with_truncations(target: Sequence[Addend]) -> list[Addend]:
+def _with_truncations(target: Sequence[TargetTerm]) -> list[TargetTerm]:
     """Fold each tail that is subtracted from its own density into a truncated distribution."""
     addends = dict(enumerate(target))
     tails = [i for i, x in addends.items() if x.rows and x.rows.kind != "lpdf"]
@@ -149,7 +149,7 @@ def _with_truncations(target: Sequence[Addend]) -> list[Addend]:
     return list(addends.values())
 
 
-def _normalises(subtracted: Addend, addend: Addend) -> bool:
+def _normalises(subtracted: TargetTerm, addend: TargetTerm) -> bool:
     tail, rows = rows_in(subtracted), addend.rows
     if rows is None or rows.kind != "lpdf" or rows.form != tail.form or (rows.weights != 1).any():
         return False

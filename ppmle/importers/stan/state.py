@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppmle.importers.stan.addends import MOST_COMPONENTS, Addend, addends_of, element, operate
+from ppmle.importers.stan.addends import MOST_COMPONENTS, TargetTerm, addends_of, element, operate
 from ppmle.importers.stan.dependence import Watch
 from ppmle.importers.stan.indexing import Subscript
 from ppmle.importers.stan.operators import binary
@@ -60,7 +60,7 @@ class RunState:
     selected_by: Names = frozenset()
     read_only: Names = frozenset()
     frozen: set[str] = field(default_factory=set)
-    target: list[Addend] = field(default_factory=list)
+    target: list[TargetTerm] = field(default_factory=list)
 
     @contextmanager
     def changed(self, **changes: Any) -> Iterator[None]:

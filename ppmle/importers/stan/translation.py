@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ppmle.importers.draft import Draft, DraftVariable, descendants
-from ppmle.importers.stan.addends import Addend
+from ppmle.importers.stan.addends import TargetTerm
 from ppmle.importers.stan.outcomes import adopt_censored_rows, is_whole, observe
 from ppmle.importers.stan.priors import DeclaredPrior, bounds_of, choose_prior
 from ppmle.importers.stan.roles import CONSTANT, RoleFinder
@@ -69,10 +69,10 @@ def _priors(run: StanRun, found: SortedTarget) -> dict[str, DeclaredPrior]:
 
 
 def _add_potentials(
-    draft: Draft, program: StanProgram, run: StanRun, terms: Sequence[tuple[Addend, str | None]]
+    draft: Draft, program: StanProgram, run: StanRun, terms: Sequence[tuple[TargetTerm, str | None]]
 ) -> None:
     """Add a Potential for the likelihood in each loop, and for the rest in each statement."""
-    groups: dict[tuple[str | None, Lanes | int, bool], list[Addend]] = defaultdict(list)
+    groups: dict[tuple[str | None, Lanes | int, bool], list[TargetTerm]] = defaultdict(list)
     for addend, role in terms:
         loop = addend.frame.loop
         if role != CONSTANT:
@@ -87,7 +87,7 @@ def _add_potentials(
         draft.add_potential(f"line_{line}", tensor, role)
 
 
-def _pass_rows(addends: Sequence[Addend]) -> TensorVariable:
+def _pass_rows(addends: Sequence[TargetTerm]) -> TensorVariable:
     loop = addends[0].frame.loop
     rows = pt.zeros(loop.count)
     for addend in addends:
@@ -96,7 +96,7 @@ def _pass_rows(addends: Sequence[Addend]) -> TensorVariable:
     return rows
 
 
-def _statement_rows(addends: Sequence[Addend]) -> TensorVariable:
+def _statement_rows(addends: Sequence[TargetTerm]) -> TensorVariable:
     """Return the rows of one statement: a density's or a vector's, or else a single one."""
     pieces = []
     for addend in addends:

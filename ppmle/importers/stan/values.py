@@ -156,7 +156,11 @@ def literal(x: Any, kind: str | None = None, *, laned: bool = False) -> StanValu
 
 def symbolic(tensor: TensorVariable, like: StanValue, **changes: Any) -> StanValue:
     """Return a tensor as a value of the same type as another, and with the same history."""
-    history = {"reads": like.reads, "frozen": like.frozen, "variates": like.variates}
+    history: dict[str, Any] = {
+        "reads": like.reads,
+        "frozen": like.frozen,
+        "variates": like.variates,
+    }
     value = StanValue(like.kind, like.shape, like.lanes, None, lambda: tensor)
     return replace(value, **(history | changes))
 
