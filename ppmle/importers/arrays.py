@@ -57,8 +57,20 @@ def placeholder(name: str, rank: int, dtype: str = "float64") -> TensorVariable:
     return pt.tensor(name, dtype=dtype, shape=[None] * rank)
 
 
+def parameter_placeholder(
+    name: str, shape: tuple[int, ...], dtype: str = "float64"
+) -> TensorVariable:
+    """Return a stand-in with the very type of a free variable, as a scan that reads it insists."""
+    return pt.tensor(name, dtype=dtype, shape=shape)
+
+
+def plain_function(outputs: Sequence[TensorVariable], inputs: Sequence[Any]) -> Any:
+    """Return the function that computes some graphs, with no compiler."""
+    with no_compiler():
+        return pytensor.function(list(inputs), list(outputs), on_unused_input="ignore")
+
+
+@np.errstate(all="ignore")
 def evaluate(outputs: Sequence[TensorVariable], values: Mapping[Any, Any]) -> list[np.ndarray]:
-    """Compute some graphs once, with no compiler."""
-    with no_compiler(), np.errstate(all="ignore"):
-        function = pytensor.function(list(values), list(outputs), on_unused_input="ignore")
-        return function(*values.values())
+    """Compute some graphs once."""
+    return plain_function(outputs, list(values))(*values.values())

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorVariable
 
-from ppmle.importers.arrays import as_tensor
 from ppmle.reader.marks import mark
 
 
@@ -95,7 +95,7 @@ class DraftVariable:
 
 @dataclass(frozen=True)
 class DraftData:
-    """Data, which become a ``pm.Data`` if new values can take their place, and else a constant."""
+    """Data, which become a ``pm.Data`` if new values can take their place, and else stay hidden."""
 
     name: str
     placeholder: TensorVariable
@@ -163,12 +163,13 @@ def build(draft: Draft) -> pm.Model:
             if data.is_replaceable and data.name not in taken and not _has_gaps(data.values):
                 made = pm.Data(data.name, data.values, dims=draft.dims.get(data.name))
             else:
-                made = as_tensor(data.values)
+                made = pytensor.shared(data.values)  # a constant's type would state its lengths
             copy.copies[data.placeholder] = made.astype(data.placeholder.dtype)
         for variable in _in_order(draft.variables, reads):
             rv = _declare(variable, draft.dims.get(variable.name), copy)
             if variable.placeholder is not None:
-                copy.copies[variable.placeholder] = rv.astype(variable.placeholder.dtype)
+                own = variable.placeholder.type
+                copy.copies[variable.placeholder] = own.filter_variable(rv.astype(own.dtype))
         for name, tensor in draft.deterministics.items():
             pm.Deterministic(name, copy(tensor), dims=draft.dims.get(name))
         for name, (tensor, role) in draft.potentials.items():

@@ -156,6 +156,14 @@ def test_functions_may_recurse_overload_and_return_early():
     assert names(model.observed_RVs) == ["y"]
 
 
+@pytest.mark.slow
+def test_a_recursion_may_read_vectors_of_one_element():
+    source = """data { int N; vector[N] y; } parameters { vector[1] a; vector[2] b; }
+    model { real m = 0; for (t in 1:N) { y[t] ~ normal(m, 1); m = a[1] * m + sum(b[1:1]) * y[t]; } }
+    """
+    assert log_density(imported(source, DATA), a=[A], b=B) == pytest.approx(smoothed())
+
+
 def test_reject_is_a_density_of_zero():
     model = imported(program('if (a > 2) reject("a = ", a); y ~ normal(a, 1);'), DATA)
     assert log_density(model, a=A, b=B) == pytest.approx(normal(Y, A).sum())

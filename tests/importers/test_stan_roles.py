@@ -268,6 +268,12 @@ def test_a_likelihood_that_is_written_out_and_a_prior_that_has_no_name():
 
 
 @slow
+def test_a_priors_jacobian_goes_with_it():
+    body = "log(sigma) ~ normal(3, 0.1); target += -log(sigma); y ~ normal(mu, sigma);"
+    assert float(quiet(sample(body)).estimates["sigma"]) == pytest.approx(Y.std())
+
+
+@slow
 def test_the_users_role_settles_only_what_is_in_doubt():
     body = "log(sigma) ~ normal(3, 0.1);\n y ~ normal(mu, sigma);\n target += log(sigma);"
     fit = quiet(sample(body), potentials="likelihood")

@@ -9,7 +9,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from ppmle.errors import ModelError
-from ppmle.importers.arrays import placeholder
+from ppmle.importers.arrays import parameter_placeholder, placeholder
 from ppmle.importers.draft import Law
 from ppmle.importers.numpyro.jaxprs import tensor_for, translate_jaxpr
 from ppmle.importers.numpyro.primitives import UnknownPrimitive
@@ -31,8 +31,10 @@ class ModelGraphs:
         except (TypeError, IndexError, ValueError):
             data = {}  # the model needs its data's numbers, as for np.unique, so they are constants
             self._jaxpr = self._trace(call, first, point, data)
-        self.free = {name: _blank(name, x) for name, x in point.items()}
-        self.data = {name: _blank(name, x) for name, x in data.items()}
+        self.free = {
+            name: parameter_placeholder(name, x.shape, _dtype(x)) for name, x in point.items()
+        }
+        self.data = {name: placeholder(name, x.ndim, _dtype(x)) for name, x in data.items()}
 
     def _trace(self, call: NumpyroCall, first: Sites, point: Any, data: Any) -> Any:
         def outputs(values: list[Any], arrays: list[Any]) -> list[Any]:
@@ -77,5 +79,5 @@ class ModelGraphs:
         return {name for name, blank in among.items() if blank in above}
 
 
-def _blank(name: str, x: np.ndarray) -> TensorVariable:
-    return placeholder(name, x.ndim, "float64" if x.dtype.kind == "f" else "int64")
+def _dtype(x: np.ndarray) -> str:
+    return "float64" if x.dtype.kind == "f" else "int64"

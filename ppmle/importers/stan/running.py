@@ -9,7 +9,7 @@ import numpy as np
 from pytensor.tensor import TensorVariable
 
 from ppmle.errors import InputError
-from ppmle.importers.arrays import placeholder
+from ppmle.importers.arrays import parameter_placeholder, placeholder
 from ppmle.importers.draft import DraftData
 from ppmle.importers.stan.addends import TargetTerm
 from ppmle.importers.stan.constraints import declared_range, range_of, violations
@@ -126,7 +126,7 @@ def _parameters(interpreter: StanInterpreter, run: StanRun) -> None:
         run.declared_parameters.append(declared)
         value = declared.blank()
         if prod(declared.shape):
-            blank = placeholder(declared.name, len(declared.shape))
+            blank = parameter_placeholder(declared.name, declared.shape)
             owner = run.own(declared, symbolic(blank, value, reads=frozenset([declared.name])))
             run.parameters[declared.name] = owner
             value = owner.value

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -108,15 +109,15 @@ def _without_zeros(run: StanRun) -> list[TargetTerm]:
     if not normalisers:
         return run.target
     graphs = [addend.value.tensor for addend in normalisers]
-    values = evaluate(graphs, run.placeholders() | _arbitrary_point(run))
+    values = evaluate(graphs, run.placeholders() | arbitrary_point(run))
     zeros = {id(x) for x, value in zip(normalisers, values) if np.all(np.abs(value) < _UNIT_SUM)}
     return [addend for addend in run.target if id(addend) not in zeros]
 
 
-def _arbitrary_point(run: StanRun) -> dict[object, np.ndarray]:
+def arbitrary_point(run: StanRun) -> dict[Any, np.ndarray]:
     """Return values of the parameters with no special relation, other than a simplex's."""
     rng = np.random.default_rng(0)
-    point: dict[object, np.ndarray] = {}
+    point: dict[Any, np.ndarray] = {}
     for owner in run.parameters.values():
         x = np.asarray(rng.uniform(0.1, 0.4, owner.declared.shape))
         axis = {"simplex": -1, "row_stochastic_matrix": -1, "column_stochastic_matrix": -2}.get(

@@ -9,6 +9,7 @@ from pytensor.tensor import TensorVariable
 
 from ppmle.importers.draft import Draft, DraftVariable, descendants
 from ppmle.importers.stan.addends import TargetTerm
+from ppmle.importers.stan.jacobians import find_jacobians
 from ppmle.importers.stan.outcomes import adopt_censored_rows, is_whole, observe
 from ppmle.importers.stan.priors import DeclaredPrior, bounds_of, choose_prior
 from ppmle.importers.stan.roles import CONSTANT, RoleFinder
@@ -25,7 +26,7 @@ def translate(program: StanProgram, run: StanRun) -> Draft:
     priors = _priors(run, found)
     named = [addend for own in found.outcomes.values() for addend in own]
     finder = RoleFinder(run, found.others, named, frozenset().union(*found.roots.values()))
-    terms = [(addend, finder.role(addend)) for addend in found.others]
+    terms = _with_roles(run, found.others, finder)
 
     draft = Draft([replace(x, is_replaceable=x.name not in run.frozen) for x in run.data])
     draft.deterministics = {name: value.tensor for name, value in run.derived.items()}
@@ -49,6 +50,17 @@ def translate(program: StanProgram, run: StanRun) -> Draft:
             terms += [(addend, "likelihood") for addend in own]
     _add_potentials(draft, program, run, terms)
     return draft
+
+
+def _with_roles(
+    run: StanRun, others: Sequence[TargetTerm], finder: RoleFinder
+) -> list[tuple[TargetTerm, str | None]]:
+    terms = [(addend, finder.role(addend)) for addend in others]
+    doubtful = [addend for addend, role in terms if role is None]
+    jacobians = find_jacobians(run, doubtful, [x for x, role in terms if role == "prior"])
+    return [
+        (x, "prior" if role is None and x.statement in jacobians else role) for x, role in terms
+    ]
 
 
 def _priors(run: StanRun, found: SortedTarget) -> dict[str, DeclaredPrior]:
