@@ -73,6 +73,12 @@ def test_a_bad_data_file(text, message, tmp_path):
         imported(POISSON, tmp_path / "data.json")
 
 
+def test_an_outcome_that_is_not_a_number():
+    source = "data { real y; } parameters { real mu; }\nmodel { y ~ normal(mu, 1); }"
+    with pytest.raises(InputError, match="Line 2: y holds a value that is NaN"):
+        imported(source, {"y": "NaN"})
+
+
 def test_an_endless_loop_meets_the_limit(monkeypatch):
     monkeypatch.setattr(interpreter, "MOST_STATEMENTS", 500)
     with pytest.raises(ModelError, match=r"Line 8: .*limit of 500 statements"):

@@ -217,6 +217,22 @@ def test_a_survival_function_that_is_written_out_is_a_row():
     assert float(fit.estimates["sigma"]) == pytest.approx((times < 5).sum() / times.sum())
 
 
+@slow
+def test_a_skew_normal_that_is_written_out_is_not_taken_for_censoring():
+    body = "target += normal_lpdf(y | mu, sigma) + normal_lcdf(y | mu, sigma / 3);"
+    fit = quiet(sample(body))
+    truth = maximum(lambda m, s: stats.skewnorm.logpdf(Y, 3, m, s).sum(), [0, 1])
+    assert (fit.nobs, fit.loglik + N * np.log(2)) == (N, pytest.approx(truth))
+
+
+@slow
+def test_every_row_is_counted_when_only_some_have_a_name():
+    body = """y[1:20] ~ normal(mu, sigma);
+    for (n in 21:N)
+      target += log_diff_exp(normal_lcdf(y[n] + 1 | mu, sigma), normal_lcdf(y[n] | mu, sigma));"""
+    assert quiet(sample(body)).nobs == N
+
+
 HIERARCHIES = {
     "centred": ("vector[10] b;", "b ~ normal(mu, tau); y ~ normal(b[g], s);"),
     "non-centred": ("vector[10] b;", "b ~ std_normal(); y ~ normal(mu + tau * b[g], s);"),

@@ -12,7 +12,7 @@ from ppmle.importers.stan.addends import TargetTerm
 from ppmle.importers.stan.densities import DensityRows, Form
 from ppmle.importers.stan.running import StanRun
 from ppmle.importers.stan.sorting import SortedTarget, joined_arguments, rows_in, shaped
-from ppmle.importers.stan.values import Names, cells_of
+from ppmle.importers.stan.values import NO_CELL, Names, cells_of
 
 _SIDES = {"lcdf": "lower", "lccdf": "upper"}
 
@@ -49,20 +49,25 @@ def _is_tail(addend: TargetTerm) -> bool:
     return addend.rows is not None and addend.rows.kind != "lpdf"
 
 
-def is_whole(own: Sequence[TargetTerm], roots: Names, others: Sequence[TargetTerm]) -> bool:
-    """Whether an outcome's densities are all that the program says about its rows.
+def is_whole(own: Sequence[TargetTerm], roots: Names) -> bool:
+    """Whether each of an outcome's densities and tails is all that is said about its row.
 
-    They are not if a statement or a pass of a loop adds something else too, or if the outcome's own
-    value chooses between them and something else, as in a hurdle model.
+    They are not if the outcome's own value chooses between families, or if a tail multiplies a
+    row's density, as in a skew-normal that is written out.
     """
-    statements = {addend.statement for addend in own}
-    loops = {addend.frame.loop for addend in own if addend.frame.loop.is_loop}
-    if any(
-        x.statement in statements or x.frame.loop in loops or x.selected_by & roots for x in others
-    ):
+    if len({rows_in(x).form for x in own if x.selected_by & roots}) > 1:
         return False
-    chosen_by_value = {rows_in(x).form for x in own if x.selected_by & roots}
-    return len(chosen_by_value) <= 1
+    tails = [x for x in own if _is_tail(x)]
+    densities = [x for x in own if not _is_tail(x)]
+    return not any(_share_a_row(tail, density) for tail in tails for density in densities)
+
+
+def _share_a_row(a: TargetTerm, b: TargetTerm) -> bool:
+    loop = a.frame.loop
+    if loop.is_loop and loop is b.frame.loop:
+        return bool(np.isin(a.frame.within(loop), b.frame.within(loop)).any())
+    cells = cells_of(rows_in(a).variate)
+    return bool(np.isin(cells[cells != NO_CELL], cells_of(rows_in(b).variate)).any())
 
 
 def observe(

@@ -107,9 +107,9 @@ class StanProgram:
         children = self.blocks[block].children if block in self.blocks else []
         return [child for child in children if isinstance(child, Tree)]
 
-    def line_number(self, position: int) -> str:
-        """Return the number, in its own file, of the line that holds this position in the text."""
-        return self.places[self.text.count("\n", 0, position)].rpartition(" ")[2]
+    def place_of(self, position: int) -> str:
+        """Return the file and the line of a position in the text."""
+        return self.places[self.text.count("\n", 0, position)]
 
     @contextmanager
     def at(self, line: int, error: type[Exception] = ModelError) -> Iterator[None]:

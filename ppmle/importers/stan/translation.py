@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from ppmle.errors import InputError
 from ppmle.importers.draft import Draft, DraftVariable, descendants
 from ppmle.importers.stan.addends import TargetTerm
 from ppmle.importers.stan.jacobians import find_jacobians
@@ -14,7 +16,7 @@ from ppmle.importers.stan.outcomes import adopt_censored_rows, is_whole, observe
 from ppmle.importers.stan.priors import DeclaredPrior, bounds_of, choose_prior
 from ppmle.importers.stan.roles import CONSTANT, RoleFinder
 from ppmle.importers.stan.running import StanRun
-from ppmle.importers.stan.sorting import SortedTarget, sort_target
+from ppmle.importers.stan.sorting import SortedTarget, rows_in, sort_target
 from ppmle.importers.stan.syntax import StanProgram
 from ppmle.importers.stan.values import Lanes, total
 
@@ -41,15 +43,25 @@ def translate(program: StanProgram, run: StanRun) -> Draft:
                 f"{name}_mass", prior.log_mass, "likelihood" if has_mass else "prior"
             )
 
+    # Rows in Potentials are not counted beside observed variables, so all are named or none.
     rest = [x for x, role in terms if role == "likelihood" and run.parameters_in(x.value)]
-    rest = [addend for addend in rest if not finder.is_of_parameters(addend)]
-    for name, own in found.outcomes.items():
-        if is_whole(own, found.roots[name], rest):
+    has_unnamed_rows = not all(map(finder.is_of_parameters, rest))
+    _check_finite(program, found)
+    if has_unnamed_rows or not all(is_whole(x, found.roots[y]) for y, x in found.outcomes.items()):
+        terms += [(addend, "likelihood") for addend in named]
+    else:
+        for name, own in found.outcomes.items():
             observe(draft, run, name, own, finder.outcomes)
-        else:
-            terms += [(addend, "likelihood") for addend in own]
     _add_potentials(draft, program, run, terms)
     return draft
+
+
+def _check_finite(program: StanProgram, found: SortedTarget) -> None:
+    for name, own in found.outcomes.items():
+        for addend in own:
+            if not np.isfinite(rows_in(addend).variate.known).all():
+                place = program.place_of(addend.statement)
+                raise InputError(f"{place}: {name} holds a value that is NaN or infinite.")
 
 
 def _with_roles(
@@ -95,7 +107,7 @@ def _add_potentials(
         tensor = _statement_rows(addends) if isinstance(place, int) else _pass_rows(addends)
         if not run.parameters_in(*(addend.value for addend in addends)):
             tensor = tensor.sum()
-        line = program.line_number(min(addend.statement for addend in addends))
+        line = program.place_of(min(addend.statement for addend in addends)).split()[-1]
         draft.add_potential(f"line_{line}", tensor, role)
 
 
