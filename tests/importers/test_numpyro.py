@@ -110,10 +110,10 @@ def test_a_scan_of_observations():
     def model(y):
         rho = sample("rho", dist.Uniform(-1, 1))
 
-        def step(last, value):
-            return sample("y", dist.Normal(rho * last), obs=value), None
+        def step(mean, value):
+            return rho * sample("y", dist.Normal(mean), obs=value), None
 
-        scan(step, y[0], y[1:])
+        scan(step, rho * y[0], y[1:])
 
     imported = ppmle.from_numpyro(model, Y)
     assert float(quiet(imported).estimates["rho"]) == pytest.approx(

@@ -1,6 +1,6 @@
 """Translates a jaxpr, computing whatever is constant and nothing that is not needed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -34,19 +34,24 @@ def translate_jaxpr(
     def value(variable: Any) -> Any:
         return variable.val if isinstance(variable, core.Literal) else values.get(variable)
 
-    needed = {x for x in outputs if not isinstance(x, core.Literal)}
-    steps = []
-    for eqn in reversed(jaxpr.eqns):
-        used = [
-            position for position, x in enumerate(eqn.outvars) if x in needed and x not in values
-        ]
-        if used:
-            steps.append((eqn, used))
-            needed |= {x for x in eqn.invars if not isinstance(x, core.Literal)}
-    for eqn, used in reversed(steps):
+    steps, _ = _needed(jaxpr, wanted, values)
+    for eqn, used in steps:
         results = _equation(eqn, [value(x) for x in eqn.invars], used)
         values |= {eqn.outvars[position]: result for position, result in zip(used, results)}
     return [value(x) for x in outputs]
+
+
+def _needed(jaxpr: Any, wanted: Iterable[int], done: Container[Any]) -> tuple[list[Any], set[int]]:
+    """Return the equations that some outputs need, each with its used results; and the inputs."""
+    outputs = [jaxpr.outvars[position] for position in wanted]
+    needed = {x for x in outputs if not isinstance(x, core.Literal)}
+    steps = []
+    for eqn in reversed(jaxpr.eqns):
+        used = [i for i, x in enumerate(eqn.outvars) if x in needed and x not in done]
+        if used:
+            steps.append((eqn, used))
+            needed |= {x for x in eqn.invars if not isinstance(x, core.Literal)}
+    return steps[::-1], {i for i, x in enumerate(jaxpr.invars) if x in needed}
 
 
 def tensor_for(x: Any, aval: Any) -> TensorVariable:
@@ -112,16 +117,21 @@ def _scan_counts(eqn: Any) -> tuple[int, int]:
 def _scan(eqn: Any, inputs: list[Any], tensors: list[Any], used: list[int]) -> dict[int, Any]:
     fixed, carried = _scan_counts(eqn)
     order = slice(None, None, -1 if eqn.params["reverse"] else None)
-    # NumPyro carries a random key, which a density never reads.
-    kept = [i for i in range(carried) if tensors[fixed + i] is not None]
+    # Whatever these outputs do not need is left out, or they would seem to depend on it.
+    body = getattr(eqn.params["jaxpr"], "jaxpr", eqn.params["jaxpr"])
+    kept = [i for i in used if i < carried]
+    for _ in range(carried + 1):
+        _steps, read = _needed(body, [*used, *kept], ())
+        kept = [i for i in range(carried) if i in kept or fixed + i in read]
+    kept = [i for i in kept if tensors[fixed + i] is not None]  # a random key has no tensor
+    scanned = [i for i in range(fixed + carried, len(inputs)) if i in read]
     emitted = [i for i in used if i >= carried]
     shapes = [eqn.outvars[i].aval.shape for i in kept]
-    sequences = [x[order] for x in tensors[fixed + carried :]]
+    sequences = [tensors[i][order] for i in scanned]
 
     def step(*given: Any) -> list[TensorVariable]:
-        rows = given[: len(sequences)]
-        state = dict(zip(kept, given[len(sequences) :]))
-        arguments = [*inputs[:fixed], *(state.get(i) for i in range(carried)), *rows]
+        own = dict(zip([*scanned, *(fixed + i for i in kept)], given))
+        arguments = [*inputs[:fixed], *(own.get(i) for i in range(fixed, len(inputs)))]
         results = _outputs(eqn.params["jaxpr"], arguments, [*kept, *emitted])
         after = map(pt.specify_shape, results, shapes)
         return [x.copy() for x in (*after, *results[len(kept) :])]
