@@ -22,6 +22,7 @@ from ppmle.cli.request import ModelRequest
 from ppmle.errors import InputError
 
 _DEFAULT_TIMEOUT = 600.0  # seconds; leaves room for Stan to compile
+_DEFAULT_DRAWS = 1000
 
 
 @click.command()
@@ -41,6 +42,8 @@ _DEFAULT_TIMEOUT = 600.0  # seconds; leaves room for Stan to compile
 @click.option(
     "--timeout", default=_DEFAULT_TIMEOUT, metavar="SECONDS", help="For each run of an engine."
 )
+@click.option("--posterior", is_flag=True, help="Add the MAP, and each framework's NUTS posterior.")
+@click.option("--draws", default=_DEFAULT_DRAWS, metavar="N", help="In each chain of --posterior.")
 @json_option
 @output_option("--html", "Write a report, with a forest plot.")
 @force_option
@@ -51,6 +54,8 @@ def compare(
     ports: tuple[Path, ...],
     mapping: dict[str, Any],
     timeout: float,
+    posterior: bool,
+    draws: int,
     as_json: bool,
     html: Path | None,
     force: bool,
@@ -68,6 +73,8 @@ def compare(
         model,
         engine_names,
         {str(path): ppmle.Port(path, mapping) for path in ports},
+        posterior=posterior,
+        draws=draws,
         timeout=timeout,
         **request.likelihood_options(model),
     )
@@ -82,12 +89,19 @@ def compare(
 
 def _comparison_document(comparison: ppmle.Comparison) -> dict[str, object]:
     """Return what ``--json`` prints."""
-    return {
+    document: dict[str, object] = {
         "agrees": comparison.agrees,
         "ppmle": _engine_document(comparison.baseline),
         "results": {name: _engine_document(result) for name, result in comparison.results.items()},
         "absent": comparison.absent,
     }
+    if comparison.samplers:
+        document["posterior"] = comparison.posterior_table().reset_index().to_dict("records")
+        document["samplers"] = {
+            name: {key: x for key, x in vars(result).items() if key != "summary"}
+            for name, result in comparison.samplers.items()
+        }
+    return document
 
 
 def _engine_document(result: Any) -> dict[str, object]:

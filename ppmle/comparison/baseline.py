@@ -1,5 +1,6 @@
 """Verdicts on an engine's answer: first its density, then its optimum, then its errors."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import xarray as xr
 
 from ppmle.comparison.points import SharedPoints
 from ppmle.core.likelihood import Array, Point
+from ppmle.core.model import Model
 from ppmle.core.status import Status
 from ppmle.engines.engine import Outcome
 from ppmle.fitting.cross_check.noise import (
@@ -39,30 +41,47 @@ def without_value(gaps: Array) -> str:
     return f"it has no value at {np.isinf(gaps).sum()} of the {len(gaps)} shared points"
 
 
-class Baseline:
-    """ppmle's answer, which the others are judged by.
+class Heights:
+    """One of ppmle's log-densities at some points, which another's is judged by.
 
     Attributes
     ----------
     heights
-        Its log-likelihood at the shared points.
+        Its values there.
     noise, tolerance
-        How far rounding moves that, and the largest difference that does not count.
+        How far rounding moves those, and the largest difference that does not count.
     """
 
+    def __init__(self, density: Callable[[Point], float], points: list[Point], rows: int) -> None:
+        self.heights = np.array([density(point) for point in points])
+        rng = np.random.default_rng(0)
+        self.noise = max(rounding_noise(density, point, rng) for point in points[:_NOISE_POINTS])
+        self.tolerance = negligible(np.abs(self.heights).max(), rows) + NOISE_MULTIPLE * self.noise
+
+    def difference(self, densities: Array) -> str:
+        """Say how another's values differ, or return "" if they do not."""
+        gaps = densities - self.heights
+        if not np.isfinite(gaps).all():
+            return without_value(gaps)
+        if np.abs(gaps).max() <= self.tolerance:
+            return ""
+        if np.ptp(gaps) <= self.tolerance:
+            return f"its log-likelihood differs by the constant {gaps.mean():.10g}"
+        return f"its log-likelihood differs by up to {np.abs(gaps).max():.3g} at the shared points"
+
+
+class Baseline(Heights):
+    """ppmle's answer for ``model``, with its log-likelihood at the shared points."""
+
     def __init__(
-        self, result: EngineResult, shared: SharedPoints, rows: int, nonsmooth: bool
+        self, model: Model, result: EngineResult, shared: SharedPoints, nonsmooth: bool
     ) -> None:
+        super().__init__(shared.loglik, shared.points, model.data_size)
+        self.model = model
         self.result = result
         self.shared = shared
-        self.rows = rows
+        self.rows = model.data_size
         self._nonsmooth = nonsmooth
-        self.heights = np.array([shared.loglik(point) for point in shared.points])
-        rng = np.random.default_rng(0)
-        self.noise = max(
-            rounding_noise(shared.loglik, point, rng) for point in shared.points[:_NOISE_POINTS]
-        )
-        self.tolerance = negligible(np.abs(self.heights).max(), rows) + NOISE_MULTIPLE * self.noise
 
     def judge(self, outcome: Outcome) -> EngineResult:
         """Return an engine's figures, with the verdict on them."""
@@ -74,23 +93,17 @@ class Baseline:
             density_digits=shared_digits(outcome.densities, self.heights, 1.0),
         )
         if outcome.estimates:
-            result = self._with_figures(result, outcome)
-        gaps = outcome.densities - self.heights
-        if np.abs(gaps).max() > self.tolerance:
-            return replace(result, verdict=verdicts.ANOTHER_DENSITY, message=self._difference(gaps))
+            result = self.with_figures(result, outcome)
+        difference = self.difference(outcome.densities)
+        if difference:
+            return replace(result, verdict=verdicts.ANOTHER_DENSITY, message=difference)
         if outcome.estimates:
             verdict, message = self._judge_optimum(outcome, result)
             return replace(result, verdict=verdict, message=message)
         return result
 
-    def _difference(self, gaps: Array) -> str:
-        if not np.isfinite(gaps).all():
-            return without_value(gaps)
-        if np.ptp(gaps) <= self.tolerance:
-            return f"its log-likelihood differs by the constant {gaps.mean():.10g}"
-        return f"its log-likelihood differs by up to {np.abs(gaps).max():.3g} at the shared points"
-
-    def _with_figures(self, result: EngineResult, outcome: Outcome) -> EngineResult:
+    def with_figures(self, result: EngineResult, outcome: Outcome) -> EngineResult:
+        """Add to a result the estimates and errors of a fit, and the digits that they share."""
         template = self.result.estimates
         estimates = _like(template, outcome.estimates)
         errors = _like(template, outcome.se)
@@ -111,6 +124,11 @@ class Baseline:
             setup_time=outcome.setup_time,
             fit_time=outcome.fit_time,
         )
+
+    def largest_shift(self, estimates: xr.Dataset) -> float:
+        """Return how far other estimates are from ppmle's, in its standard errors if any."""
+        shifts = np.abs(_flat(estimates) - _flat(self.result.estimates)) / _flat(self.result.se)
+        return float(np.fmax.reduce(shifts))
 
     def _judge_optimum(self, outcome: Outcome, result: EngineResult) -> tuple[str, str]:
         """Judge an optimum by ppmle's log-likelihood there, which small differences cannot sway."""

@@ -1,15 +1,17 @@
 """Runs each engine and each port against ppmle's own fit."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ppmle.comparison.baseline import Baseline
+from ppmle.comparison.hierarchies import HierarchyCheck
 from ppmle.comparison.points import SharedPoints
 from ppmle.comparison.ports import Port, check_port
-from ppmle.core.likelihood import Point
+from ppmle.core.likelihood import Point, own_data
 from ppmle.core.model import Model
 from ppmle.core.sizes import require_dense
 from ppmle.description.expressions import Untranslatable
@@ -63,15 +65,32 @@ def fit_baseline(model: Model, description: Description, start: Point, seed: int
         optimiser="L-BFGS-B, Newton",
         fit_time=seconds,
     )
+    maximum = fit.require_model("compare")
+    fitted = maximum.model  # which has any correction to the Laplace approximation
     shared = SharedPoints(
         description,
-        lambda point: loglik_at(model, point),
+        partial(_objective_at, fitted),
         layout.split(estimates),
         layout.split(errors),
+        [layout.split(column) for column in record.root[: layout.size].T],
         seed,
     )
-    nonsmooth = bool(fit.require_model("compare").solution.nonsmooth[0])
-    return Baseline(result, shared, model.data_size, nonsmooth)
+    return Baseline(fitted, result, shared, bool(maximum.solution.nonsmooth[0]))
+
+
+def _objective_at(model: Model, point: Point) -> float:
+    if not model.priors:
+        return loglik_at(model, point)
+    return float(model.likelihood.value(model.coordinates.from_point(point)[None], own_data())[0])
+
+
+def fit_described(model: Model, start: Point, seed: int) -> Baseline:
+    """Fit a model whether or not it has a description."""
+    try:
+        description = model.describer().whole()
+    except Untranslatable:
+        description = model.describer().parameters()
+    return fit_baseline(model, description, start, seed)
 
 
 def run_comparison(
@@ -79,36 +98,55 @@ def run_comparison(
     engines: Mapping[str, Engine],
     ports: Mapping[str, Port],
     *,
+    by_laplace: Callable[[], Model],
     start: Point,
     seed: int,
     timeout: float,
-) -> tuple[EngineResult, dict[str, EngineResult]]:
-    """Return ppmle's own result, and that of each engine and each port."""
+) -> tuple[Baseline, dict[str, EngineResult]]:
+    """Return ppmle's own fit, and the result of each engine and each port.
+
+    ``by_laplace`` gives the same model with the plain Laplace approximation for its integral.
+    """
+    baseline = fit_described(model, start, seed)
+
+    def fit_laplace() -> Baseline:
+        return fit_described(by_laplace(), baseline.shared.estimates, seed)
+
     try:
-        description = model.describer().objective()
+        description = model.describer().whole()
     except Untranslatable as error:
-        baseline = fit_baseline(model, model.describer().parameters(), start, seed)
         results = dict.fromkeys(engines, _untranslatable(error))
     else:
-        baseline = fit_baseline(model, description, start, seed)
-        results = {name: _run(x, description, baseline, timeout) for name, x in engines.items()}
-    results |= {name: check_port(port, model, baseline, timeout) for name, port in ports.items()}
-    return baseline.result, results
+        judge: Callable[[Engine, float], EngineResult] = partial(_fitted, description, baseline)
+        if description.latent and engines:
+            judge = HierarchyCheck(description, baseline, fit_laplace, seed).result
+        results = {name: _run(judge, x, description, timeout) for name, x in engines.items()}
+    results |= {name: check_port(port, baseline, timeout) for name, port in ports.items()}
+    return baseline, results
 
 
 def _untranslatable(error: Untranslatable) -> EngineResult:
     return EngineResult(UNTRANSLATABLE, f"it has no translation of {error}")
 
 
-def _run(
-    framework: Engine, description: Description, baseline: Baseline, timeout: float
+def _fitted(
+    description: Description, baseline: Baseline, framework: Engine, timeout: float
 ) -> EngineResult:
     shared = baseline.shared
+    outcome = framework.for_fitting().run(description, shared.region, shared.points, timeout)
+    return baseline.judge(outcome)
+
+
+def _run(
+    judge: Callable[[Engine, float], EngineResult],
+    framework: Engine,
+    description: Description,
+    timeout: float,
+) -> EngineResult:
     try:
-        outcome = framework.run(description, shared.region, shared.points, timeout)
+        result = judge(framework, timeout)
     except Untranslatable as error:
         return _untranslatable(error)
-    result = baseline.judge(outcome)
     if not description.transcribed:
         return result
     caveat = f"it was given the model's own formula for {', '.join(description.transcribed)}"

@@ -12,7 +12,7 @@ from ppmle.comparison.slips import Change, and_also, extra_terms, reparameterisa
 from ppmle.core.likelihood import Array, Point
 from ppmle.core.model import Model
 from ppmle.fitting.cross_check.noise import NOISE_MULTIPLE
-from ppmle.records.comparison import CONSTANT, DIFFERENT, SAME, EngineResult
+from ppmle.records.comparison import CONSTANT, DIFFERENT, SAME, WITH_PRIORS, EngineResult
 
 _TRIAL_POINTS = 4  # for each reading of the parameters: a constant and a factor use up two
 # A weak prior changes by less than the ordinary tolerance, but is to be found all the same.
@@ -30,6 +30,8 @@ class Diagnosis:
     evaluate
         The port's log-likelihood at such points. Its second argument says that all of them may be
         outside the port's support, so that errors are to be expected.
+    with_copies
+        The same, given that many copies of each row of the data.
     """
 
     def __init__(
@@ -38,11 +40,13 @@ class Diagnosis:
         baseline: Baseline,
         renamed: Change,
         evaluate: Callable[[Sequence[Point], bool], Array],
+        with_copies: Callable[[Sequence[Point], int], Array],
     ) -> None:
         points = baseline.shared.points
         self._model = model
         self._baseline = baseline
         self._evaluate = evaluate
+        self._with_copies = with_copies
         self._points = points
         # The first point with one parameter at a time from the last shows where differences lie.
         self._one_moved = {name: {**points[0], name: x} for name, x in points[-1].items()}
@@ -52,7 +56,7 @@ class Diagnosis:
             + NOISE_MULTIPLE * baseline.noise
             + _SINGLE_PRECISION * np.ptp(baseline.heights)
         )
-        self._extra_terms = extra_terms(model.describer(), points)
+        self._extra_terms, self._own_priors = extra_terms(model.describer(), points)
 
     def result(self) -> EngineResult:
         """Return the verdict on the port, with the cause of any difference."""
@@ -73,8 +77,28 @@ class Diagnosis:
             constant = float(gaps.mean())
             message = f"it adds {constant:.10g}{self._name_of_constant(constant)}"
             return replace(result, verdict=CONSTANT, message=message, constant=constant)
+        if cause and cause in self._own_priors:
+            return replace(result, verdict=WITH_PRIORS, message=cause)
+        if cause is None and self._has_own_priors(values):
+            message = "it adds a term that does not depend on the data, as a prior does"
+            return replace(result, verdict=WITH_PRIORS, message=message)
         cause = cause or self._reparameterisation() or self._location(gaps, with_one_moved)
         return replace(result, message=cause)
+
+    def _has_own_priors(self, values: Array) -> bool:
+        """Whether the part of the port that comes from the data is the model's log-likelihood.
+
+        A term in the parameters alone may be a prior, or may be a slip such as a missing
+        n log(sigma). Only a prior stays as it is when the rows are removed, or are doubled.
+        """
+        if not np.isfinite(values).all():
+            return False
+        for copies in (0, 2):
+            changed = self._with_copies(self._given[: len(values)], copies)
+            gaps = (changed - values) / (copies - 1) - self._baseline.heights
+            if np.isfinite(gaps).all() and np.ptp(gaps) <= self._baseline.tolerance:
+                return True
+        return False
 
     def _explanation(self, values: Array) -> str | None:
         """Return what turns the model's log-likelihood into ``values``, constants aside.

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,23 @@ import numpy as np
 
 from ppmle.comparison.baseline import Baseline
 from ppmle.comparison.diagnosis import Diagnosis
+from ppmle.comparison.port_fit import fit_port
 from ppmle.core.likelihood import Array, Point
 from ppmle.core.model import Model
+from ppmle.engines.engine import Outcome
 from ppmle.engines.porting import KINDS, evaluate_port, port_kind
 from ppmle.engines.processes import EngineError
 from ppmle.engines.registry import ENGINES
 from ppmle.errors import InputError
-from ppmle.records.comparison import FAILED, EngineResult
+from ppmle.records.comparison import (
+    CONSTANT,
+    DIFFERENT,
+    FAILED,
+    HIGHER,
+    SAME,
+    STOPPED_EARLY,
+    EngineResult,
+)
 
 
 @dataclass(frozen=True)
@@ -96,25 +107,83 @@ def _checked(given: Any) -> Port:
     return replace(port, kind=kind)
 
 
-def check_port(port: Port, model: Model, baseline: Baseline, timeout: float) -> EngineResult:
-    """Compare a port's log-likelihood with the model's, and explain any difference."""
+def check_port(port: Port, baseline: Baseline, timeout: float) -> EngineResult:
+    """Compare a port's log-likelihood with the model's, explain any difference, and fit it."""
+    model = baseline.model
     data = _offered_data(model) | {name: np.asarray(x) for name, x in (port.data or {}).items()}
     for name, x in data.items():
         if x.dtype.kind not in "biuf":
             raise InputError(f"The port's data {name!r} must be numbers.")
 
-    def evaluate(points: Sequence[Point], lenient: bool) -> Array:
+    def evaluate(points: Sequence[Point], lenient: bool, copies: int = 1) -> Array:
+        given = data if copies == 1 else _with_copies_of_rows(data, model, copies)
         values = evaluate_port(
-            port.kind, port.source, port.function, data, points, timeout, lenient
+            port.kind, port.source, port.function, given, points, timeout, lenient
         )
         return np.where(np.isfinite(values), -values if port.negative else values, -np.inf)
 
+    def with_copies(points: Sequence[Point], copies: int) -> Array:
+        try:
+            return evaluate(points, True, copies)
+        except EngineError:  # it need not work on any data but its own
+            return np.full(len(points), -np.inf)
+
+    def at_model_points(points: Sequence[Point]) -> Array:
+        with np.errstate(all="ignore"):
+            return evaluate([renamed(point) for point in points], True)
+
+    renamed = partial(_renamed, port)
     began = time.perf_counter()
     try:
-        result = Diagnosis(model, baseline, lambda point: _renamed(port, point), evaluate).result()
+        result = Diagnosis(model, baseline, renamed, evaluate, with_copies).result()
     except EngineError as error:
         return EngineResult(FAILED, str(error))
-    return replace(result, setup_time=time.perf_counter() - began)
+    result = replace(result, setup_time=time.perf_counter() - began)
+    try:
+        outcome = fit_port(at_model_points, baseline.shared)
+    except EngineError as error:
+        outcome = Outcome(error=str(error))
+    return _with_fit(result, outcome, baseline)
+
+
+def _with_fit(result: EngineResult, outcome: Outcome, baseline: Baseline) -> EngineResult:
+    """Add a port's own maximum to the verdict on its density."""
+
+    def remarking(remark: str) -> EngineResult:
+        return replace(result, message="; ".join(filter(None, [result.message, remark])))
+
+    if not outcome.estimates:
+        return remarking(f"it was not fitted, as {outcome.error}") if result.agrees else result
+    result = replace(baseline.with_figures(result, outcome), setup_time=result.setup_time)
+    if result.verdict in (SAME, CONSTANT):
+        # Its maximum is one more point at which to compare the two, and may be far from the rest.
+        as_engine = replace(
+            outcome, densities=baseline.heights, loglik=outcome.loglik - result.constant
+        )
+        judged = baseline.judge(as_engine)
+        if judged.verdict == HIGHER:
+            return replace(remarking(judged.message), verdict=HIGHER)
+        gap = as_engine.loglik - baseline.shared.loglik(outcome.estimates)
+        if np.isfinite(gap) and abs(gap) > 2 * baseline.tolerance:  # the constant has its own error
+            said = f"it differs by {gap:.4g} at its own maximum, though not at the shared points"
+            return replace(result, verdict=DIFFERENT, message=said)
+        return remarking(judged.message) if judged.verdict == STOPPED_EARLY else result
+    shift = baseline.largest_shift(result.estimates)
+    if np.isnan(shift):
+        return result
+    return remarking(f"its estimates are up to {shift:.2g} standard errors from ppmle's")
+
+
+def _with_copies_of_rows(data: Mapping[str, Array], model: Model, copies: int) -> dict[str, Array]:
+    """Return the data with every row repeated, or with none. Rows are known by their number."""
+    counts = {len(np.atleast_1d(each.values)) for each in model.observations}
+    changed = dict(data)
+    for name, x in data.items():
+        if x.ndim and len(x) in counts:
+            changed[name] = np.concatenate([x[:0], *[x] * copies])
+        elif not x.ndim and x.dtype.kind in "iu" and x.item() in counts:
+            changed[name] = np.asarray(copies * x)
+    return changed
 
 
 def _offered_data(model: Model) -> dict[str, Array]:

@@ -84,8 +84,11 @@ def reparameterisations(point: Point) -> Iterator[tuple[str, Change]]:
 
 
 @np.errstate(all="ignore")
-def extra_terms(describer: Describer, points: Sequence[Point]) -> dict[str, Array]:
-    """Return each likely extra term, with its values at the points; the first is none at all."""
+def extra_terms(describer: Describer, points: Sequence[Point]) -> tuple[dict[str, Array], set[str]]:
+    """Return each likely extra term with its values at the points, and those that are only priors.
+
+    The first term is none at all.
+    """
     jacobians = {}
     priors = {}
     for parameter in describer.parameters().parameters:
@@ -106,11 +109,12 @@ def extra_terms(describer: Describer, points: Sequence[Point]) -> dict[str, Arra
             jacobian_terms[f"it {verb} the log Jacobian of the transform of {names}"] = (
                 sign * values
             )
-    return {
+    terms = {
         and_also(prior_phrase, jacobian_phrase): prior_terms[prior_phrase] + values
         for prior_phrase in prior_terms
         for jacobian_phrase, values in jacobian_terms.items()
     }
+    return terms, set(prior_terms) - {""}
 
 
 def _singly_and_together(terms: dict[str, Array]) -> dict[str, Array]:

@@ -210,6 +210,12 @@ class Describer(Protocol):
     def objective(self) -> Description:
         """Describe the likelihood, with the priors if the model includes them."""
 
+    def whole(self) -> Description:
+        """Describe the model for another framework, with any latent variables as unknowns."""
+
+    def joint_density(self) -> Callable[[Point], float]:
+        """Return the model's own log-density of the data and the latents, to check that against."""
+
     def parameters(self) -> Description:
         """Describe the parameters alone, which is possible even where the likelihood is not."""
 

@@ -146,10 +146,37 @@ class Addend:
 
 @dataclass(frozen=True)
 class Description:
-    """A model's objective: the sum of ``terms``. The data are leaves of its expressions."""
+    """A model's objective: the sum of ``terms``. The data are leaves of its expressions.
+
+    Attributes
+    ----------
+    latent
+        The names of the last ``parameters``, which are latent variables. The sum is then their
+        joint density with the data, and the objective is its integral over them.
+    has_priors
+        Whether it is the Bayesian model, to be sampled.
+    derived
+        A Bayesian model's Deterministics, each a ``named`` value.
+    omitted
+        The names of a Bayesian model's variables that are in neither that nor ``parameters``.
+    """
 
     parameters: tuple[Parameter, ...]
     terms: tuple[Addend, ...]
+    latent: tuple[str, ...] = ()
+    has_priors: bool = False
+    derived: tuple[Expr, ...] = ()
+    omitted: tuple[str, ...] = ()
+
+    @property
+    def objective_name(self) -> str:
+        """What its objective is called."""
+        return "log-posterior" if self.has_priors else "log-likelihood"
+
+    @property
+    def estimated(self) -> tuple[Parameter, ...]:
+        """The parameters that are not latent."""
+        return self.parameters[: len(self.parameters) - len(self.latent)]
 
     @property
     def has_loops(self) -> bool:

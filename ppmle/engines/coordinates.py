@@ -2,7 +2,8 @@
 
 Every support is the image of a box: an ordered vector of its increments, a simplex of the shares
 that break a stick, and so on. The box is closed, so an optimiser that takes bounds can end on an
-edge of the support. No Jacobian is needed, since a maximum does not depend on its coordinates.
+edge of the support. A maximum does not depend on its coordinates, so only a sampler or an
+integral needs their Jacobians.
 """
 
 from collections.abc import Callable, Container, Mapping, Sequence
@@ -40,6 +41,8 @@ class Coordinate:
         ``ordered``, ``positive_ordered``, ``simplex``, ``cholesky`` or ``correlation``.
     lower, upper
         The constant bounds of an ``interval``, where it has them.
+    log_jacobian
+        An array whose sum is the log Jacobian of ``declared``, unless that is zero.
     """
 
     symbol: Expr
@@ -49,11 +52,19 @@ class Coordinate:
     kind: str = "interval"
     lower: Expr | None = None
     upper: Expr | None = None
+    log_jacobian: Expr | None = None
 
     @property
     def is_transformed(self) -> bool:
         """Whether the parameter is computed from what is optimised."""
         return self.free is not self.symbol
+
+    @property
+    def limits(self) -> tuple[Array, Array]:
+        """The lower and the upper bound on each element of ``free``, which may be infinite."""
+        lower = -np.inf if self.lower is None else self.lower.value
+        upper = np.inf if self.upper is None else self.upper.value
+        return np.broadcast_to(lower, self.free.shape), np.broadcast_to(upper, self.free.shape)
 
 
 def coordinates(description: Description, native: Container[str] = ()) -> list[Coordinate]:
@@ -81,14 +92,15 @@ class Box:
 
     def __init__(self, description: Description) -> None:
         self.parts = coordinates(description)
-        self.lower = _joined([_bound(part, part.lower, -np.inf) for part in self.parts])
-        self.upper = _joined([_bound(part, part.upper, np.inf) for part in self.parts])
+        self.lower = _joined([part.limits[0] for part in self.parts])
+        self.upper = _joined([part.limits[1] for part in self.parts])
 
     def split(self, vector: Array) -> list[Array]:
-        """Return the piece of a vector that belongs to each parameter, in its shape."""
+        """Return the piece of a vector (..., p) that belongs to each parameter, in its shape."""
         shapes = [part.free.shape for part in self.parts]
         ends = np.cumsum([prod(shape) for shape in shapes], dtype=int)
-        return [piece.reshape(shape) for piece, shape in zip(np.split(vector, ends), shapes)]
+        pieces = zip(np.split(vector, ends, axis=-1), shapes)
+        return [piece.reshape(vector.shape[:-1] + shape) for piece, shape in pieces]
 
     def point(self, vector: Array) -> Point:
         """Return the parameters, on the declared scale, at a vector in the box."""
@@ -100,10 +112,6 @@ class Box:
     def vector(self, point: Point) -> Array:
         """Invert ``point``, moving the result into the box if it lies outside."""
         return np.clip(_joined(free_values(self.parts, point)), self.lower, self.upper)
-
-
-def _bound(part: Coordinate, bound: Expr | None, absent: float) -> Array:
-    return np.broadcast_to(absent if bound is None else bound.value, part.free.shape)
 
 
 def _joined(arrays: Sequence[Array]) -> Array:
@@ -242,6 +250,7 @@ def _between_parameters(x: Expr, lower: Expr | None, upper: Expr | None) -> Coor
     two_sided = len(bounds) == 2
     free = ex.symbol(f"{x.name} fraction" if two_sided else f"{x.name} gap", x.shape)
     inverse = parse(back, {"x": x, **bounds})
+    width = ex.broadcast(parse("log(high - low)", bounds), x.shape) if two_sided else None
     return Coordinate(
         symbol=x,
         free=free,
@@ -249,6 +258,7 @@ def _between_parameters(x: Expr, lower: Expr | None, upper: Expr | None) -> Coor
         inverse=lambda values: ex.evaluate(inverse, values),
         lower=ex.number(0),
         upper=ex.number(1) if two_sided else None,
+        log_jacobian=width,
     )
 
 
@@ -274,11 +284,13 @@ def _increments(x: Expr, lower: Expr | None, upper: Expr | None) -> Coordinate:
     def inverse(values: Values) -> Array:
         return np.diff(ex.evaluate(running_sum, values), prepend=0)
 
-    if lower is not None:
-        return Coordinate(x, free, declared, inverse, lower=ex.number(0))
-    floor = np.zeros(x.shape)
-    floor[..., 0] = -np.inf  # the first step is from zero, and may go either way
-    return Coordinate(x, free, declared, inverse, lower=ex.data(floor, f"{x.name} floor"))
+    slopes = None if upper is None else parse("log(high - x)", {"x": x, **bounds})
+    least = ex.number(0)
+    if lower is None:
+        floor = np.zeros(x.shape)
+        floor[..., 0] = -np.inf  # the first step is from zero, and may go either way
+        least = ex.data(floor, f"{x.name} floor")
+    return Coordinate(x, free, declared, inverse, lower=least, log_jacobian=slopes)
 
 
 def _named_bounds(lower: Expr | None, upper: Expr | None) -> dict[str, Expr]:
@@ -298,7 +310,8 @@ def _stick_breaking(x: Expr) -> Coordinate:
         left = _sums_to_end(values[x])[..., :-1]
         return values[x][..., :-1] / np.where(left > 0, left, 1)
 
-    return Coordinate(x, free, declared, inverse, lower=ex.number(0), upper=ex.number(1))
+    slopes = ex.apply("log", ex.last(remaining, slice(-1)))
+    return Coordinate(x, free, declared, inverse, "interval", ex.number(0), ex.number(1), slopes)
 
 
 def _all_but_last(x: Expr, axes: int) -> Coordinate:
@@ -314,7 +327,11 @@ def _all_but_last(x: Expr, axes: int) -> Coordinate:
     for axis in range(-axes, 0):
         declared = ex.on_axis(axis, completed, declared)
     kept = tuple(slice(n) for n in shape)
-    return Coordinate(x, free, declared, lambda values: values[x][kept])
+    # Each line of n - 1 free elements spans a volume of sqrt(n) in its subspace.
+    volume = sum(prod(shape) / (n - 1) * np.log(n) / 2 for n in x.shape[-axes:] if n > 1)
+    return Coordinate(
+        x, free, declared, lambda values: values[x][kept], log_jacobian=ex.number(volume)
+    )
 
 
 def _packed_factor(x: Expr) -> Coordinate:
@@ -367,7 +384,9 @@ def _partial_correlations(x: Expr) -> Coordinate:
         left = np.sqrt(_sums_to_end(values[x] ** 2))
         return values[x][below] / np.where(left > 0, left, 1)[below]
 
-    return Coordinate(x, free, declared, inverse, lower=ex.number(-1), upper=ex.number(1))
+    left = parse("log(cumprod(1 - earlier ** 2)) / 2", given)
+    slopes = ex.gather(left, np.ravel_multi_index(below, (n, n)))
+    return Coordinate(x, free, declared, inverse, "interval", ex.number(-1), ex.number(1), slopes)
 
 
 def _sums_to_end(x: Array) -> Array:

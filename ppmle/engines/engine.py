@@ -55,21 +55,52 @@ class ExportedProgram:
 
     def declared(self, point: Point) -> dict[str, Array]:
         """Return a point under the program's identifiers."""
-        return {self.names[part.symbol]: point[part.symbol.name] for part in self.coordinates}
+        symbols = [part.symbol for part in self.coordinates]
+        return {self.names[x]: point[x.name] for x in symbols if x.name in point}
 
     def read(self, values: Mapping[str, Any]) -> Point:
         """Invert ``declared``, for values that may be flattened in row-major order."""
-        symbols = [part.symbol for part in self.coordinates]
+        symbols = [part.symbol for part in self.coordinates if self.names[part.symbol] in values]
         return {x.name: np.array(values[self.names[x]], float).reshape(x.shape) for x in symbols}
 
 
 @dataclass(frozen=True)
 class SearchRegion:
-    """Where an optimiser starts, and a step in ``box`` over which the objective falls by a half."""
+    """Where an optimiser starts, and the directions in which it searches.
+
+    Attributes
+    ----------
+    box
+        The coordinates of the parameters.
+    start
+        A value for each of those, and for any latent variables.
+    axes
+        Each row is a step in ``box`` over which the objective falls by about a half, and they are
+        nearly uncorrelated. A coordinate that is near a bound is moved by only one of them.
+    """
 
     box: Box
     start: Point
-    step: Array
+    axes: Array
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The settings of NUTS. Each chain is tuned for as many iterations as it has ``draws``."""
+
+    draws: int
+    chains: int
+    seed: int
+    target_accept: float
+
+
+@dataclass(frozen=True)
+class Chains:
+    """The draws (chains, draws, ...) of each variable, and the seconds taken to tune and draw."""
+
+    draws: dict[str, Array]
+    divergences: int
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -104,14 +135,21 @@ class Engine:
         What the user calls it.
     suffix
         Of its source files.
+    samples
+        Whether it can draw from a posterior.
     """
 
     name: ClassVar[str]
     suffix: ClassVar[str]
+    samples: ClassVar[bool] = False
 
     def missing(self) -> str:
         """Return how to install the framework, or "" if it is there."""
         return ""
+
+    def cannot_integrate(self, description: Description) -> str:
+        """Say why it cannot fit a model with latent variables, or return "" if it can."""
+        return "it does not integrate"
 
     def translate(self, description: Description, data_file: str) -> ExportedProgram:
         """Print a program that reads its data from ``data_file``, or raise ``Untranslatable``."""
@@ -127,8 +165,17 @@ class Engine:
 
     def data_file_contents(self, program: ExportedProgram, search: SearchRegion) -> dict[str, Any]:
         """Return the data and the start of the search, as the program expects them."""
-        step = program.by_coordinate(search.box.split(search.step))
-        return {"data": program.data, "start": program.free(search.start), "step": step}
+        start = program.by_coordinate(search.box.split(search.box.vector(search.start)))
+        axes = program.by_coordinate(search.box.split(search.axes))
+        return {"data": program.data, "start": start, "axes": axes}
+
+    def for_fitting(self) -> "Engine":
+        """Return the engine that is run when the job includes a fit."""
+        return self
+
+    def search_settings(self, program: ExportedProgram, search: SearchRegion) -> dict[str, Any]:
+        """Return what the worker needs for a fit, beyond the data file."""
+        return {}
 
     def dumps(self, contents: Any) -> str:
         """Return JSON, in which every number has the digits to be read back exactly."""
@@ -153,16 +200,22 @@ class Engine:
     ) -> Outcome:
         """Evaluate the objective at ``points``, and then maximise it if ``optimise``.
 
-        ``timeout`` is in seconds, for each process that is started.
+        With latent variables, the points of a fit are the parameters', and those of a job with no
+        fit are the joint density's. ``timeout`` is in seconds, for each process that is started.
         """
         began = time.perf_counter()
         with TemporaryDirectory(prefix="ppmle-") as folder:
             source = Path(folder, f"model{self.suffix}")
             program = self.write(description, search, source)
-            job = {"points": [self.arguments(program, point) for point in points], "fit": optimise}
+            job = {
+                "points": [self.arguments(program, point) for point in points],
+                "fit": optimise,
+                "search": self.search_settings(program, search),
+            }
             answer = run_worker(self.command(source), source.parent, self.dumps(job), timeout)
             if not answer.fit:
-                return Outcome(answer.densities, error=answer.error)
+                elapsed = time.perf_counter() - began
+                return Outcome(answer.densities, setup_time=elapsed, error=answer.error)
             try:
                 se = self.standard_errors(program, search, answer.fit, source, timeout)
             except EngineError as failure:
@@ -179,6 +232,28 @@ class Engine:
             fit_time=fit_time,
             error=answer.error,
         )
+
+    def sample(
+        self,
+        description: Description,
+        search: SearchRegion,
+        names: Sequence[str],
+        sampling: Sampling,
+        timeout: float,
+    ) -> Chains:
+        """Draw some unknowns of a Bayesian model by NUTS, or raise ``EngineError``."""
+        with TemporaryDirectory(prefix="ppmle-") as folder:
+            source = Path(folder, f"model{self.suffix}")
+            program = self.write(description, search, source)
+            symbols = [part.symbol for part in program.coordinates]
+            wanted = {x.name: program.names[x] for x in symbols if x.name in names}
+            settings = {**vars(sampling), "names": list(wanted.values())}
+            job = {"points": [self.arguments(program, search.start)], "sample": settings}
+            answer = run_worker(self.command(source), source.parent, self.dumps(job), timeout)
+        if not answer.fit:
+            raise EngineError(answer.error)
+        draws = {name: np.array(answer.fit["draws"][own], float) for name, own in wanted.items()}
+        return Chains(draws, answer.fit["divergences"], answer.fit["seconds"])
 
     def standard_errors(
         self,

@@ -3,13 +3,18 @@
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
+import platformdirs
+
+from ppmle.engines.progress import watching
 from ppmle.engines.workers import watchdog
 from ppmle.errors import PpmleError
 
 _LONGEST_MESSAGE = 500  # characters, since a compiler may put pages on one line
+_LOOK_SECONDS = 0.5  # between looks at what a program is doing
 
 
 class EngineError(PpmleError):
@@ -21,12 +26,18 @@ def python_worker(module: str, *arguments: str) -> list[str]:
     return [sys.executable, "-P", "-m", f"ppmle.engines.workers.{module}", *arguments]
 
 
+def cache_folder() -> Path:
+    """Return where compiled programs are kept."""
+    return Path(os.environ.get("PPMLE_CACHE") or platformdirs.user_cache_dir("ppmle")).absolute()
+
+
 def run(command: Sequence[str], folder: Path, timeout: float) -> None:
     """Run a command in ``folder``. However this call ends, so do the command and its children."""
     search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
     # Temporary files go in the folder, so that a killed program leaves none behind.
     environment = {**os.environ, "PYTHONPATH": search_path, "TMPDIR": str(folder)}
     environment["PYTHONUTF8"] = "1"  # the files and the log are UTF-8, whatever the code page
+    environment["PPMLE_CACHE"] = str(cache_folder())
     log = folder / "output.log"
     with log.open("wb") as output:  # a pipe would be held open by a surviving grandchild
         process = subprocess.Popen(
@@ -47,7 +58,7 @@ def run(command: Sequence[str], folder: Path, timeout: float) -> None:
             start_new_session=True,
         )
         try:
-            status = process.wait(timeout)
+            status = _wait(process, log, timeout)
         except subprocess.TimeoutExpired:
             raise EngineError(f"no answer within the time limit of {timeout:g} s") from None
         finally:
@@ -57,6 +68,18 @@ def run(command: Sequence[str], folder: Path, timeout: float) -> None:
             process.wait()
     if status != 0:
         raise EngineError(_failure(status, log))
+
+
+def _wait(process: subprocess.Popen, log: Path, timeout: float) -> int:
+    """Return a process's exit status, saying meanwhile if it is compiling."""
+    deadline = time.monotonic() + timeout
+    with watching(log) as look:
+        while deadline - time.monotonic() > _LOOK_SECONDS:
+            try:
+                return process.wait(_LOOK_SECONDS)
+            except subprocess.TimeoutExpired:
+                look()
+    return process.wait(max(deadline - time.monotonic(), 0))
 
 
 def _failure(status: int, log: Path) -> str:

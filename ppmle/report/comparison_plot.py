@@ -1,5 +1,6 @@
 """The forest plot of a comparison."""
 
+from collections.abc import Mapping
 from math import ceil
 from textwrap import fill
 
@@ -9,8 +10,10 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ppmle.report.comparison_posterior import MAP, MLE
 from ppmle.report.panels import ALARM, ESTIMATES, FAINT, REFERENCE, Z_95, set_caption, set_title
 
+_POSTERIOR = "#2e7d5b"  # the colour of whatever includes the prior
 _MOST_PANELS = 24  # eight rows of three fill a page
 _TITLE_WIDTH = 30  # the characters that fit above a panel
 # The least margin of an axis that has no intervals to set its scale.
@@ -18,7 +21,13 @@ _RELATIVE_MARGIN = 0.05
 _MARGIN_AT_ZERO = 1e-3
 
 
-def draw_forest(estimates: pd.DataFrame, se: pd.DataFrame, agrees: pd.Series) -> Figure:
+def draw_forest(
+    estimates: pd.DataFrame,
+    se: pd.DataFrame,
+    agrees: pd.Series,
+    posteriors: pd.DataFrame | None,
+    samplers_agree: Mapping[str, bool],
+) -> Figure:
     """Draw a panel for each element, since their scales differ, and in it a line for each engine.
 
     Parameters
@@ -28,17 +37,25 @@ def draw_forest(estimates: pd.DataFrame, se: pd.DataFrame, agrees: pd.Series) ->
         elements, those that differ most from it are drawn.
     agrees
         Whether each engine agrees with the baseline.
+    posteriors, samplers_agree
+        The table of the posteriors if there are any, and whether each sampler agrees.
     """
     estimates = estimates.dropna(how="all")
     se = se.loc[estimates.index]
     shown = _most_different(estimates, se)
-    figure, panels = _forest_grid(len(shown), engines=len(estimates))
+    below = 0 if posteriors is None else len(posteriors.loc[estimates.columns[0]]) - 1
+    figure, panels = _forest_grid(len(shown), engines=len(estimates) + below)
     for axes, column in zip(panels, shown):
         _draw_element(axes, estimates.iloc[:, column], se.iloc[:, column], agrees)
+        if posteriors is not None:
+            rows = posteriors.loc[estimates.columns[column]].drop(MLE)
+            _add_posteriors(axes, rows, samplers_agree, list(estimates.index))
 
     caption = "Estimates with 95% Wald intervals"
     if se.isna().any(axis=None):
         caption += "; hollow where there is no standard error"
+    if posteriors is not None:
+        caption += "\nBelow the line: the MAP, and posterior means with 95% intervals"
     total = estimates.shape[1]
     if len(shown) < total:
         caption += f"\nThe {len(shown)} of {total} elements that differ most"
@@ -96,3 +113,19 @@ def _draw_element(axes: Axes, values: pd.Series, errors: pd.Series, agrees: pd.S
     axes.locator_params(axis="x", nbins=4)
     axes.tick_params(labelsize=9, left=False)
     axes.spines[["top", "right", "left"]].set_visible(False)
+
+
+def _add_posteriors(
+    axes: Axes, rows: pd.DataFrame, agrees: Mapping[str, bool], above: list[str]
+) -> None:
+    """Draw the MAP and each posterior below the engines that are named in ``above``."""
+    axes.set_autoscalex_on(True)
+    axes.axhline(len(above) - 0.5, color=FAINT, linewidth=0.6, linestyle=":")
+    for place, (name, row) in enumerate(rows.iterrows(), start=len(above)):
+        colour = _POSTERIOR if agrees.get(name, True) else ALARM
+        axes.plot([row["lower"], row["upper"]], [place, place], color=colour)
+        marker = "^" if name == MAP else "s"
+        axes.plot(row["estimate"], place, marker=marker, markersize=5, color=colour)
+    labels = [*above, *(name if name == MAP else f"{name} NUTS" for name in rows.index)]
+    axes.set_yticks(range(len(labels)), labels, parse_math=False)
+    axes.set_ylim(len(labels) - 0.4, -0.6)

@@ -11,7 +11,8 @@ from ppmle.core.arguments import VarNames, read_names
 from ppmle.core.layout import Layout
 from ppmle.core.wording import listed
 from ppmle.core.writing import write_whole
-from ppmle.records.comparison import ComparisonRecord, EngineResult
+from ppmle.errors import InferenceError
+from ppmle.records.comparison import ComparisonRecord, EngineResult, SamplerResult
 from ppmle.report import page
 from ppmle.report.comparison_text import comparison_blocks
 from ppmle.storage import files
@@ -50,13 +51,19 @@ class Comparison:
         return self._record.results
 
     @property
+    def samplers(self) -> dict[str, SamplerResult]:
+        """Each framework's NUTS, by name. It is empty unless ``posterior=True`` was passed."""
+        posterior = self._record.posterior
+        return {} if posterior is None else posterior.samplers
+
+    @property
     def absent(self) -> dict[str, str]:
         """How to install each engine that was left out for that reason."""
         return self._record.absent
 
     @property
     def agrees(self) -> bool:
-        """Whether something could run the model, and all that could agree with ppmle."""
+        """Whether something could run the model, and all that could agree, samplers included."""
         return self._record.agrees
 
     def table(self) -> pd.DataFrame:
@@ -66,13 +73,44 @@ class Comparison:
         alternating = both.iloc[:, np.arange(both.shape[1]).reshape(2, -1).T.ravel()]
         return pd.concat([summary.iloc[:, :1], alternating, summary.iloc[:, 1:]], axis=1)
 
+    def posterior_table(self) -> pd.DataFrame:
+        """Return the MLE, the MAP and each NUTS posterior, a row for each parameter and method.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``sd``, ``lower`` and ``upper`` are the MLE with its standard error and
+            95% Wald interval, or a posterior's mean, SD and equal-tailed 95% interval. ``shift`` is
+            the distance from the MLE in its standard errors: for the MAP, how far the prior moved
+            the parameter. ``mcse``, ``r_hat``, ``ess`` and ``ess_per_second`` are ArviZ's.
+
+        Raises
+        ------
+        InferenceError
+            Unless ``posterior=True`` was passed to ``compare``.
+        """
+        from ppmle.report.comparison_posterior import posterior_table
+
+        if self._record.posterior is None:
+            raise InferenceError("Nothing was sampled. Use ppmle.compare(model, posterior=True).")
+        return posterior_table(self._layout(), self.baseline, self._record.posterior)
+
     def plot(self, var_names: VarNames = None) -> "Figure":
-        """Draw each framework's estimates and 95% Wald intervals, a panel for each element."""
+        """Draw each framework's estimates and 95% Wald intervals, a panel for each element.
+
+        With ``posterior=True``, the MAP and each posterior are drawn below them.
+        """
         from ppmle.report.comparison_plot import draw_forest  # matplotlib is slow to load
 
         summary, estimates, errors = self._frames()
         chosen = self._layout().select(read_names(var_names))
-        return draw_forest(estimates.iloc[:, chosen], errors.iloc[:, chosen], summary["agrees"])
+        return draw_forest(
+            estimates.iloc[:, chosen],
+            errors.iloc[:, chosen],
+            summary["agrees"],
+            self.posterior_table() if self.samplers else None,
+            {name: result.agrees for name, result in self.samplers.items()},
+        )
 
     def to_html(self, path: str | PathLike[str]) -> None:
         """Write a report that needs no other file."""
@@ -92,16 +130,29 @@ class Comparison:
 
     def _blocks(self, *, wide: bool) -> list[page.Block]:
         headline = page.Line(self._headline(), "title" if self.agrees else "alarm")
-        return [headline, *comparison_blocks(*self._frames(), self.absent, wide)]
+        blocks = [headline, *comparison_blocks(*self._frames(), self.absent, wide)]
+        if self._record.posterior is not None:
+            from ppmle.report.comparison_posterior import posterior_blocks
+
+            blocks += posterior_blocks(self.posterior_table(), self._record.posterior)
+        return blocks
 
     def _headline(self) -> str:
         compared = self._record.compared
         if not compared:
             return "NOTHING WAS COMPARED: no engine can express this model."
         if self.agrees:
-            return f"ppmle agrees with {listed(list(compared))}."
-        dissenting = [name for name, result in compared.items() if not result.agrees]
+            return self._agreement()
+        dissenting = [name for name, agrees in compared.items() if not agrees]
         return f"NO AGREEMENT with {listed(dissenting)}."
+
+    def _agreement(self) -> str:
+        fitted = [name for name, result in self.results.items() if result.agrees]
+        sampled = [name for name, result in self.samplers.items() if result.agrees]
+        sentences = [f"ppmle agrees with {listed(fitted)}."] if fitted else []
+        if len(sampled) > 1:
+            sentences.append(f"The posteriors from {listed(sampled)} agree.")
+        return " ".join(sentences)
 
     def _layout(self) -> Layout:
         estimates = self.baseline.estimates

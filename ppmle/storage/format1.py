@@ -19,7 +19,7 @@ from ppmle.core.options import LikelihoodOptions
 from ppmle.core.status import Status
 from ppmle.description.expressions import Expr, walk
 from ppmle.records import comparison
-from ppmle.records.comparison import ComparisonRecord, EngineResult
+from ppmle.records.comparison import ComparisonRecord, EngineResult, PosteriorRecord, SamplerResult
 from ppmle.records.fit import CrossCheck, Finding, FitRecord, FitSnapshot, SavedFit
 from ppmle.records.study import StudyRecord
 from ppmle.storage.values import StatusWord, Tagged, as_label
@@ -441,6 +441,10 @@ _VERDICT = _words(
         "the same": comparison.SAME,
         "the same up to a constant": comparison.CONSTANT,
         "different": comparison.DIFFERENT,
+        "the same, with priors": comparison.WITH_PRIORS,
+        "the reference": comparison.REFERENCE,
+        "not converged": comparison.NOT_CONVERGED,
+        "another posterior": comparison.ANOTHER_POSTERIOR,
     }
 )
 _ENGINE_RESULT = _record(
@@ -461,6 +465,26 @@ _ENGINE_RESULT = _record(
         "fit_time": ("fit_time", _PLAIN),
     },
 )
+_SAMPLER_RESULT = _record(
+    "SamplerResult",
+    SamplerResult,
+    {
+        "verdict": ("verdict", _VERDICT),
+        "message": ("message", _PLAIN),
+        "summary": ("summary", _PLAIN),
+        "divergences": ("divergences", _PLAIN),
+        "seconds": ("seconds", _PLAIN),
+    },
+)
+_POSTERIOR = _record(
+    "Posterior",
+    PosteriorRecord,
+    {
+        "mode_status": ("mode_status", _VERDICT),
+        "mode": ("mode", _PLAIN),
+        "samplers": ("samplers", _dict_of(_SAMPLER_RESULT)),
+    },
+)
 _COMPARISON = _record(
     "Comparison",
     ComparisonRecord,
@@ -468,7 +492,9 @@ _COMPARISON = _record(
         "baseline": ("baseline", _ENGINE_RESULT),
         "results": ("results", _dict_of(_ENGINE_RESULT)),
         "absent": ("absent", _PLAIN),
+        "posterior": ("posterior", _optional(_POSTERIOR)),
     },
+    optional={"posterior"},
 )
 
 _KINDS: dict[str, tuple[type, _Codec]] = {

@@ -12,27 +12,42 @@ from ppmle.engines.families import FAMILIES
 from ppmle.engines.registry import ENGINES
 from tests import cases
 from tests.engines import models
-from tests.engines.installed import require
+from tests.engines.installed import require, require_r_package
 
 pytestmark = pytest.mark.filterwarnings("ignore:Status boundary")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ENGINES)
-def test_an_engine_finds_the_known_answers_under_awkward_names(name, monkeypatch, tmp_path):
+def test_an_engine_finds_the_known_answers_under_awkward_names_and_units(
+    name, monkeypatch, tmp_path
+):
     require(name)
     monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
     monkeypatch.setenv("O", "0")
-    comparison = ppmle.compare(models.awkward(), [name])
+    comparison = ppmle.compare(models.awkward(models.AWKWARD_UNITS), [name])
     result = comparison.results[name]
     assert (result.verdict, comparison.agrees) == ("agrees", True)
-    estimates, se = models.awkward_answers()
+    estimates, se = models.awkward_answers(models.AWKWARD_UNITS)
     for parameter in estimates:
         np.testing.assert_allclose(result.estimates[parameter], estimates[parameter], rtol=1e-5)
         np.testing.assert_allclose(result.se[parameter], se[parameter], rtol=1e-3)
     assert result.loglik == pytest.approx(comparison.baseline.loglik, abs=1e-6)
     assert list(result.estimates["term"].values) == ["<b>one</b>", "x"]
     assert result.density_digits > 12
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["r", "numpyro"])
+def test_loops_and_differential_equations_reach_the_engine(name, monkeypatch):
+    require(name)
+    if name == "r":
+        require_r_package("deSolve")
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+    result = ppmle.compare(models.dynamic(), [name]).results[name]
+    assert (result.verdict, result.message) == ("agrees", "")
+    found = {parameter: x.values for parameter, x in result.estimates.items()}
+    assert result.loglik == pytest.approx(models.dynamic_loglik(**found), abs=1e-7)
 
 
 @pytest.mark.slow
@@ -68,7 +83,7 @@ def test_an_optimiser_that_gives_up_is_told_from_another_density(monkeypatch):
 @pytest.mark.slow
 def test_an_engine_that_crashes_is_one_row_and_the_rest_run(monkeypatch):
     require("r")
-    _with_source(monkeypatch, "scale = pack(step)", "scale = 1 / 0")
+    _with_source(monkeypatch, "limits = bounds(**data)", "limits = 1 / 0")
     comparison = ppmle.compare(models.gamma(), ["scipy", "r"])
     crashed, fine = comparison.results.values()
     assert crashed.verdict == "failed"

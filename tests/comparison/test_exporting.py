@@ -36,6 +36,7 @@ def test_a_program_runs_alone_and_prints_the_known_answer(engine, file, tmp_path
     assert float(rows["log-likelihood"][0]) == pytest.approx(EXPECTED["loglik"], abs=1e-8)
 
 
+@pytest.mark.slow
 def test_a_stan_program_runs_as_its_header_says(tmp_path, monkeypatch):
     require("stan")
     import cmdstanpy
@@ -44,13 +45,17 @@ def test_a_stan_program_runs_as_its_header_says(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("O", "0")
-    source = ppmle.export(models.awkward(), "stan", "model.stan")
+    source = ppmle.export(models.dynamic(), "stan", "model.stan")
     assert 'model.optimize(data="model.stan.json", inits="model.stan.json")' in source
     model = cmdstanpy.CmdStanModel(exe_file=compiled(tmp_path / "model.stan", {}, []))
-    fit = model.optimize(data="model.stan.json", inits="model.stan.json", seed=1)
-    estimates, _ = models.awkward_answers()
-    assert fit.stan_variable("function") == pytest.approx(estimates["function"], rel=1e-2)
-    assert fit.stan_variable("target_") == pytest.approx(estimates["target"], rel=1e-2)
+    fit = model.optimize(data="model.stan.json", inits="model.stan.json", seed=1, sig_figs=17)
+    found = fit.stan_variables()
+    assert found["r"] < 0
+    assert fit.optimized_params_dict["lp__"] == pytest.approx(
+        models.dynamic_loglik(**found), abs=1e-7
+    )
+    lagged = np.polynomial.polynomial.polyfit(models.SERIES[:-1], models.SERIES[1:], 1)
+    assert [found["c"], found["rho"]] == pytest.approx(lagged, rel=1e-2)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from ppmle import Port
 from ppmle.comparison.compare import fit_baseline
 from ppmle.comparison.diagnosis import Diagnosis
 from ppmle.reader.model import read_model
+from tests import cases
 from tests.engines import models
 from tests.engines.installed import require
 
@@ -33,7 +34,7 @@ def diagnose():
                     [port(**point) for point in points], nan=-np.inf, neginf=-np.inf
                 )
 
-        return Diagnosis(read, baseline, dict, evaluate).result()
+        return Diagnosis(read, baseline, dict, evaluate, lambda x, _: evaluate(x, True)).result()
 
     return run
 
@@ -61,7 +62,6 @@ def test_the_same_and_a_constant(diagnose):
         (lambda mu, sigma: right(sigma, mu), "mu and sigma swapped"),
         (lambda mu, sigma: right(1 / sigma, mu), "swapped, and takes the reciprocal"),
         (lambda mu, sigma: right(mu, sigma) + np.log(sigma), "Jacobian of the transform of sigma"),
-        (lambda mu, sigma: right(mu, sigma) + stats.norm.logpdf(mu, 0, 100), "prior of mu left"),
         (
             lambda mu, sigma: right(mu, sigma) - np.log1p(sigma**2),
             "extra term in sigma, such as a prior",
@@ -76,6 +76,12 @@ def test_a_slip_is_named(diagnose, port, cause):
     result = diagnose(port)
     assert result.verdict == "different"
     assert cause in result.message
+
+
+def test_the_models_own_prior_is_named_and_leaves_the_likelihood_the_same(diagnose):
+    result = diagnose(lambda mu, sigma: right(mu, sigma) + stats.norm.logpdf(mu, 0, 100))
+    assert (result.verdict, result.agrees) == ("the same, with priors", True)
+    assert "prior of mu left" in result.message
 
 
 def verdicts(ports, **options):
@@ -102,7 +108,31 @@ def test_python_functions_with_mappings():
     assert "the reciprocal of scale" in found["wrong"][1]
     assert found["incomplete"][0] == "failed"
     assert "missing 3 required" in found["incomplete"][1]
+    expected = cases.expected("gamma_groundbeef")
+    fitted = comparison.results["right"]
+    for name, estimate in expected["estimates"].items():
+        assert fitted.estimates[name] == pytest.approx(estimate, rel=1e-5)
+        assert fitted.se[name] == pytest.approx(expected["se"]["hessian"][name], rel=1e-3)
     assert not comparison.agrees
+
+
+@pytest.mark.slow
+def test_a_prior_of_its_own_is_told_from_a_slip_in_the_parameters_alone():
+    def kernel(y, mu):
+        return y * np.log(mu)
+
+    with pm.Model() as model:
+        pm.Poisson("y", pm.HalfNormal("mu"), observed=[3, 5, 4, 8])
+    ports = {
+        "prior": lambda y, mu: np.sum(kernel(y, mu) - mu) + 2 * np.log(mu) - 3 * mu,
+        "slip": lambda y, mu, N: np.sum(kernel(y, mu)) - 2 * N * mu,
+    }
+    prior, slip = ppmle.compare(model, [], ports).results.values()
+    assert (prior.verdict, prior.agrees) == ("the same, with priors", True)
+    assert prior.estimates["mu"] == pytest.approx(22 / 7, rel=1e-4)  # of a Gamma(23, 7) posterior
+    assert "up to 1.7 standard errors" in prior.message  # (5 - 22 / 7) / sqrt(5 / 4)
+    assert (slip.verdict, slip.agrees) == ("different", False)
+    assert slip.estimates["mu"] == pytest.approx(20 / 8, rel=1e-4)
 
 
 @pytest.mark.slow

@@ -17,7 +17,7 @@ from tests.engines import catalogue
 from tests.engines.installed import require
 
 # No model observes these: they are priors, or parts of other distributions.
-INTERNAL = {"flat", "half_flat", "standard_t", "diracdelta"}
+INTERNAL = {"flat", "half_flat", "standard_t", "diracdelta", "zero_sum", "lkj", "lkj_covariance"}
 
 
 @cache
@@ -55,7 +55,7 @@ def test_an_engine_has_pymcs_density_for_every_case(name, monkeypatch):
     engine = require(name)
     description, points, total, changes = everything()
     box = Box(description)
-    search = SearchRegion(box, points[0], np.ones(len(box.lower)))
+    search = SearchRegion(box, points[0], np.eye(len(box.lower)))
     outcome = engine.run(description, search, points, timeout=900, optimise=False)
     assert outcome.error == ""
     found = dict(zip(catalogue.CASES, outcome.densities[1:] - outcome.densities[0]))

@@ -55,4 +55,27 @@ MULTIVARIATE = [
         discrete=True,
         vector=True,
     ),
+    # Within the subspace in which the sums are zero, which has `rank` dimensions.
+    Family(
+        "zero_sum",
+        "sigma rank",
+        logpdf="-sum(y ** 2) / (2 * sigma ** 2) - rank * log(sigma * sqrt(2 * pi))",
+        vector=True,
+    ),
+    # For these two, y is the diagonal of a Cholesky factor, and k counts its rows from zero.
+    Family(
+        "lkj",
+        "eta k[]",
+        logpdf="top = eta + (length(y) - 1) / 2; sum((2 * top - 2 - k) * log(y)"
+        " + lgamma(top) - lgamma(top - k / 2) - k * log(pi) / 2)",
+        vector=True,
+    ),
+    # The factor of a covariance, given its rows' lengths. The last term is the Jacobian.
+    Family(
+        "lkj_covariance",
+        "eta k[] sd[]",
+        logpdf="top = eta + (length(y) - 1) / 2; sum((2 * top - 1 - k) * log(y / sd)"
+        " + lgamma(top) - lgamma(top - k / 2) - k * log(pi) / 2 - k * log(sd))",
+        vector=True,
+    ),
 ]

@@ -16,7 +16,7 @@ class Family:
     parameters
         In the order of PyTensor's random variable. ``p[]`` is a vector and ``cov[][]`` a matrix;
         ``n:int`` must be an integer in Stan.
-    scipy, numpyro, stan, r
+    scipy, numpyro, stan, r, tmb
         The framework's own distribution, as a call. The keyword ``y`` replaces the value.
     logpdf, logcdf, logsf
         Formulas, which need hold only inside the support. One tail is enough.
@@ -26,7 +26,7 @@ class Family:
         Whether a draw is made of integers, and whether it is a vector.
     formula_tails
         The engines whose own distribution has no tail probabilities, or inaccurate ones. NumPyro
-        has none on the log scale, so it always takes the formulas.
+        and TMB have none on the log scale, so they always take the formulas.
     """
 
     name: str
@@ -36,6 +36,7 @@ class Family:
     numpyro: str = ""
     stan: str = ""
     r: str = ""
+    tmb: str = ""
     logpdf: str = ""
     logcdf: str = ""
     logsf: str = ""

@@ -9,8 +9,18 @@ from ppmle.description.records import Description
 from ppmle.engines.coordinates import coordinates
 from ppmle.engines.engine import Engine, ExportedProgram, SearchRegion
 from ppmle.engines.numpyro.printer import CONSTRAINTS, IMPORTS, NumPyroPrinter
-from ppmle.engines.printing.python_file import python_source
+from ppmle.engines.printing.python_file import PRINT_FIT, python_source
 from ppmle.engines.processes import python_worker
+
+_PRINT_POSTERIOR = [
+    "posterior = sample(model, **inputs)",
+    'numpyro.diagnostics.print_summary(posterior["draws"], prob=0.95)',
+    'print("divergences", posterior["divergences"])',
+]
+_PRINT_JOINT = [
+    'joint, _ = numpyro.infer.util.log_density(model, (), inputs["data"], inputs["start"])',
+    'print("joint log-density", joint)',
+]
 
 
 class NumPyroEngine(Engine):
@@ -18,6 +28,7 @@ class NumPyroEngine(Engine):
 
     name = "numpyro"
     suffix = ".py"
+    samples = True
 
     def missing(self) -> str:
         return "" if find_spec("numpyro") else 'pip install "ppmle[numpyro]"'
@@ -25,13 +36,18 @@ class NumPyroEngine(Engine):
     def translate(self, description: Description, data_file: str) -> ExportedProgram:
         printer = NumPyroPrinter(description)
         parts = coordinates(description, native=CONSTRAINTS)
+        scripts = ["numpyro_load.py"]
+        if description.has_priors:
+            scripts.append("numpyro_sample.py")
+            main = _PRINT_POSTERIOR
+        elif description.latent:
+            main = _PRINT_JOINT
+        else:
+            scripts.append("numpyro_fit.py")
+            main = ["fit = maximise(model, **inputs)", *PRINT_FIT]
+        functions = printer.model(parts)
         source = python_source(
-            printer,
-            printer.model(parts),
-            imports=IMPORTS,
-            script="numpyro_fit.py",
-            fit_call="maximise(model, **inputs)",
-            data_file=data_file,
+            printer, functions, imports=IMPORTS, scripts=scripts, main=main, data_file=data_file
         )
         return ExportedProgram(source, printer.data(), parts, printer.names)
 

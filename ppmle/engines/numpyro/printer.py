@@ -1,4 +1,4 @@
-"""A description as a NumPyro model, whose priors have a support and no density."""
+"""A description as a NumPyro model, whose unknowns have a support, and any density as a factor."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -8,7 +8,7 @@ import numpy as np
 from ppmle.description.expressions import Expr, Untranslatable
 from ppmle.description.records import Addend
 from ppmle.engines.coordinates import Coordinate
-from ppmle.engines.printing.code import Code, call
+from ppmle.engines.printing.code import ATOM, Code, call, listed
 from ppmle.engines.printing.python_printer import RESERVED, PythonPrinter, numpy_functions
 
 # For each kind of support that NumPyro has: its constraint, and how many axes that spans.
@@ -20,6 +20,8 @@ CONSTRAINTS = {
     "correlation": ("corr_cholesky", 2),
 }
 IMPORTS = {
+    "jax": "import jax",
+    "odeint": "from jax.experimental.ode import odeint",
     "special": "from jax.scipy import special",
     "dist": "from numpyro import distributions as dist",
     "constraints": "from numpyro.distributions import constraints",
@@ -40,6 +42,11 @@ _BETAINC = '''def betainc(a, b, x):
         return f[0], by_a * tangents[0] + by_b * tangents[1] + by_x * tangents[2]
 
     return regularised(*(jnp.asarray(value, float) for value in (a, b, x)))'''
+_SOLVE = '''def solve(slope, y0, theta, times):
+    """Return the solution at times[1:]. The default tolerances would give too few digits."""
+    y0, theta = (jnp.asarray(value, float) for value in (y0, theta))
+    settings = {"rtol": 1e-11, "atol": 1e-13, "mxstep": 100_000}
+    return odeint(lambda y, t, theta: slope(t, y, theta), y0, times, theta, **settings)[1:]'''
 
 
 class NumPyroPrinter(PythonPrinter):
@@ -51,7 +58,42 @@ class NumPyroPrinter(PythonPrinter):
     infinity = "jnp.inf"
     pi = "jnp.pi"
     functions: ClassVar = {**numpy_functions("jnp"), "betainc": "betainc"}
-    reserved: ClassVar = {*RESERVED, *IMPORTS, "jnp", "numpyro", "betainc"}
+    reserved: ClassVar = {*RESERVED, *IMPORTS, "jnp", "numpyro", "betainc", "solve", "float", "int"}
+    loops = ("loop", "ode")
+    samples = True
+
+    def assign(self, name: str, x: Expr, *, alias: bool) -> None:
+        if x.op == "loop":
+            self._scan(name, x)
+        else:
+            super().assign(name, x, alias=alias)
+
+    def _scan(self, name: str, x: Expr) -> None:
+        """Add a scan, which leaves in ``name`` an array for each thing that it records."""
+        loop = x.detail
+        args = dict(zip((*loop.states, *loop.rows, *loop.shared), x.args))
+        for symbol in loop.shared:
+            self.assign(self.code(symbol).text, args[symbol], alias=True)
+        first = self._states(loop.states, [args[symbol] for symbol in loop.states])
+        steps = self.size(loop.steps)
+        rows = listed(*(f"{self.code(args[row]).operand(ATOM)}[:{steps}]" for row in loop.rows))
+        step = self.names.give((x, "step"), "step")
+        carry, row = (self.names.give(("scan", word), word) for word in ("carry", "row"))
+        self.lines.append(f"def {step}({carry}, {row}):")
+        with self.block([*loop.recorded, *loop.updates]):
+            for symbols, source in ((loop.states, carry), (loop.rows, row)):
+                if symbols:
+                    self.lines.append(f"[{listed(*map(self.code, symbols))}] = {source}")
+            recorded = listed(*map(self.code, loop.recorded))
+            updates = self._states(loop.states, loop.updates)
+            self.lines.append(f"return {updates}, [{recorded}]")
+        self.lines.append(f"_, {name} = jax.lax.scan({step}, {first}, [{rows}], {steps})")
+
+    def _states(self, states: Sequence[Expr], values: Sequence[Expr]) -> str:
+        """Print a list of values, whose types a scan requires to be the same at every step."""
+        kinds = ["int" if state.integer else "float" for state in states]
+        typed = [call("jnp.asarray", self.code(x), kind) for x, kind in zip(values, kinds)]
+        return f"[{listed(*typed)}]"
 
     def native(self, x: Expr, value: Code, arguments: list[str]) -> Code:
         distribution = call(f"dist.{x.detail.name}", *arguments)
@@ -61,12 +103,21 @@ class NumPyroPrinter(PythonPrinter):
         """Print ``model``, after the functions that it calls."""
         functions = self.helper_functions(self.function)
         declared = [coordinate.declared for coordinate in coordinates]
-        self.begin(declared + self.terms)
+        sampled = coordinates if self.description.has_priors else ()
+        self.begin(declared + self.terms + self.derived)
         for coordinate in coordinates:
             self._add_parameter(coordinate)
         for term, x in zip(self.description.terms, self.terms):
             self._add_term(term, x)
+        for coordinate in sampled:
+            if coordinate.log_jacobian is not None:
+                self._add_factor(f"{coordinate.symbol.name} Jacobian", coordinate.log_jacobian)
+        for x in self.derived:
+            name = self.local(x)
+            self.lines.append(f'numpyro.deterministic("{name}", {name})')
         functions.append(self.function_of_data("model", [], None))
+        if any(" solve(" in function for function in functions):
+            functions.insert(0, _SOLVE)
         if any("betainc(" in function for function in functions):
             functions.insert(0, _BETAINC)
         return functions
@@ -87,9 +138,12 @@ class NumPyroPrinter(PythonPrinter):
             value = self.code(term.value).text
             self.lines.append(f'numpyro.sample("{value}", {distribution.text}, obs={value})')
         else:
-            site = self.names.give(("site", term.name), f"{term.name} term")
-            total = self.total(x)
-            self.lines.append(f'numpyro.factor("{site}", {total.text})')
+            self._add_factor(f"{term.name} term", x)
+
+    def _add_factor(self, name: str, x: Expr) -> None:
+        site = self.names.give(("site", name), name)
+        total = self.total(x)
+        self.lines.append(f'numpyro.factor("{site}", {total.text})')
 
     def _flat_prior(self, coordinate: Coordinate) -> Code:
         if coordinate.kind in CONSTRAINTS:

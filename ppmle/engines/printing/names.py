@@ -44,9 +44,12 @@ class Names:
     ----------
     reserved
         The words that must not be given out, such as the language's keywords.
+    ending
+        What to add to every identifier.
     """
 
-    def __init__(self, reserved: Iterable[str]) -> None:
+    def __init__(self, reserved: Iterable[str], ending: str = "") -> None:
+        self._ending = ending
         self._reserved = set(reserved)
         self._given: dict[Hashable, str] = {}
         self._taken: set[str] = set()
@@ -62,11 +65,11 @@ class Names:
         if thing in self._given:
             return self._given[thing]
         stem = identifier(wanted)
-        name = f"{stem}_" if stem in self._reserved else stem
+        name = f"{stem}_" if stem in self._reserved else stem + self._ending
         count = 1
         while name in self._taken or name in self._reserved:
             count += 1
-            name = f"{stem}_{count}"
+            name = f"{stem}_{count}{self._ending}"
         self._given[thing] = name
         self._taken.add(name)
         return name

@@ -44,18 +44,24 @@ class Printer:
         The framework's name, as a column of ``families`` and as people write it.
     reserved
         The words that cannot be identifiers.
+    name_ending
+        What every identifier ends in, where those words are too many to list.
     functions
         For each elementwise function, its name, or a template of its arguments.
     operators
         For each operation that is written between its arguments, its symbol and precedence.
     loops
         The kinds of loop that it can print.
+    samples
+        Whether a Bayesian model is sampled, and not maximised.
     infinity, pi
         How these constants are spelt.
     names
         The program's identifiers.
     terms
         The arrays whose sums make the objective, in terms of what the framework has.
+    derived
+        The Deterministics that a sampler reports, in the same terms.
     lines
         The statements of the body being printed.
     used_data
@@ -67,19 +73,22 @@ class Printer:
     engine: ClassVar[str]
     title: ClassVar[str]
     reserved: ClassVar[set[str]]
+    name_ending: ClassVar[str] = ""
     functions: ClassVar[dict[str, str]]
     operators: ClassVar[dict[str, tuple[str, int]]]
     loops: ClassVar[tuple[str, ...]] = ()
+    samples: ClassVar[bool] = False
     infinity: ClassVar[str]
     pi: ClassVar[str]
 
     def __init__(self, description: d.Description) -> None:
         self.description = description
-        self.names = Names(self.reserved)
-        self._resolver = Resolver(
-            self.engine, {*self.functions, *self.operators, "neg", *self.loops}
-        )
+        self.names = Names(self.reserved, self.name_ending)
+        known = {*self.functions, *self.operators, "neg", *self.loops}
+        bounded = description.parameters if description.has_priors else ()
+        self._resolver = Resolver(self.engine, known, bounded)
         self.terms = [self._resolver.term(contribution(term)) for term in description.terms]
+        self.derived = [self.resolve(x) for x in description.derived if self.samples]
         self.lines: list[str] = []
         self.used_data: dict[str, Expr] = {}
         self.sizes: dict[int, str] = {}
@@ -91,11 +100,10 @@ class Printer:
         self._suggested_names: dict[Expr, str] = {}
         self._original_names: dict[str, str] = {}  # by identifier, where the two differ
 
-        nodes = list(ex.walk(*self.terms))
+        nodes = list(ex.walk(*self.terms, *self.derived))
         self._data_lengths = {n for x in nodes if x.op == "data" for n in x.shape if n > 1}
         self._name_declared(nodes)
-        for name in self._resolver.definitions:
-            self.names.give(name, name)
+        self._name_helpers()
         self._name_arguments()
 
     def _name_declared(self, nodes: Sequence[Expr]) -> None:
@@ -107,8 +115,20 @@ class Printer:
             name = self.names.give(x, x.name)
             if name != x.name:
                 self._original_names[name] = x.name
+        for x in self.derived:
+            name = self.names.give(x, x.name)
+            if name != x.name:
+                self._original_names[name] = x.name
         for x in deterministics:
             self.names.give(x, x.name)
+
+    def _name_helpers(self) -> None:
+        for name in self._resolver.definitions:
+            self.names.give(name, name)
+
+    def resolve(self, x: Expr) -> Expr:
+        """Put an expression in terms of what the framework has, before its helpers are printed."""
+        return self._resolver.resolve(x)
 
     def _name_arguments(self) -> None:
         """Call what is passed to a distribution by the name of the parameter that it fills."""
@@ -123,10 +143,32 @@ class Printer:
                     if _count_operations(x) > 1:
                         self._long_arguments.add(resolved)
 
-    def glossary(self) -> list[str]:
-        """Return a line for each name that had to change."""
+    def heading(self) -> str:
+        """Return a sentence that says what the program is."""
+        description = self.description
+        if description.has_priors:
+            job = "The Bayesian model" if self.samples else "The posterior mode"
+        else:
+            job = "Maximum likelihood"
+        if description.latent and not self.uses_latents():
+            job = "The joint density of a hierarchical model"
+        return f"{job} with {self.title}, translated from PyMC by ppmle."
+
+    def uses_latents(self) -> bool:
+        """Whether the program can do more with latent variables than evaluate their density."""
+        return self.samples and self.description.has_priors
+
+    def remarks(self) -> list[str]:
+        """Return a line for each name that had to change, and for whatever else may surprise."""
+        description = self.description
+        lines = []
+        if description.latent and not self.uses_latents():
+            symbols = [p.symbol for p in description.parameters[len(description.estimated) :]]
+            lines.append(f"Latent: {', '.join(self.names[x] for x in symbols)}.")
+            lines.append("The likelihood is the integral over those. Do not maximise this density.")
         renamed = self._original_names.items()
-        return [f"{new} is {quoted(old)} in the PyMC model." for new, old in renamed]
+        lines += [f"{new} is {quoted(old)} in the PyMC model." for new, old in renamed]
+        return lines + [f"{quoted(name)} is left out." for name in description.omitted]
 
     def begin(self, roots: Sequence[Expr]) -> None:
         """Start a body that will compute ``roots``."""
@@ -136,26 +178,46 @@ class Printer:
         self._locals = {}
 
     @contextmanager
-    def block(self, roots: Sequence[Expr]) -> Iterator[None]:
+    def block(self, roots: Sequence[Expr], indent: str = "    ") -> Iterator[None]:
         """Indent the statements of an inner body, whose variables are not used after it."""
         lines, shared, assigned = self.lines, self._shared, self._locals
         self.begin(roots)
         self._locals = dict(assigned)
         yield
-        self.lines = lines + [f"    {line}" for line in self.lines]
+        lines += [indent + line for line in self.lines]  # in place: a caller may be holding it
+        self.lines = lines
         self._shared = shared
         self._locals = assigned
+
+    @contextmanager
+    def braces(self, opening: str, roots: Sequence[Expr]) -> Iterator[None]:
+        """Print an inner body between the line ``opening`` and a closing brace."""
+        self.lines.append(opening)
+        with self.block(roots, "  "):
+            yield
+        self.lines.append("}")
+
+    @contextmanager
+    def apart(self, roots: Sequence[Expr]) -> Iterator[list[str]]:
+        """Yield the lines of a body that sees none of the current one's variables."""
+        outer = (self.lines, self._shared, self._locals)
+        self.begin(roots)
+        body: list[str] = []
+        yield body
+        body += self.lines
+        self.lines, self._shared, self._locals = outer
 
     def helper_functions(self, write: Callable[[str, list[str], Code], str]) -> list[str]:
         """Print the functions that the framework lacks.
 
         ``write`` prints the current body as a function, from its name, arguments and result.
         """
+        self._name_helpers()
         definitions = self._resolver.definitions
         function_names = [self.names[name] for name in definitions]
         printed = []
         for name, (symbols, body) in definitions.items():
-            self._scope = Names([*self.reserved, *function_names])
+            self._scope = Names([*self.reserved, *function_names], self.name_ending)
             self.begin([body])
             arguments = [self._scope.give(x, x.name) for x in symbols]
             printed.append(write(self.names[name], arguments, self.code(body)))

@@ -113,7 +113,23 @@ class PythonPrinter(ArrayPrinter):
             return call(f"{self.numpy}.arange", self.size(x.shape[0]))
         return super().leaf(x)
 
+    def slope_function(self, x: Expr) -> str:
+        """Define the slope of a differential equation, in t, y and theta, and return its name."""
+        equation = x.detail
+        name = self.names.give((x, "slope"), "slope")
+        symbols = listed(*map(self.code, (equation.t, equation.y, equation.theta)))
+        self.lines.append(f"def {name}({symbols}):")
+        with self.block([equation.slope]):
+            slope = self.code(equation.slope)
+            self.lines.append(f"return {slope.text}")
+        return name
+
     def operation(self, x: Expr) -> Code:
+        if x.op == "result":
+            return Code(f"{self.code(x.args[0]).text}[{x.detail}]")
+        if x.op == "ode":
+            args = [self.code(arg) for arg in (*x.args, x.detail.times)]
+            return call("solve", self.slope_function(x), *args)
         if x.op == "native":
             return self.native(x, self.code(x.args[0]), self.distribution_arguments(x))
         numpy = self.numpy

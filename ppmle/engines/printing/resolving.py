@@ -8,7 +8,7 @@ Resolving replaces each ``density`` node, and each function that the framework l
 """
 
 import ast
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +17,7 @@ from ppmle.description import expressions as ex
 from ppmle.description.expressions import Expr, Untranslatable
 from ppmle.description.operations import ELEMENTWISE
 from ppmle.description.parsing import parse
-from ppmle.description.records import Named
+from ppmle.description.records import Named, Parameter
 from ppmle.engines.densities import OTHER_TAIL, batch_shape, is_between, support_edges, where
 from ppmle.engines.families import Family, family
 
@@ -77,6 +77,8 @@ class Resolver:
         The framework's name, as a column of ``families``.
     functions
         The elementwise operations and the kinds of loop that it has.
+    bounded
+        The parameters whose bounds the program itself imposes, so that they need no test.
 
     Attributes
     ----------
@@ -84,7 +86,10 @@ class Resolver:
         The arguments and body of each function that is called, after those that it calls itself.
     """
 
-    def __init__(self, engine: str, functions: Container[str]) -> None:
+    def __init__(
+        self, engine: str, functions: Container[str], bounded: Sequence[Parameter] = ()
+    ) -> None:
+        self._bounded = {parameter.symbol: parameter for parameter in bounded}
         self._engine = engine
         self._functions = functions
         self._resolved: dict[Expr, Expr] = {}
@@ -99,16 +104,35 @@ class Resolver:
             result = x if args == x.args else replace(x, args=args)
             if x.op == "density":
                 result = self._density(result, guard=guard)
+            elif self._bounded and self._is_certain(result):
+                result = ex.broadcast(ex.number(1), x.shape)
+            elif self._bounded and x.op == "where" and ex.unbroadcast(args[0]).equals(1):
+                result = ex.broadcast(args[1], x.shape)
             elif x.op in _LOOPS:
                 if x.op not in self._functions:
                     raise Untranslatable(_LOOPS[x.op])
                 result = replace(result, detail=x.detail.rewritten(self.resolve))
             elif x.op in ELEMENTWISE and x.op not in self._functions:
+                if x.op not in _FUNCTIONS:
+                    raise Untranslatable(f"the function {x.op}")
                 names = ["x", "y"][: len(args)]
                 result = self._call(x.op, names, _FUNCTIONS[x.op], result)
             self._resolved[x] = result
             self._resolved[result] = result
         return self._resolved[root]
+
+    def _is_certain(self, x: Expr) -> bool:
+        """Whether ``x`` is a test that a parameter passes by its declaration."""
+        if x.op == "and":
+            return all(ex.unbroadcast(arg).equals(1) for arg in x.args)
+        if x.op not in ("ge", "le") or x.args[0] not in self._bounded:
+            return False
+        parameter = self._bounded[x.args[0]]
+        bound = parameter.lower if x.op == "ge" else parameter.upper
+        limit = x.args[1]
+        if bound is None or bound.value is None or limit.value is None:
+            return bound is limit
+        return bool(ELEMENTWISE[x.op](bound.value, limit.value).all())
 
     def term(self, root: Expr) -> Expr:
         """Resolve a whole term. If it is one of Stan's own densities, Stan minds the support."""
@@ -121,7 +145,7 @@ class Resolver:
         """Return the framework's own call for a ``density`` node, or "" if it has no good one."""
         name, kind = x.detail
         row = family(name)
-        lacks_tails = self._engine == "numpyro" or self._engine in row.formula_tails
+        lacks_tails = self._engine in ("numpyro", "tmb") or self._engine in row.formula_tails
         if kind != "logpdf" and lacks_tails:
             return ""
         return getattr(row, self._engine)

@@ -29,6 +29,13 @@ HELPERS = {
     "softmax": "softmax <- function(x) proportions(exp(x - max(x)))",
     "by_rows": "# Reshape, reading and filling the last axis first, as NumPy does.\n"
     "by_rows <- function(x, dim) aperm(array(aperm(as.array(x)), rev(dim)))",
+    "solve_ode": """# Return the solution at the times after the first, or NaN if the solver fails.
+solve_ode <- function(slope, y0, theta, times) {
+  as_list <- function(t, y, theta) list(slope(t, y, theta))
+  found <- deSolve::lsoda(y0, times, as_list, theta, rtol = 1e-12, atol = 1e-14, maxsteps = 1e5)
+  succeeded <- attr(found, "istate")[1] > 0
+  matrix(if (succeeded) found[-1, -1] else NaN, length(times) - 1, length(y0))
+}""",
 }
 _FUNCTIONS = {
     **{name: name for name in [*COMMON, "sign", "atan2", "lgamma", "gamma", "digamma"]},
@@ -82,8 +89,15 @@ _KEYWORDS = [
 
 
 class RPrinter(ArrayPrinter):
-    """An expression of rank 0 or 1 is a plain vector in R; one of higher rank has a ``dim``."""
+    """An expression of rank 0 or 1 is a plain vector in R; one of higher rank has a ``dim``.
 
+    Attributes
+    ----------
+    has_template
+        Whether the program also holds a template for TMB.
+    """
+
+    has_template = False
     engine = "r"
     title = "R"
     infinity = "Inf"
@@ -92,7 +106,58 @@ class RPrinter(ArrayPrinter):
     other_arguments = "..."
     functions = _FUNCTIONS
     operators: ClassVar = {**OPERATORS, "pow": ("^", POWER), "and": ("&", AND), "or": ("|", OR)}
-    reserved: ClassVar = set(_KEYWORDS)
+    reserved: ClassVar = {*_KEYWORDS, "solve_ode"}
+    loops = ("loop", "ode")
+
+    def uses_latents(self) -> bool:
+        return self.has_template
+
+    def assign(self, name: str, x: Expr, *, alias: bool) -> None:
+        if x.op == "loop":
+            self._loop(name, x)
+        else:
+            super().assign(name, x, alias=alias)
+
+    def _loop(self, name: str, x: Expr) -> None:
+        """Add a loop, which fills a matrix for each thing that it records, with a row a step."""
+        loop = x.detail
+        args = dict(zip((*loop.states, *loop.rows, *loop.shared), x.args))
+        for symbol in (*loop.shared, *loop.states):
+            self.assign(self.code(symbol).text, args[symbol], alias=True)
+        sequences = {row: self.names.give((row, "rows"), f"{row.name} all") for row in loop.rows}
+        for row, sequence in sequences.items():
+            by_step = call("matrix", self.code(args[row]), self.size(args[row].shape[0]))
+            self.lines.append(f"{sequence} <- {by_step.text}")
+        steps = self.size(loop.steps)
+        histories = [self.names.give((x, k), name) for k in range(len(loop.recorded))]
+        for history, recorded in zip(histories, loop.recorded):
+            self.lines.append(f"{history} <- matrix(0, {steps}, {prod(recorded.shape)})")
+        step = self.names.give((x, "step"), "step")
+        with self.braces(f"for ({step} in seq_len({steps})) {{", [*loop.recorded, *loop.updates]):
+            for row, sequence in sequences.items():
+                value = self._shaped(Code(f"{sequence}[{step}, ]"), row.shape)
+                self.lines.append(f"{self.code(row).text} <- {value.text}")
+            for history, recorded in zip(histories, loop.recorded):
+                self.lines.append(f"{history}[{step}, ] <- {self.code(recorded).text}")
+            # Every update reads the old states, so none is stored until all are known.
+            updates = self.names.give((x, "updates"), "updates")
+            self.lines.append(f"{updates} <- {call('list', *map(self.code, loop.updates)).text}")
+            for k, state in enumerate(loop.states, start=1):
+                self.lines.append(f"{self.code(state).text} <- {updates}[[{k}]]")
+
+    def _shaped(self, elements: Code, shape: Shape) -> Code:
+        return self._array(elements, shape) if len(shape) > 1 else elements
+
+    def _solution(self, x: Expr) -> Code:
+        equation = x.detail
+        args = [self.code(arg) for arg in (*x.args, equation.times)]
+        # A variable that holds a function hides any of R's own of that name.
+        name = self.names.give((x, "slope"), "slope of equation")
+        symbols = listed(*map(self.code, (equation.t, equation.y, equation.theta)))
+        with self.braces(f"{name} <- function({symbols}) {{", [equation.slope]):
+            slope = self.code(equation.slope)
+            self.lines.append(slope.text)
+        return call("solve_ode", name, *args)
 
     def function(self, name: str, arguments: Sequence[str], result: Code | None) -> str:
         statements = [*self.lines, result.text if result else "NULL"]
@@ -119,6 +184,11 @@ class RPrinter(ArrayPrinter):
         if x.op in REDUCTIONS or x.op in ALONG:
             return _over_last_axis(x.op, self.code(source), source.ndim)
         match x.op:
+            case "result":
+                self.local(source)
+                return self._shaped(call("c", self.names[source, x.detail]), x.shape)
+            case "ode":
+                return self._solution(x)
             case "index":
                 return self._indexed(x)
             case "reshape":

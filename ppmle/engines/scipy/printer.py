@@ -33,13 +33,6 @@ class ScipyPrinter(PythonPrinter):
         else:
             super().assign(name, x, alias=alias)
 
-    def operation(self, x: Expr) -> Code:
-        if x.op == "result":
-            return Code(f"{self.code(x.args[0]).text}[{x.detail}]")
-        if x.op == "ode":
-            return self._solution(x)
-        return super().operation(x)
-
     def _loop(self, name: str, x: Expr) -> None:
         """Add a plain loop, which leaves in ``name`` an array for each thing that it records."""
         loop = x.detail
@@ -62,17 +55,6 @@ class ScipyPrinter(PythonPrinter):
             if loop.states:
                 self.lines.append(f"[{listed(*map(self.code, loop.states))}] = [{updates}]")
         self.lines.append(f"{name} = [np.array(_) for _ in zip(*{name})]")
-
-    def _solution(self, x: Expr) -> Code:
-        equation = x.detail
-        args = [self.code(arg) for arg in (*x.args, equation.times)]
-        name = self.names.give((x, "slope"), "slope")
-        symbols = listed(*map(self.code, (equation.t, equation.y, equation.theta)))
-        self.lines.append(f"def {name}({symbols}):")
-        with self.block([equation.slope]):
-            slope = self.code(equation.slope)
-            self.lines.append(f"return {slope.text}")
-        return call("solve", name, *args)
 
     def native(self, x: Expr, value: Code, arguments: list[str]) -> Code:
         method = "logpmf" if x.detail.is_mass else x.detail.kind

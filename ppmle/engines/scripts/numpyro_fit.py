@@ -1,9 +1,7 @@
 """The part of an exported NumPyro program that is the same for every model."""
 
-import json
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -21,16 +19,6 @@ DIFFERENCE = 1e-4  # the step of a difference, as a share of a standard error or
 MOST_SHRINKING = 1e4  # of that step in one pass, since the last pass may have been far off
 LEAST_ULPS = 100  # in that step, so that it is not lost in the rounding of the value
 MOST_NONLINEAR = 100  # how far a change may exceed its linear prediction before an error is NaN
-
-
-def load(path: Path) -> dict:
-    """Read the data and the starting values, in double precision."""
-    numpyro.enable_x64()
-    groups = json.loads(path.read_text(encoding="utf-8"))
-    # A size stays a Python integer, since JAX must know every shape as it traces the model.
-    data = {name: x if isinstance(x, int) else jnp.array(x) for name, x in groups["data"].items()}
-    start = {name: jnp.array(x) for name, x in groups["start"].items()}
-    return {"data": data, "start": start}
 
 
 def maximise(model: Callable, data: dict, start: dict) -> dict:
@@ -112,7 +100,7 @@ def standard_errors(sites: Callable, x: jax.Array, hessian: np.ndarray) -> dict:
     invertible = jnp.where(jnp.outer(free, free), hessian, jnp.eye(len(x)))
     root = jnp.linalg.inv(jnp.linalg.cholesky(invertible)) * free
     estimates, unravel = ravel_pytree(sites(x))
-    slopes = jax.jacfwd(flat_sites)(x)
+    slopes = jax.jacrev(flat_sites)(x)  # an ODE has no forward derivative
     se = jnp.linalg.norm(root @ slopes.T, axis=0)
 
     # At a bound the transform flattens out, and would give a tiny error with no meaning.

@@ -1,32 +1,26 @@
 """The part of an exported scipy program that is the same for every model."""
 
-import json
 from collections.abc import Callable
 from itertools import combinations_with_replacement
-from pathlib import Path
 
 import numpy as np
 from scipy import optimize
 
 TOLERANCE = 1e-13  # of the log-likelihood: about the rounding error of a sum over rows
 MOST_ITERATIONS = 1000  # a guard against a search that never settles
-# These two are shares of a parameter's typical step, over which the log-likelihood falls by a half.
+# These two are shares of an axis, over which the log-likelihood falls by a half.
 DIFFERENCE = 0.01  # short enough for a quadratic to hold, and long enough to outweigh rounding
 ON_BOUND = 0.03  # any nearer to a bound, and two differences would come close to crossing it
 
 
-def load(path: Path) -> dict:
-    """Read the data, and for each parameter a start and a typical step."""
-    inputs = {}
-    for group, values in json.loads(path.read_text(encoding="utf-8")).items():
-        inputs[group] = {name: np.array(value)[()] for name, value in values.items()}
-    return inputs
-
-
 def maximise(
-    loglik: Callable, parameters: Callable, bounds: Callable, data: dict, start: dict, step: dict
+    loglik: Callable, parameters: Callable, bounds: Callable, data: dict, start: dict, axes: dict
 ) -> dict:
-    """Return the estimates, their standard errors and the log-likelihood."""
+    """Return the estimates, their standard errors and the log-likelihood.
+
+    ``axes`` holds directions to search along, so that the parameters' units do not matter. Each is
+    a row of every parameter's array.
+    """
     shapes = {name: np.shape(value) for name, value in start.items()}
     ends = np.cumsum([np.size(value) for value in start.values()])
 
@@ -45,25 +39,39 @@ def maximise(
     def objective_at(points: list) -> list:
         return [objective(x) for x in points]
 
-    scale = pack(step)
+    rows = np.hstack([np.reshape(axes[name], (ends[-1], -1)) for name in shapes])
     limits = bounds(**data)
     lower = pack({name: low for name, (low, _) in limits.items()})
     upper = pack({name: high for name, (_, high) in limits.items()})
     with np.errstate(all="ignore"):
         x = pack(start)
         for _ in range(2):  # the second run forgets the curvature that the first has guessed
-            x = search(objective, x, scale, lower, upper)
-        se = standard_errors(objective_at, unpack, x, scale, lower, upper)
+            x = search(objective, x, rows, lower, upper)
+        se = standard_errors(objective_at, unpack, x, rows, lower, upper)
     return {"estimates": unpack(x), "se": se, "loglik": objective(x), "optimiser": "SLSQP"}
 
 
+def box_along(
+    axes: np.ndarray, origin: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the bounds on z in origin + z @ axes. What may meet a bound has an axis to itself."""
+    least = np.full(len(axes), -np.inf)
+    most = np.full(len(axes), np.inf)
+    for j in np.flatnonzero(np.count_nonzero(axes, axis=0) == 1):
+        (i,) = np.flatnonzero(axes[:, j])
+        ends = (np.array([lower[j], upper[j]]) - origin[j]) / axes[i, j]
+        least[i] = max(least[i], ends.min())
+        most[i] = min(most[i], ends.max())
+    return least, most
+
+
 def search(
-    objective: Callable, origin: np.ndarray, scale: np.ndarray, lower: np.ndarray, upper: np.ndarray
+    objective: Callable, origin: np.ndarray, axes: np.ndarray, lower: np.ndarray, upper: np.ndarray
 ) -> np.ndarray:
-    """Run SLSQP in z = (x - origin) / scale, so that the parameters' units do not matter."""
+    """Run SLSQP along the rows of ``axes``."""
 
     def point(z: np.ndarray) -> np.ndarray:
-        return np.clip(origin + scale * z, lower, upper)
+        return np.clip(origin + z @ axes, lower, upper)
 
     at_origin = objective(origin)
     result = optimize.minimize(
@@ -71,7 +79,7 @@ def search(
         np.zeros(len(origin)),
         method="SLSQP",
         jac="3-point",
-        bounds=optimize.Bounds((lower - origin) / scale, (upper - origin) / scale),
+        bounds=optimize.Bounds(*box_along(axes, origin, lower, upper)),
         options={"ftol": TOLERANCE, "maxiter": MOST_ITERATIONS},
     )
     return point(result.x) if result.fun < 0 else origin
@@ -81,7 +89,7 @@ def standard_errors(
     objective_at: Callable,
     unpack: Callable,
     x: np.ndarray,
-    scale: np.ndarray,
+    axes: np.ndarray,
     lower: np.ndarray,
     upper: np.ndarray,
 ) -> dict:
@@ -90,8 +98,8 @@ def standard_errors(
     ``objective_at`` takes a list of vectors, and ``unpack`` gives the parameters at one. What lies
     on a bound is fixed there, and gets NaN.
     """
-    interior = np.minimum(x - lower, upper - x) > ON_BOUND * scale
-    steps = np.diag(DIFFERENCE * scale)[interior]
+    on_bound = (np.minimum(x - lower, upper - x) <= ON_BOUND * np.abs(axes)) & (axes != 0)
+    steps = DIFFERENCE * axes[~on_bound.any(axis=1)]
     information = observed_information(objective_at, x, steps)
     try:
         root = np.linalg.inv(np.linalg.cholesky(information))

@@ -12,19 +12,17 @@ NEGLIGIBLE = (1e-18, 1e-13)
 
 
 def solve(slope: Callable, y0: np.ndarray, theta: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Return the solution at ``times[1:]``, to about nine digits, or else NaN."""
-    elapsed, order = np.unique(np.abs(times[1:] - times[0]), return_inverse=True)
-    later = times[0] + np.sign(times[-1] - times[0]) * elapsed
+    """Return the solution at ``times[1:]``, which rise, to about nine digits, or else NaN."""
     for share in NEGLIGIBLE:
-        options = {"t_eval": later, "rtol": 1e-12, "atol": share * (np.abs(y0).max() or 1.0)}
+        options = {"t_eval": times[1:], "rtol": 1e-12, "atol": share * (np.abs(y0).max() or 1.0)}
         counted = limited(slope, theta)
         try:
-            found = integrate.solve_ivp(counted, (times[0], later[-1]), y0, "LSODA", **options)
+            found = integrate.solve_ivp(counted, times[[0, -1]], y0, "LSODA", **options)
         except StopIteration:
             continue
         if found.success:
-            return found.y.T[order]
-    return np.full((len(order), len(y0)), np.nan)
+            return found.y.T
+    return np.full((len(times) - 1, len(y0)), np.nan)
 
 
 def limited(slope: Callable, theta: np.ndarray) -> Callable:

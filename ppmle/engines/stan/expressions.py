@@ -39,7 +39,7 @@ Index = Sequence[Code]  # a position on each axis, counted from one
 
 ONE = Code("1")
 # These have no formula for one element, so an element is read from a variable that holds them.
-NEED_A_VARIABLE = {"stack", "concatenate", "dot", *ALONG, *MATRIX}
+NEED_A_VARIABLE = {"stack", "concatenate", "dot", "result", *ALONG, *MATRIX}
 _VECTORISED = {"add", "sub", "mul", "div", "neg", "pow", *VECTORISED_FUNCTIONS}
 
 
@@ -156,7 +156,9 @@ class StanExpressionPrinter(Printer):
                 subscripts.append(f"{part.start + 1}:{self.size(part.stop)}")
             else:
                 subscripts.append(str(part + 1))
-        sliced = Code(f"{container.operand(ATOM)}[{listed(*subscripts)}]")
+        # A transpose binds less tightly than an index.
+        array = f"({container.text})" if container.text.endswith("'") else container.operand(ATOM)
+        sliced = Code(f"{array}[{listed(*subscripts)}]")
         is_row_vector = isinstance(key[0], int)
         return _transposed(sliced) if is_row_vector else sliced
 
@@ -187,7 +189,7 @@ class StanExpressionPrinter(Printer):
             if not source.integer:  # a condition must be an integer
                 test = Code(f"{test.operand(SUM)} != 0", AND)
             return Code(f"{test.operand(OR)} ? {yes.operand(OR)} : {no.operand(OR)}", CHOICE)
-        if x.op in ("mul", "div") and all(arg.integer for arg in x.args):
+        if x.op in ("mul", "div") and not x.integer and all(arg.integer for arg in x.args):
             # Stan would divide two integers as integers, and their product could overflow.
             args[0] = _as_real(args[0])
         if x.op in ("maximum", "minimum") and x.integer:
@@ -259,8 +261,6 @@ def native_call(x: Expr, args: list[Code]) -> Code:
 
 def of_container(op: str, container: Code) -> Code:
     """Print a function of a whole vector or matrix."""
-    if op == "cumprod":  # which Stan lacks
-        return call("exp", call("cumulative_sum", call("log", container)))
     return call(RENAMED.get(op, op), container)
 
 

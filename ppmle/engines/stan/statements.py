@@ -1,5 +1,6 @@
 """Statements in Stan: declarations, loops, and additions to the target."""
 
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,9 @@ class _StanLoop(NamedTuple):
 
 class StanPrinter(StanExpressionPrinter):
     """Adds statements to ``lines``, and prints declarations."""
+
+    samples = True
+    _outputs: Container[str] = ()  # the variables that were declared ahead of their block
 
     def type_of(self, shape: Shape, *, integer: bool = False, bounds: str = "") -> str:
         """Print the type of an array. The last two axes of reals make a vector or a matrix."""
@@ -107,8 +111,30 @@ class StanPrinter(StanExpressionPrinter):
                 return False
         return True
 
+    def declared(self, name: str, x: Expr) -> str:
+        """Print the left side of a variable's first assignment."""
+        if name in self._outputs:
+            return name
+        return f"{self.type_of(x.shape, integer=x.integer)} {name}"
+
+    def generated_quantities(self) -> None:
+        """Add the Deterministics, with what they need in a block so that Stan does not save it."""
+        wanted = [x for x in self.derived if x not in self._locals]
+        if not wanted:
+            return
+        for x in wanted:
+            self.lines.append(f"{self.declared(self.names[x], x)};")
+        self._outputs = {self.names[x] for x in wanted}
+        with self.braces("{", wanted):
+            for x in wanted:
+                self.local(x)
+
+    def add_loop(self, shape: Shape, statement: Callable[[Index], str]) -> None:
+        """Add a statement for every index into ``shape``."""
+        self._add_loop(_StanLoop(shape, [statement(self._counters(len(shape)))]))
+
     def assign(self, name: str, x: Expr, *, alias: bool) -> None:
-        declaration = f"{self.type_of(x.shape, integer=x.integer)} {name}"
+        declaration = self.declared(name, x)
         index = self._counters(x.ndim)
         value = self._without_loops(x, alias=alias)
         if value is not None:
@@ -120,7 +146,8 @@ class StanPrinter(StanExpressionPrinter):
             loops = self._fill_last_axis(name, x, index)
         else:
             loops = [_StanLoop(x.shape, [_store(name, index, self._element_operation(x, index))])]
-        self.lines.append(f"{declaration};")
+        if declaration != name:
+            self.lines.append(f"{declaration};")
         for loop in loops:
             self._add_loop(loop)
 

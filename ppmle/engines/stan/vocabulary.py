@@ -36,14 +36,25 @@ FUNCTIONS = {
 RENAMED = {
     "logsumexp": "log_sum_exp",
     "cumsum": "cumulative_sum",
+    "cumprod": "cumulative_product",
     "cholesky": "cholesky_decompose",
     "det": "determinant",
     "logdet": "log_determinant",
 }
 
+# Stan lacks this, so a program that mentions it defines it.
+CUMULATIVE_PRODUCT = """vector cumulative_product(vector x) {
+  vector[rows(x)] products = x;
+  for (i in 2:rows(x)) {
+    products[i] = products[i - 1] * x[i];
+  }
+  return products;
+}"""
+
 DENSITY_SUFFIXES = {"logpdf": "lpdf", "logcdf": "lcdf", "logsf": "lccdf"}
 
 KEYWORDS = [
+    "cumulative_product",
     "for",
     "in",
     "while",

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ def answer(
     density: Callable[[dict], Any],
     fit: Callable[[], dict] | None = None,
     all_densities: Callable[[list[dict]], list[float] | None] | None = None,
+    sample: Callable[[dict], dict] | None = None,
 ) -> None:
     """Do the job in the working folder, and write the answers there.
 
@@ -24,14 +26,18 @@ def answer(
         Maximises the objective. It is called only if the job asks for a fit.
     all_densities
         A quicker way to evaluate all the points, which may decline by returning None.
+    sample
+        Draws from the posterior, given the job's settings for that. It takes the place of ``fit``.
     """
-    job = json.loads(Path("job.json").read_text(encoding="utf-8"))
+    job = read_job()
     points = [_as_arrays(point) for point in job["points"]]
     values = all_densities(points) if all_densities else None
     if not values:
         values = _one_by_one(density, points, lenient=job.get("lenient", False))
     write_json("densities.json", values)
-    if fit is None or not job["fit"]:
+    if sample is not None and job.get("sample"):
+        fit = partial(sample, job["sample"])
+    elif fit is None or not job["fit"]:
         return
 
     began = time.perf_counter()
@@ -40,6 +46,11 @@ def answer(
     except Exception as error:
         raise SystemExit(one_line(error)) from None
     write_json("fit.json", {"seconds": time.perf_counter() - began, **result})
+
+
+def read_job() -> dict[str, Any]:
+    """Return the job in the working folder."""
+    return json.loads(Path("job.json").read_text(encoding="utf-8"))
 
 
 def _as_arrays(point: dict) -> dict:

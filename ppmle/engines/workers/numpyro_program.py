@@ -21,7 +21,16 @@ def main(source: str) -> None:
         value, _ = log_density(model, (), inputs["data"], point)
         return value
 
-    answer(density, fit=lambda: program["maximise"](model, **inputs))
+    def sample(settings: dict) -> dict:
+        names = settings.pop("names")
+        found = program["sample"](model, **inputs, **settings)
+        return found | {"draws": {name: found["draws"][name] for name in names}}
+
+    answer(
+        density,
+        fit=lambda: program["maximise"](model, **inputs),
+        sample=sample,
+    )
 
 
 if __name__ == "__main__":

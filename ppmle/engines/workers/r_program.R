@@ -26,7 +26,8 @@ chosen_function <- function(program, name) {
 densities <- function(loglik, points, data, lenient) {
   values <- lapply(points, function(point) {
     offered <- c(lapply(point, as_double), data)
-    taken <- offered[names(offered) %in% names(formals(loglik))]
+    accepted <- names(formals(loglik))
+    taken <- offered[names(offered) %in% accepted | identical(accepted, "...")]
     tryCatch(sum(suppressWarnings(do.call(loglik, taken))), error = identity)
   })
   failed <- vapply(values, inherits, TRUE, "error")
@@ -35,16 +36,17 @@ densities <- function(loglik, points, data, lenient) {
   replace(values, is.na(values), -Inf)
 }
 
-timed_fit <- function(program, inputs) {
+timed_fit <- function(program, loglik, inputs) {
   requireNamespace("bbmle", quietly = TRUE) # loading it is set-up, not fitting
-  functions <- c(program$loglik, program$parameters, program$bounds)
-  timing <- system.time(fit <- do.call(program$maximise, c(functions, inputs)))
+  timing <- system.time(fit <- with(inputs, {
+    program$maximise(loglik, program$parameters, program$bounds, data, start, axes)
+  }))
   list(
     estimates = by_rows(fit$estimates),
     se = by_rows(fit$se),
     seconds = timing[["elapsed"]],
     loglik = fit$loglik,
-    optimiser = fit$optimiser
+    optimiser = paste0(if (!is.null(program$marginal)) "TMB, ", fit$optimiser)
   )
 }
 
@@ -59,10 +61,11 @@ main <- function() {
   } else {
     inputs <- program$load_inputs(paste0(arguments[1], ".json"))
     data <- inputs$data
-    loglik <- program$loglik
+    integrates <- job$fit && !is.null(program$marginal)
+    loglik <- if (integrates) program$marginal(inputs) else program$loglik
   }
   write_answer(densities(loglik, job$points, data, isTRUE(job$lenient)), "densities.json")
-  if (job$fit) write_answer(timed_fit(program, inputs), "fit.json")
+  if (job$fit) write_answer(timed_fit(program, loglik, inputs), "fit.json")
 }
 
 tryCatch(main(), error = function(e) {

@@ -11,7 +11,7 @@ def main(source: str) -> None:
     """Do the job for the program in the file ``source``."""
     program = runpy.run_path(source)
     inputs = program["load"](Path(f"{source}.json"))
-    functions = [program[name] for name in ("loglik", "parameters", "bounds")]
+    functions = [program.get(name) for name in ("loglik", "parameters", "bounds")]
     answer(
         density=lambda point: program["loglik"](**point, **inputs["data"]),
         fit=lambda: program["maximise"](*functions, **inputs),

@@ -1,6 +1,7 @@
 """Runs a Stan program, exported or the user's, whose data are in ``model.stan.json``."""
 
 import hashlib
+import json
 import logging
 import os
 import shutil
@@ -12,10 +13,10 @@ from typing import Any
 
 import cmdstanpy
 import numpy as np
-import platformdirs
 from cmdstanpy.compilation import compile_stan_file, src_info
 
-from ppmle.engines.workers.jobs import answer, one_line, write_json
+from ppmle.engines.processes import cache_folder
+from ppmle.engines.workers.jobs import answer, one_line, read_job, write_json
 
 _DATA = "model.stan.json"
 # The defaults stop at about four digits. The relative ones are in units of machine precision.
@@ -42,9 +43,10 @@ def compiled(source: Path, options: dict[str, Any], included: list[str]) -> Path
     key = hashlib.sha256(f"{cmdstanpy.cmdstan_path()} {cmdstanpy.cmdstan_version()}".encode())
     for path in [str(source), *included]:
         key.update(Path(path).read_bytes())
-    cache = Path(os.environ.get("PPMLE_CACHE") or platformdirs.user_cache_dir("ppmle"), "stan")
+    cache = cache_folder() / "stan"
     executable = cache / f"{key.hexdigest()[:_KEY_LENGTH]}.exe"
     if not executable.exists():
+        print("Compiling the Stan program", flush=True)
         Path("build").mkdir(exist_ok=True)
         built = compile_stan_file(shutil.copy(source, "build/model.stan"), stanc_options=options)
         cache.mkdir(parents=True, exist_ok=True)
@@ -52,6 +54,7 @@ def compiled(source: Path, options: dict[str, Any], included: list[str]) -> Path
             pass
         # Renamed into place, so that another process never finds half a file.
         os.replace(shutil.copy(built, partial.name), executable)
+        print("Compiled.", flush=True)
     return executable
 
 
@@ -99,12 +102,14 @@ def _write_points(path: str, names: list[str], points: list[dict]) -> None:
 def _maximise(executable: Path, names: list[str]) -> dict[str, Any]:
     """Run each algorithm from the best point so far, and return the best of all."""
     model = cmdstanpy.CmdStanModel(exe_file=executable)
-    inits: Any = _DATA
+    data = "search.json"
+    write_json(data, json.loads(Path(_DATA).read_text(encoding="utf-8")) | read_job()["search"])
+    inits: Any = data
     best: dict[str, Any] = {}
     for algorithm, options in _ALGORITHMS.items():
         try:
             fit = model.optimize(
-                _DATA,
+                data,
                 inits=inits,
                 algorithm=algorithm,
                 seed=1,
@@ -124,6 +129,27 @@ def _maximise(executable: Path, names: list[str]) -> dict[str, Any]:
     return best
 
 
+def _sample(executable: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    """Return each variable's draws (chains, draws, ...) by NUTS, and how many of them diverged."""
+    fit = cmdstanpy.CmdStanModel(exe_file=executable).sample(
+        _DATA,
+        inits=_DATA,
+        chains=settings["chains"],
+        parallel_chains=1,
+        iter_warmup=settings["draws"],
+        iter_sampling=settings["draws"],
+        seed=settings["seed"],
+        adapt_delta=settings["target_accept"],
+        sig_figs=_DIGITS,
+        show_progress=False,
+    )
+    draws = {}
+    for name in settings["names"]:
+        x = fit.stan_variable(name)
+        draws[name] = x.reshape(settings["chains"], -1, *x.shape[1:])
+    return {"draws": draws, "divergences": int(fit.method_variables()["divergent__"].sum())}
+
+
 def main(source: Path) -> None:
     """Do the job for the program in the file ``source``."""
     cmdstanpy.utils.get_logger().setLevel(logging.CRITICAL)
@@ -138,6 +164,7 @@ def main(source: Path) -> None:
         density=lambda point: _density(executable, point),
         fit=lambda: _maximise(executable, names),
         all_densities=lambda points: _all_densities(executable, names, points),
+        sample=lambda settings: _sample(executable, settings),
     )
 
 

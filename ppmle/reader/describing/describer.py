@@ -1,12 +1,18 @@
 """A spec's ability to describe itself to other frameworks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ppmle.core.likelihood import Array
+from ppmle.core.likelihood import Array, Point
 from ppmle.description.records import Description
-from ppmle.reader.describing.description import describe, describe_parameters, describe_prior
+from ppmle.reader.describing.description import (
+    describe,
+    describe_parameters,
+    describe_prior,
+    describe_whole,
+)
 from ppmle.reader.spec import Observed, Spec
 
 
@@ -18,6 +24,14 @@ class SpecDescriber:
 
     def objective(self) -> Description:
         return describe(self.spec)
+
+    def whole(self) -> Description:
+        return describe_whole(self.spec)
+
+    def joint_density(self) -> Callable[[Point], float]:
+        from ppmle.reader.joint_density import joint_log_density
+
+        return joint_log_density(self.spec)
 
     def parameters(self) -> Description:
         return describe_parameters(self.spec)

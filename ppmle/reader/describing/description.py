@@ -1,5 +1,7 @@
 """Builds the neutral description of a model from its spec."""
 
+from dataclasses import replace
+
 import numpy as np
 from pymc.logprob.abstract import _logprob
 from pytensor.tensor import TensorVariable
@@ -12,6 +14,7 @@ from ppmle.description.records import Addend, Description, Parameter
 from ppmle.reader.describing.distributions import OwnFormula, distribution
 from ppmle.reader.describing.gaps import terms_with_gaps
 from ppmle.reader.describing.intervals import interval_terms
+from ppmle.reader.describing.priors import tied_terms
 from ppmle.reader.describing.series import series_parts
 from ppmle.reader.describing.tensors import Translator
 from ppmle.reader.interval_censoring import is_interval_censored
@@ -26,6 +29,7 @@ _SUPPORT_OF_TRANSFORM = {
     "CircularTransform": "interval",  # with no bounds: the densities of an angle are periodic
     "CholeskyCorrTransform": "correlation",
 }
+_FLAT = ("FlatRV", "HalfFlatRV")  # these say no more than their supports do
 
 
 def describe(spec: Spec) -> Description:
@@ -40,6 +44,48 @@ def describe(spec: Spec) -> Description:
         names = ", ".join(variable.name for variable in spec.latents)
         raise Untranslatable(f"the integral over the latent {names}")
     translate = _translator(spec)
+    terms = _likelihood_terms(spec, translate)
+    if spec.priors:
+        terms += [_potential_term(penalty, translate) for penalty in spec.penalties]
+        for variable in spec.parameters:
+            terms += _prior_terms(spec, variable, translate)
+    return Description(_parameters(spec, translate), tuple(terms))
+
+
+def describe_whole(spec: Spec) -> Description:
+    """Describe the model for another framework, with its latent variables as further unknowns.
+
+    If the spec includes the priors, so does this, and the Deterministics too.
+    """
+    for variable in spec.latents:
+        if variable.support.kind == "integer":
+            raise Untranslatable(f"the sum over the discrete latent {variable.name}")
+    joint = replace(spec, parameters=(*spec.parameters, *spec.latents), latents=())
+    translate = _translator(joint)
+    terms = _likelihood_terms(joint, translate)
+    for variable in joint.parameters if spec.priors else spec.latents:
+        if op_name(variable.rv.owner.op) not in _FLAT:
+            terms += tied_terms(variable, translate) or _prior_terms(joint, variable, translate)
+    latent = tuple(variable.name for variable in spec.latents)
+    parameters = _parameters(joint, translate)
+    if not spec.priors:
+        return Description(parameters, tuple(terms), latent)
+
+    terms += [_potential_term(penalty, translate) for penalty in spec.penalties]
+    derived = []
+    omitted = list(spec.dropped)
+    for variable in spec.deterministics:
+        try:
+            x = translate(variable.rv)
+        except Untranslatable:
+            omitted.append(variable.name)
+            continue
+        is_named = x.op == "named" and x.name == variable.name
+        derived.append(x if is_named else ex.named(x, variable.name))
+    return Description(parameters, tuple(terms), latent, True, tuple(derived), tuple(omitted))
+
+
+def _likelihood_terms(spec: Spec, translate: Translator) -> list[Addend]:
     terms = []
     for observed in spec.observed:
         if is_interval_censored(observed.rv):
@@ -48,12 +94,7 @@ def describe(spec: Spec) -> Description:
             terms += terms_with_gaps(observed, translate)
         else:
             terms += _variable_terms(spec, observed.name, observed.rv, translate, observed.weights)
-    terms += [_potential_term(potential, translate) for potential in spec.potentials]
-    if spec.priors:
-        terms += [_potential_term(penalty, translate) for penalty in spec.penalties]
-        for variable in spec.parameters:
-            terms += _prior_terms(spec, variable, translate)
-    return Description(_parameters(spec, translate), tuple(terms))
+    return terms + [_potential_term(potential, translate) for potential in spec.potentials]
 
 
 def describe_parameters(spec: Spec) -> Description:

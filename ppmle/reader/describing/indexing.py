@@ -8,6 +8,7 @@ Throughout, ``done`` holds the translation of each of an Op's numeric inputs.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -154,7 +155,9 @@ def _positions_at_step(
             stride = (places({i: 1}) - first).flat[0]
             length = (last - first).flat[0] // stride + 1
             index = parse("where(i < 0, i + n, i)", {"i": done[i], "n": ex.number(length)})
-            flat = ex.apply("add", flat, ex.apply("mul", stride, index))
+            # A position cannot overflow, as another product of integers might.
+            offset = replace(ex.apply("mul", stride, index), integer=True)
+            flat = ex.apply("add", flat, offset)
     return ex.reshape(flat, first.shape)
 
 

@@ -108,10 +108,20 @@ def _solution(node: Apply, translate: Translating) -> list[Expr]:
     op = node.op
     inputs, graph = equation_graph(op)
     symbols = [ex.symbol(x.name, x.type.shape) for x in inputs]
-    slope = ex.reshape(translate.inner(dict(zip(inputs, symbols)))(graph), (op.n_states,))
     t, y, theta = symbols
-    times = ex.data(np.array([op.t0, *op.times], float), "times")
-    return [Equation(t, y, theta, slope, times).solution(*map(translate, node.inputs))]
+    # Most solvers want times that rise strictly, so the others are put in those terms.
+    direction = -1 if op.times[-1] < op.t0 else 1
+    forward = direction * np.array([op.t0, *op.times], float)
+    times, order = np.unique(forward, return_inverse=True)
+    known = dict(zip(inputs, [ex.apply("mul", direction, t), y, theta]))
+    slope = ex.reshape(translate.inner(known)(graph), (op.n_states,))
+    equation = Equation(t, y, theta, ex.apply("mul", direction, slope), ex.data(times, "times"))
+    y0, values = map(translate, node.inputs)
+    solution = equation.solution(y0, values)
+    if np.array_equal(times, forward):
+        return [solution]
+    with_start = ex.on_axis(0, ex.concatenate, ex.reshape(y0, (1, op.n_states)), solution)
+    return [ex.index(with_start, [ex.data(order[1:]), slice(None)])]
 
 
 # Each gives the first outputs of an Op, and translates for itself the inputs that it needs.
