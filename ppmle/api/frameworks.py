@@ -122,7 +122,7 @@ def _posteriors(
     # The same variables are integrated out, so that the MAP differs by the priors alone.
     variables = baseline.model.variables
     read = read_model(model, replace(options, priors=True, latent=variables.latent))
-    mode = fit_described(read, {}, sampling.seed)
+    mode = fit_described(read, baseline.shared.region.start, sampling.seed)
 
     def in_pymc(start: Point) -> Chains:
         try:

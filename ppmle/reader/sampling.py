@@ -47,7 +47,7 @@ def sample_posterior(
         with _quietly():
             if spec.fixed:
                 held = {v.name: np.asarray(value, v.rv.dtype) for v, value in spec.fixed}
-                model = pm.do(model, held)
+                model = pm.do(_without_initial_values(model), held)
             found = pm.sample(
                 draws,
                 tune=draws,
@@ -69,6 +69,13 @@ def sample_posterior(
     divergences = int(statistics["diverging"].sum()) if "diverging" in statistics else 0
     values = {name: np.asarray(found["posterior"][name], float) for name in names}
     return values, divergences, float(statistics.attrs["sampling_time"])
+
+
+def _without_initial_values(model: pm.Model) -> pm.Model:
+    """Return a view of a model that PyMC will copy, which it refuses if there is an ``initval``."""
+    view = object.__new__(type(model))
+    vars(view).update(vars(model), rvs_to_initial_values=dict.fromkeys(model.rvs_to_initial_values))
+    return view
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from ppmle.core.layout import Layout
 from ppmle.core.wording import listed
 from ppmle.core.writing import write_whole
 from ppmle.errors import InferenceError
-from ppmle.records.comparison import ComparisonRecord, EngineResult, SamplerResult
+from ppmle.records.comparison import AGREES, ComparisonRecord, EngineResult, SamplerResult
 from ppmle.report import page
 from ppmle.report.comparison_text import comparison_blocks
 from ppmle.storage import files
@@ -147,9 +147,14 @@ class Comparison:
         return f"NO AGREEMENT with {listed(dissenting)}."
 
     def _agreement(self) -> str:
-        fitted = [name for name, result in self.results.items() if result.agrees]
+        agreeing = {name: result for name, result in self.results.items() if result.agrees}
+        # An engine agrees without estimates only where it cannot integrate out latent variables.
+        joint = [name for name, x in agreeing.items() if x.verdict == AGREES and not x.estimates]
+        fitted = [name for name in agreeing if name not in joint]
         sampled = [name for name, result in self.samplers.items() if result.agrees]
         sentences = [f"ppmle agrees with {listed(fitted)}."] if fitted else []
+        if joint:
+            sentences.append(f"Only the joint density was checked in {listed(joint)}; it agrees.")
         if len(sampled) > 1:
             sentences.append(f"The posteriors from {listed(sampled)} agree.")
         return " ".join(sentences)

@@ -41,7 +41,7 @@ def several_kinds():
 
 def test_tmb_finds_lme4s_laplace_estimates_and_is_held_to_ppmles():
     require_r_package("TMB")
-    comparison = ppmle.compare(several_kinds(), "r")
+    comparison = ppmle.compare(several_kinds(), "r", quadrature=2)
     result = comparison.results["r"]
     assert result.verdict == "agrees", result.message
     assert "quadrature=1" in result.message

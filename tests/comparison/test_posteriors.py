@@ -102,6 +102,17 @@ def test_posteriors_are_judged_by_their_monte_carlo_errors(unit):
     assert found["wide"].message.startswith("the sd of a")
 
 
+@pytest.mark.slow
+def test_a_fixed_parameter_is_held_in_pymcs_sampler_too():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu"), pm.HalfNormal("sigma", initval=3), observed=COUNTS)
+    comparison = ppmle.compare(model, [], posterior=True, draws=300, fixed={"sigma": 2})
+    row = comparison.samplers["pymc"].summary.loc["mu"]
+    assert abs(row["mean"] - 2.5) < 5 * row["mcse_mean"]  # the prior and the data weigh the same
+    assert not comparison.agrees  # since one sampler is no comparison
+    assert model.rvs_to_initial_values[model["sigma"]] == 3
+
+
 def tied():
     """Every kind of support, each with a prior."""
     ordered = pm.distributions.transforms.ordered

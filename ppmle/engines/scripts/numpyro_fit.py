@@ -42,7 +42,7 @@ def maximise(model: Callable, data: dict, start: dict) -> dict:
         has_gained = before - lowest > LEAST_GAIN
         if not has_gained:
             break
-    se = jax.jit(partial(standard_errors, sites))(x, difference_hessian(gradient, x))
+    se = jax.jit(partial(standard_errors, sites))(x, covariance_root(gradient, x))
     return {"estimates": sites(x), "se": se, "loglik": -lowest, "optimiser": "BFGS"}
 
 
@@ -68,14 +68,36 @@ def difference_hessian(gradient: Callable, at: jax.Array) -> np.ndarray:
     return (np.array(rows) + np.transpose(rows)) / 2
 
 
-def search(loss: Callable, x: jax.Array, hessian: np.ndarray) -> tuple[jax.Array, jax.Array]:
-    """Run BFGS once, and return the best point found and its loss."""
-    # BFGS begins as if the Hessian were the identity, so it is given axes in which it is.
+def principal_axes(hessian: np.ndarray) -> jax.Array:
+    """Return columns along which the Hessian is the identity, as far as it is positive."""
     size = jnp.sqrt(jnp.abs(jnp.diag(hessian)))
     size = jnp.where(size > 0, size, 1)
     values, vectors = jnp.linalg.eigh(jnp.nan_to_num(hessian / jnp.outer(size, size)))
-    axes = vectors / size[:, None] / jnp.sqrt(jnp.where(values > LEAST_EIGENVALUE, values, 1))
+    return vectors / size[:, None] / jnp.sqrt(jnp.where(values > LEAST_EIGENVALUE, values, 1))
 
+
+def covariance_root(gradient: Callable, x: jax.Array) -> jax.Array:
+    """Return R for which R'R is the covariance, or NaN if x is no strict maximum."""
+    hessian = difference_hessian(gradient, x)
+    free = np.diag(hessian) != 0  # the others have reached a bound, and are fixed there
+    axes = np.eye(len(x))[:, free]
+    hessian = hessian[np.ix_(free, free)]
+    # Differences along the coordinates lose their digits if those are nearly collinear.
+    for _ in range(2):
+        axes = axes @ np.asarray(principal_axes(hessian))
+        rows = []
+        for axis in axes.T:
+            h = DIFFERENCE / max(1, np.max(np.abs(axis) / np.maximum(np.abs(x), 1)))
+            rows.append(np.subtract(gradient(x + h * axis), gradient(x - h * axis)) @ axes / (2 * h))
+        hessian = np.reshape(rows, hessian.shape)
+        hessian = (hessian + hessian.T) / 2
+    return jnp.linalg.inv(jnp.linalg.cholesky(hessian)) @ axes.T
+
+
+def search(loss: Callable, x: jax.Array, hessian: np.ndarray) -> tuple[jax.Array, jax.Array]:
+    """Run BFGS once, and return the best point found and its loss."""
+    # BFGS begins as if the Hessian were the identity, so it is given axes in which it is.
+    axes = principal_axes(hessian)
     options = {"gtol": GRADIENT_TOLERANCE, "maxiter": MOST_ITERATIONS}
     optimiser = numpyro.optim.Minimize(method="BFGS", options=options)
     state = optimiser.init(jnp.zeros(len(x)))
@@ -90,15 +112,12 @@ def search(loss: Callable, x: jax.Array, hessian: np.ndarray) -> tuple[jax.Array
     return trials[losses.argmin()], losses.min()
 
 
-def standard_errors(sites: Callable, x: jax.Array, hessian: np.ndarray) -> dict:
-    """Invert the Hessian, and carry it to the model's sites by the delta method."""
+def standard_errors(sites: Callable, x: jax.Array, root: jax.Array) -> dict:
+    """Carry the covariance to the model's sites by the delta method."""
 
     def flat_sites(x: jax.Array) -> jax.Array:
         return ravel_pytree(sites(x))[0]
 
-    free = jnp.diag(hessian) != 0  # the others have reached a bound, and are fixed there
-    invertible = jnp.where(jnp.outer(free, free), hessian, jnp.eye(len(x)))
-    root = jnp.linalg.inv(jnp.linalg.cholesky(invertible)) * free
     estimates, unravel = ravel_pytree(sites(x))
     slopes = jax.jacrev(flat_sites)(x)  # an ODE has no forward derivative
     se = jnp.linalg.norm(root @ slopes.T, axis=0)
