@@ -19,7 +19,7 @@ from ppmle.core.likelihood import Point
 from ppmle.core.options import LikelihoodOptions
 from ppmle.description.expressions import Untranslatable
 from ppmle.engines import registry
-from ppmle.engines.engine import Chains, Engine, Sampling, data_path
+from ppmle.engines.engine import PosteriorDraws, Engine, Sampling, data_path
 from ppmle.engines.processes import EngineError
 from ppmle.errors import InputError, ModelError
 from ppmle.fitting.fit import read_start
@@ -124,9 +124,9 @@ def _posteriors(
     read = read_model(model, replace(options, priors=True, latent=variables.latent))
     mode = fit_described(read, baseline.shared.region.start, sampling.seed)
 
-    def in_pymc(start: Point) -> Chains:
+    def in_pymc(start: Point) -> PosteriorDraws:
         try:
-            return Chains(*sample_posterior(model, read.spec, start, **vars(sampling)))
+            return PosteriorDraws(*sample_posterior(model, read.spec, start, **vars(sampling)))
         except Untranslatable:
             raise
         except ModelError as error:

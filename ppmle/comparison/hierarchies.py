@@ -23,6 +23,8 @@ def with_latents(model: Model, point: Point, rng: np.random.Generator) -> Point:
     if model.latent is None:
         return point
     given = model.latent.given_data(model.coordinates.from_point(point))
+    if not len(given.z):  # all are discrete
+        return point
     (step,) = given.steps(rng.normal(size=(1, len(given.z))))
     values, _ = given.declared(given.z + step, 0)
     return {**point, **values}

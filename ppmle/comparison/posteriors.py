@@ -13,7 +13,7 @@ from ppmle.comparison.hierarchies import region_with_latents
 from ppmle.core.layout import Layout
 from ppmle.core.likelihood import Array, Point
 from ppmle.description.expressions import Untranslatable
-from ppmle.engines.engine import Chains, Engine, Sampling
+from ppmle.engines.engine import PosteriorDraws, Engine, Sampling
 from ppmle.engines.processes import EngineError
 from ppmle.records import comparison as verdicts
 from ppmle.records.comparison import PosteriorRecord, SamplerResult
@@ -34,7 +34,7 @@ _COMPARED = ("mean", "sd")
 def compare_posteriors(
     mode: Baseline,
     layout: Layout,
-    in_pymc: Callable[[Point], Chains],
+    in_pymc: Callable[[Point], PosteriorDraws],
     engines: Mapping[str, Engine],
     summarise: Summarise,
     sampling: Sampling,
@@ -54,7 +54,7 @@ def compare_posteriors(
     region = region_with_latents(mode, sampling.seed)
     names = list(layout.split(np.zeros(layout.size)))
 
-    def in_engine(framework: Engine) -> Chains:
+    def in_engine(framework: Engine) -> PosteriorDraws:
         description = mode.model.describer().whole()
         return framework.sample(description, region, names, sampling, timeout)
 
@@ -68,7 +68,7 @@ def compare_posteriors(
 
 
 def _sampled(
-    run: Callable[[], Chains], names: list[str], layout: Layout, summarise: Summarise
+    run: Callable[[], PosteriorDraws], names: list[str], layout: Layout, summarise: Summarise
 ) -> SamplerResult:
     try:
         chains = run()

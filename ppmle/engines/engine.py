@@ -95,7 +95,7 @@ class Sampling:
 
 
 @dataclass(frozen=True)
-class Chains:
+class PosteriorDraws:
     """The draws (chains, draws, ...) of each variable, and the seconds taken to tune and draw."""
 
     draws: dict[str, Array]
@@ -240,7 +240,7 @@ class Engine:
         names: Sequence[str],
         sampling: Sampling,
         timeout: float,
-    ) -> Chains:
+    ) -> PosteriorDraws:
         """Draw some unknowns of a Bayesian model by NUTS, or raise ``EngineError``."""
         with TemporaryDirectory(prefix="ppmle-") as folder:
             source = Path(folder, f"model{self.suffix}")
@@ -253,7 +253,7 @@ class Engine:
         if not answer.fit:
             raise EngineError(answer.error)
         draws = {name: np.array(answer.fit["draws"][own], float) for name, own in wanted.items()}
-        return Chains(draws, answer.fit["divergences"], answer.fit["seconds"])
+        return PosteriorDraws(draws, answer.fit["divergences"], answer.fit["seconds"])
 
     def standard_errors(
         self,

@@ -45,7 +45,8 @@ def summarise_chains(draws: np.ndarray, labels: list[str]) -> pd.DataFrame:
         warnings.simplefilter("ignore")
         diagnostics = {
             "mcse_mean": unit * az.mcse(standard, method="mean")["x"].values,
-            "mcse_sd": unit * az.mcse(standard, method="sd")["x"].values,
+            # By the delta method, since method="sd" fails in ArviZ 0.23 with recent NumPy.
+            "mcse_sd": unit * az.mcse(standard**2, method="mean")["x"].values / 2,
             "r_hat": az.rhat(standard)["x"].values,
             "ess": az.ess(standard, method="bulk")["x"].values,
         }
