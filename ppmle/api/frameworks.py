@@ -19,7 +19,7 @@ from ppmle.core.likelihood import Point
 from ppmle.core.options import LikelihoodOptions
 from ppmle.description.expressions import Untranslatable
 from ppmle.engines import registry
-from ppmle.engines.engine import PosteriorDraws, Engine, Sampling, data_path
+from ppmle.engines.engine import Engine, PosteriorDraws, Sampling, data_path
 from ppmle.engines.processes import EngineError
 from ppmle.errors import InputError, ModelError
 from ppmle.fitting.fit import read_start

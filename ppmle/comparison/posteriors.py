@@ -13,7 +13,7 @@ from ppmle.comparison.hierarchies import region_with_latents
 from ppmle.core.layout import Layout
 from ppmle.core.likelihood import Array, Point
 from ppmle.description.expressions import Untranslatable
-from ppmle.engines.engine import PosteriorDraws, Engine, Sampling
+from ppmle.engines.engine import Engine, PosteriorDraws, Sampling
 from ppmle.engines.processes import EngineError
 from ppmle.records import comparison as verdicts
 from ppmle.records.comparison import PosteriorRecord, SamplerResult

@@ -88,7 +88,9 @@ def covariance_root(gradient: Callable, x: jax.Array) -> jax.Array:
         rows = []
         for axis in axes.T:
             h = DIFFERENCE / max(1, np.max(np.abs(axis) / np.maximum(np.abs(x), 1)))
-            rows.append(np.subtract(gradient(x + h * axis), gradient(x - h * axis)) @ axes / (2 * h))
+            rows.append(
+                np.subtract(gradient(x + h * axis), gradient(x - h * axis)) @ axes / (2 * h)
+            )
         hessian = np.reshape(rows, hessian.shape)
         hessian = (hessian + hessian.T) / 2
     return jnp.linalg.inv(jnp.linalg.cholesky(hessian)) @ axes.T

@@ -1,6 +1,5 @@
 """Recursions and differential equations in Stan."""
 
-
 from ppmle.description.expressions import Expr, Untranslatable
 from ppmle.description.records import Description
 from ppmle.engines.printing.code import call, listed
