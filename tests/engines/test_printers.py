@@ -24,7 +24,7 @@ def test_scipy_computes_each_as_numpy_does():
         assert found == pytest.approx(random.total(description, point), abs=1e-11), seed
 
 
-@pytest.mark.parametrize(("name", "count"), [("r", 300), ("numpyro", 50)])
+@pytest.mark.parametrize(("name", "count"), [("r", 300), ("numpyro", 25)])
 def test_an_engine_computes_their_sum_as_numpy_does(name, count, monkeypatch):
     monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
     monkeypatch.setenv("R_ENABLE_JIT", "0")

@@ -214,9 +214,10 @@ def test_the_bootstrap_agrees_with_the_curvature():
     np.testing.assert_allclose(flat(spread, "mu", "tau"), flat(fit.se(), "mu", "tau"), 0.25)
 
 
-def test_compare_says_which_engines_cannot_integrate():
+@pytest.mark.slow
+def test_an_engine_is_checked_on_the_joint_density():
     comparison = ppmle.compare(hierarchies.normal_means(FOUR, 1), engines=["scipy"])
-    assert "the integral over the latent u" in comparison.results["scipy"].message
+    assert str(comparison).startswith("Only the joint density was checked in scipy; it agrees.")
 
 
 @pytest.mark.slow

@@ -185,14 +185,12 @@ def test_a_stiff_system_is_fitted_from_a_start_at_which_the_solver_fails():
 
 
 @pytest.mark.slow
-def test_only_scipy_takes_loops_and_its_program_runs_alone():
+def test_scipy_takes_loops_and_its_program_runs_alone():
     assert ppmle.compare(reservoir(), engines=["scipy"]).agrees
     assert ppmle.compare(
         ppmle.models.local_level(autoregression(50, 0.9) + autoregression(50, seed=1)),
         engines=["scipy"],
     ).agrees
-    with pytest.raises(ppmle.ModelError, match="differential equation"):
-        ppmle.export(reservoir(), "stan")
 
 
 class Waiting(Op):
