@@ -120,7 +120,7 @@ class SharedPoints:
         order = np.r_[near, np.flatnonzero(is_known & (room >= _FAR_FROM_BOUND * errors))]
         if not 1 < len(order) <= len(root):
             return axes
-        factor = np.linalg.qr(root[:, order] / errors[order], mode="r")
+        factor = np.linalg.qr(root[:, order] / errors[order]).R
         if np.abs(np.diag(factor)).min() < _SINGULAR:
             return axes
         count = len(near)

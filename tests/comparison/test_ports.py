@@ -198,7 +198,8 @@ def test_stan_files(tmp_path, monkeypatch):
         }
     )
     assert found["right"] == ("the same", "")  # no term of this density is free of parameters
-    assert found["swapped"] == ("different", "it has a and b swapped")
+    assert found["swapped"][0] == "different"
+    assert found["swapped"][1].startswith("it has a and b swapped; its estimates are up to")
     assert "Jacobian of the transform of beta" in found["adjusted"][1]
     assert found["broken"][0] == "failed"
     assert "absent" in found["broken"][1]
