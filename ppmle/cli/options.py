@@ -99,6 +99,7 @@ _MODEL_OPTIONS = [
     assignment_option("--fix", "fixed", "Hold a parameter at a value, as in nu=4 or beta[x]=0."),
     click.option("--weights", metavar="COLUMN", help="How many times each row counts."),
     click.option("--latent", metavar="NAMES", help="Variables to integrate out; '' for none."),
+    click.option("--quadrature", type=int, metavar="N", help="Points to do so with; 1 is Laplace."),
     click.option(
         "--potentials",
         type=click.Choice(["likelihood", "prior"]),
@@ -175,4 +176,5 @@ def _pop_request(names: tuple[str, ...], file: str, options: dict[str, Any]) -> 
         weights=options.pop("weights"),
         latent=options.pop("latent"),
         potentials=options.pop("potentials"),
+        quadrature=options.pop("quadrature"),
     )

@@ -46,7 +46,7 @@ class ModelRequest:
         How to read the file.
     arguments
         Keywords for the models' functions, from ``--formula``, ``--set`` and their like.
-    column, fixed, weights, latent, potentials
+    column, fixed, weights, latent, potentials, quadrature
         The options of those names; ``fixed`` is ``--fix``.
     """
 
@@ -59,6 +59,7 @@ class ModelRequest:
     weights: str | None
     latent: str | None
     potentials: str | None
+    quadrature: int | None
 
     @property
     def inputs(self) -> list[Path]:
@@ -115,7 +116,7 @@ class ModelRequest:
         return model
 
     def likelihood_options(self, model: pm.Model) -> dict[str, Any]:
-        """Return those of ``fixed``, ``weights``, ``latent`` and ``potentials`` that were given."""
+        """Return those of the options that define a likelihood which were given."""
         options: dict[str, Any] = {}
         if self.fixed:
             options["fixed"] = self.fixed
@@ -128,6 +129,8 @@ class ModelRequest:
             options["latent"] = [name.strip() for name in self.latent.split(",") if name.strip()]
         if self.potentials is not None:
             options["potentials"] = self.potentials
+        if self.quadrature is not None:
+            options["quadrature"] = self.quadrature
         return options
 
     def aligned_column(self, name: str, model: pm.Model) -> np.ndarray:

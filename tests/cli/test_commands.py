@@ -280,3 +280,8 @@ def test_a_greek_name_under_a_code_page_that_lacks_it():
         assert done.returncode == 0, done.stderr
     assert ppmle.load("fit.nc").estimates["ρ"] == pytest.approx(5)
     assert "ρ" in Path("report.html").read_text("utf-8")
+
+
+def test_quadrature_reaches_the_fit():
+    refused = run("fit", "gamma", BEEF, "--quadrature", "1", code=2)
+    assert "no latent variable" in " ".join(refused.output.split())

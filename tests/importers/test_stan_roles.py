@@ -378,7 +378,7 @@ def test_a_reference_case_survives_its_export(case, tmp_path):
     path = tmp_path / "model.stan"
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Status boundary")
-        ppmle.export(MODELS[case](cases.data(case)), "stan", path)
+        ppmle.export(MODELS[case](cases.data(case)), "stan", path, priors=True)
     fit = quiet(imported(path, f"{path}.json"))
     assert fit.loglik == pytest.approx(fitted(case).loglik)
     assert fit.nobs == fitted(case).nobs
