@@ -36,8 +36,9 @@ def compare_densities(
     centre = _initial_values(model)
     own = _density(model, centre)
     ours, theirs = _both(_test_points(own, centre, step), density)
-    if len(ours) < _POINTS or not np.isfinite(theirs).all():
-        # Far from the mode the source may underflow, or an ODE solver give up.
+    has_solver = tolerance > _ROUNDING
+    if has_solver or len(ours) < _POINTS or not np.isfinite(theirs).all():
+        # Far from the mode the source may underflow, or an ODE solver give up or lose its digits.
         ours, theirs = _both(_test_points(own, _climbed(own, centre), step), density)
     if len(ours) < 2:
         return "its density is zero or undefined at every point that was tried."
@@ -46,7 +47,7 @@ def compare_densities(
     if not gap <= tolerance * (1 + np.abs(ours).max()):
         raise ModelError(
             f"The imported model's log-density differs from {source}'s by {gap:.3g}, beyond a "
-            "constant. This is a fault in ppmle's importer, so no model is returned."
+            "constant. Either the import or that evaluation is at fault, so no model is returned."
         )
     return None if shared.all() else f"{source} rejects a point that the model accepts."
 
