@@ -143,7 +143,7 @@ def _solve_model(
     matrix = np.vstack([rows.T, is_cut, _RIDGE * np.eye(len(rows))])
     try:
         multipliers, _ = nnls(matrix, np.r_[score, 0.0, offsets / _RIDGE])
-    except RuntimeError:  # it ran out of iterations
+    except (RuntimeError, ValueError):  # it ran out of iterations, or a vast offset overflowed
         return np.zeros_like(score), np.nan
     step = score - multipliers @ rows
     here = intercepts[-1]
