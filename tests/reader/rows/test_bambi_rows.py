@@ -115,9 +115,9 @@ def test_a_term_that_reads_a_whole_column_is_refused(term):
         bambi_fit(f"y ~ {term}").predict(DATA[:5])
 
 
-def builds_hsgp():
-    """Some releases of Bambi pass an argument that PyMC 6 has dropped."""
-    return "drop_first" in pm.gp.HSGP.__init__.__code__.co_varnames
+# Bambi passes an argument that PyMC 6 has dropped, so only on PyMC 5 is there such a model to test.
+_BUILDS_HSGP = "drop_first" in pm.gp.HSGP.__init__.__code__.co_varnames
+SMOOTHS = [("y ~ hsgp(x, by=f, m=6, c=2)", "gaussian")] if _BUILDS_HSGP else []
 
 
 @pytest.mark.parametrize(
@@ -130,13 +130,11 @@ def builds_hsgp():
         ("grade ~ x + f", "cumulative"),
         ("grade ~ x", "sratio"),
         ("c(n, k) ~ x", "multinomial"),
-        ("y ~ hsgp(x, by=f, m=6, c=2)", "gaussian"),
+        *SMOOTHS,
     ],
 )
 def test_the_models_own_rows_are_reproduced(formula, family):
     """Without a table, the predictions come from the graph that Bambi built."""
-    if "hsgp" in str(formula) and not builds_hsgp():
-        pytest.skip("This Bambi cannot build an HSGP with this PyMC.")
     fit = bambi_fit(formula, family=family)
     table = fit.predict(DATA.iloc[[7, 3, 50]]).filter(regex=r"^(mean|se|p\[)")
     assert_allclose(table, fit.predict().iloc[[7, 3, 50]][table.columns], 1e-6, equal_nan=False)
