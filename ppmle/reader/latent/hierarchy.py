@@ -24,10 +24,9 @@ from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
 from ppmle.reader import terms
 from ppmle.reader.coordinates import TracedCoordinates
-from ppmle.reader.latent.areas import standardise_areas
-from ppmle.reader.latent.series import standardise_series
+from ppmle.reader.latent.forms import standard_form
 from ppmle.reader.latent.smoothness import Smoothness
-from ppmle.reader.latent.standard import StandardForm, coordinate_shape, standardise
+from ppmle.reader.latent.standard import StandardForm, coordinate_shape
 from ppmle.reader.latent.summation import Summation
 from ppmle.reader.latent.summing import finite_range, sum_out
 from ppmle.reader.pytensor_ops import distribution_arguments
@@ -152,11 +151,7 @@ class Hierarchy:
     def _read_continuous(self, variable: Variable, varying: frozenset[str]) -> Term:
         """Record a continuous latent's expression, and return its density."""
         z = views.take(self.z, self.places[variable.name])
-        form = standardise_series(variable, z, self.known, varying)
-        if form is None:
-            form = standardise_areas(variable, z, self.known)
-        if form is None:
-            form = standardise(variable, z, self.known, varying)
+        form = standard_form(variable, z, self.known, varying)
         self.forms[variable.name] = form
         self.known[variable.rv] = views.broadcast(form.value, variable.shape)
         return Term(variable.name, form.density, form.guards)

@@ -21,10 +21,9 @@ from ppmle.core.likelihood import Array
 from ppmle.errors import InputError
 from ppmle.reader import terms
 from ppmle.reader.drawing.simulator import with_size
-from ppmle.reader.latent.areas import standardise_areas
+from ppmle.reader.latent.forms import standard_form
 from ppmle.reader.latent.hierarchy import Hierarchy
-from ppmle.reader.latent.series import standardise_series
-from ppmle.reader.latent.standard import StandardForm, coordinate_shape, standardise
+from ppmle.reader.latent.standard import StandardForm, coordinate_shape
 from ppmle.reader.latent.summing import finite_range
 from ppmle.reader.pytensor_ops import core_op, event_axes, op_name
 from ppmle.reader.roles import used_directly
@@ -216,9 +215,7 @@ class EffectScope:
     def _standardised(self, variable: Variable, z: Node) -> StandardForm:
         varying = self._fitted.u.symbols | z.symbols
         try:
-            form = standardise_series(variable, z, self.known, varying)
-            form = form or standardise_areas(variable, z, self.known)
-            form = form or standardise(variable, z, self.known, varying)
+            form = standard_form(variable, z, self.known, varying)
             views.broadcast(form.value, variable.shape)
         except ValueError:
             problem = f"The new data do not fit the shape {variable.shape} of {variable.name}."
