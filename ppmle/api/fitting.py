@@ -6,8 +6,8 @@ from typing import Any
 import pymc as pm
 
 from ppmle.core.arguments import read_seed
-from ppmle.core.options import LikelihoodOptions
-from ppmle.fitting.estimators import MaximumLikelihood
+from ppmle.core.options import ML, LikelihoodOptions
+from ppmle.fitting.choosing import estimator_of
 from ppmle.fitting.fit import fit_and_warn, read_start
 from ppmle.reader.model import read_model
 from ppmle.results.fit import Fit
@@ -16,6 +16,7 @@ from ppmle.results.fit import Fit
 def fit(
     model: pm.Model,
     *,
+    estimator: str = ML,
     priors: bool = False,
     start: Mapping[str, Any] | None = None,
     fixed: Mapping[str, Any] | None = None,
@@ -34,6 +35,10 @@ def fit(
     ----------
     model
         Any ``pm.Model``, or a Bambi model that has been built.
+    estimator
+        "ml" is maximum likelihood. "reml" is restricted maximum likelihood, for a mixed model or a
+        linear regression. "firth" removes the leading term of the bias, and is finite even where
+        the data are separated.
     priors
         Maximise likelihood × prior instead, on the declared scale and with no Jacobian.
     start, fixed
@@ -64,6 +69,7 @@ def fit(
     """
     seed = read_seed(seed)
     options = LikelihoodOptions(
+        estimator=estimator,
         priors=priors,
         fixed=fixed,
         weights=weights,
@@ -71,5 +77,5 @@ def fit(
         latent=latent,
         quadrature=quadrature,
     )
-    estimator = MaximumLikelihood(read_model(model, options))
-    return Fit(fit_and_warn(estimator, read_start(start, estimator.model), check=check, seed=seed))
+    read = read_model(model, options)
+    return Fit(fit_and_warn(estimator_of(read), read_start(start, read), check=check, seed=seed))

@@ -24,7 +24,7 @@ from ppmle.core.latent import LatentVariables
 from ppmle.core.layout import Layout
 from ppmle.core.likelihood import Array, Likelihood, Point, Problem, Quantities, own_data
 from ppmle.core.observations import Observations
-from ppmle.core.options import LikelihoodOptions
+from ppmle.core.options import ML, LikelihoodOptions
 from ppmle.core.starts import StartScales
 from ppmle.description.expressions import Expr
 from ppmle.errors import InferenceError, InputError
@@ -127,6 +127,11 @@ class Model(ABC):
     # What is reported.
 
     @property
+    def estimator(self) -> str:
+        """The name of the rule that gives the estimates: one of ``ESTIMATORS``."""
+        return ML
+
+    @property
     def priors(self) -> bool:
         """Whether ``likelihood`` includes the priors, so that its maximum is the MAP."""
         return False
@@ -147,6 +152,7 @@ class Model(ABC):
             labelled = zip(self.layout([name]).labels, held.flat)
             fixed |= {label: np.array(value) for label, value in labelled if not np.isnan(value)}
         return LikelihoodOptions(
+            estimator=self.estimator,
             priors=self.priors,
             fixed=fixed,
             weights=weights or None,

@@ -6,6 +6,11 @@ from typing import Any
 
 from ppmle.core.correction import Correction
 
+ML = "ml"
+REML = "reml"
+FIRTH = "firth"
+ESTIMATORS = (ML, REML, FIRTH)
+
 
 @dataclass(frozen=True, kw_only=True)
 class LikelihoodOptions:
@@ -14,6 +19,7 @@ class LikelihoodOptions:
     The ``correction`` is no option of the user's. A fit measures it, and a saved one keeps it.
     """
 
+    estimator: str = ML
     priors: bool = False
     fixed: Mapping[str, Any] | None = None
     weights: Any = None

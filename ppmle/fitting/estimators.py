@@ -1,7 +1,7 @@
 """Estimators: from data to judged estimates, for a model's own data or a batch of replicates."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -44,6 +44,10 @@ class Estimator(Protocol):
     def model(self) -> Model:
         """The model that is fitted."""
 
+    @property
+    def maximises(self) -> bool:
+        """Whether the estimate maximises the model's ``likelihood``, and so has a profile."""
+
     def search(self, start: Point, seed: int) -> SearchResult:
         """Fit the model's own data, of which nothing is known but perhaps part of a start."""
 
@@ -58,6 +62,7 @@ class MaximumLikelihood:
     """The highest point of the model's likelihood: the MAP, if that includes the priors."""
 
     model: Model
+    maximises: ClassVar[bool] = True
 
     def search(self, start: Point, seed: int) -> SearchResult:
         model = self.model

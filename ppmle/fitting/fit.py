@@ -145,4 +145,5 @@ def _record(maximum: Maximum, search: SearchResult) -> FitRecord:
         fingerprint=model.fingerprint,
         measure=model.measure,
         seed=maximum.seed,
+        estimator=model.estimator,
     )

@@ -131,6 +131,10 @@ class PyMCModel(Model):
         return self.spec.observed
 
     @property
+    def estimator(self) -> str:
+        return self.spec.estimator
+
+    @property
     def priors(self) -> bool:
         return self.spec.priors
 

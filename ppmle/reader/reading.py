@@ -10,7 +10,8 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from ppmle.algebra.node import symbol
-from ppmle.core.options import LikelihoodOptions
+from ppmle.core.arguments import check_choice
+from ppmle.core.options import ESTIMATORS, ML, LikelihoodOptions
 from ppmle.errors import InputError, ModelError
 from ppmle.reader.bambi import CentredIntercept, centred_intercepts
 from ppmle.reader.censored_draws import censored_terms
@@ -33,6 +34,7 @@ _MOST_QUADRATURE_POINTS = 300  # the outer weights of a finer Gauss-Hermite rule
 def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
     """Copy the model's variables, and decide the role of each."""
     options = options or LikelihoodOptions()
+    _check_estimator(options)
     reader = _Reader(_pymc_model(model), list(centred_intercepts(model)))
     design = read_design(model, reader.model)
     model = reader.model
@@ -93,6 +95,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         deterministics=computable(derived),
         potentials=potentials,
         penalties=computable(penalties),
+        estimator=options.estimator,
         priors=bool(options.priors),
         data={v.name: reader.copy(v) for v in model.data_vars},
         coords={dim: tuple(labels) for dim, labels in model.coords.items() if labels is not None},
@@ -118,6 +121,15 @@ def _pymc_model(given: Any) -> pm.Model:
     if not model.root.observed_RVs and not model.root.potentials:
         raise ModelError("The model has no observed variable, so it has no likelihood.")
     return model.root
+
+
+def _check_estimator(options: LikelihoodOptions) -> None:
+    check_choice(options.estimator, ESTIMATORS, "estimator")
+    if options.priors and options.estimator != ML:
+        raise InputError(
+            f"priors=True gives the MAP, which is another estimator than {options.estimator!r}. "
+            "Choose one."
+        )
 
 
 def _check_quadrature(points: Any, latents: Sequence[Variable]) -> None:

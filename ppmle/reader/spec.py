@@ -8,6 +8,7 @@ from pytensor.tensor import TensorVariable
 
 from ppmle.core.correction import Correction
 from ppmle.core.observations import Observations
+from ppmle.core.options import ML
 
 SupportKind = Literal[
     "interval",  # each element within [lower, upper]; either may be absent
@@ -87,6 +88,8 @@ class Spec:
         The names of those ``deterministics`` that were added after the fit.
     potentials, penalties
         The Potentials that belong to the likelihood, and those that belong to the prior.
+    estimator
+        The name of the rule that gives the estimates.
     priors
         Whether the objective includes the parameters' priors and the penalties (the MAP).
     correction
@@ -110,6 +113,7 @@ class Spec:
     derived: tuple[str, ...] = ()
     potentials: tuple[Variable, ...] = ()
     penalties: tuple[Variable, ...] = ()
+    estimator: str = ML
     priors: bool = False
     correction: Correction | None = None
     data: dict[str, TensorVariable] = field(default_factory=dict)

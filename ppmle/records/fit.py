@@ -9,7 +9,7 @@ import xarray as xr
 from ppmle.core.flat_design import FlatDesign
 from ppmle.core.layout import Layout
 from ppmle.core.likelihood import Point
-from ppmle.core.options import LikelihoodOptions
+from ppmle.core.options import ML, LikelihoodOptions
 from ppmle.core.status import Status
 from ppmle.description.expressions import Expr
 
@@ -80,6 +80,7 @@ class FitRecord:
     measure: str
     seed: int
     errors: np.ndarray | None = None
+    estimator: str = ML
 
 
 @dataclass(frozen=True)

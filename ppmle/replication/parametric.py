@@ -6,7 +6,7 @@ import numpy as np
 
 from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError, InputError, ModelError
-from ppmle.fitting.estimators import MaximumLikelihood
+from ppmle.fitting.choosing import estimator_of
 from ppmle.fitting.maximum import Maximum
 from ppmle.replication.experiment import Columns, Experiment, Statistic
 from ppmle.replication.resources import Resources
@@ -33,7 +33,7 @@ def refitting(
     """Return the experiment that fits each of the source's data sets, from the fit's estimate."""
     return Experiment.plan(
         source,
-        MaximumLikelihood(maximum.model),
+        estimator_of(maximum.model),
         statistics,
         key=(seed, 0, maximum.model.sample_size),
         truth=maximum.estimate,

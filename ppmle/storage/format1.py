@@ -183,8 +183,9 @@ _FIT_RECORD = _record(
         "measure": ("measure", _PLAIN),
         "seed": ("seed", _PLAIN),
         "errors": ("errors", _PLAIN),
+        "estimator": ("estimator", _PLAIN),
     },
-    optional={"errors"},
+    optional={"errors", "estimator"},
 )
 # A file may also have "better": a point in the search's own coordinates, of no use to a reader.
 _CROSS_CHECK = _optional(
@@ -319,8 +320,10 @@ def _write_fit(saved: SavedFit) -> dict[str, Any]:
 
 
 def _read_fit(content: dict[str, Any]) -> SavedFit:
+    record = _FIT_RECORD.read(content["record"])
     stored = content["stored"]
     options = LikelihoodOptions(
+        estimator=record.estimator,
         priors=stored["options"]["priors"],
         fixed=stored["options"]["fixed"],
         weights=stored["options"]["weights"],
@@ -339,7 +342,6 @@ def _read_fit(content: dict[str, Any]) -> SavedFit:
         derived=_FORMULAS.read(stored.get("derived", {})),
         flat_design=_FLAT_DESIGN.read(stored.get("flat design")),
     )
-    record = _FIT_RECORD.read(content["record"])
     return SavedFit(record, _CROSS_CHECK.read(content["reference"]), snapshot)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ppmle.core.likelihood import Array
 from ppmle.core.status import FAILED
 from ppmle.errors import InferenceError, ModelError
-from ppmle.fitting.estimators import MaximumLikelihood
+from ppmle.fitting.choosing import estimator_of
 from ppmle.fitting.maximum import Maximum
 from ppmle.inference.profiles.ratios import RatioAtTruth
 from ppmle.numerics.monte_carlo import proportion
@@ -96,9 +96,7 @@ def ratios_of_hypothesis(full: Maximum, null: Array, statistic: RatioAtTruth, wh
     try:
         source = Drawn.into(model, model, model.coordinates.to_point(null))
         key = (full.seed, 0, model.sample_size)
-        experiment = Experiment.plan(
-            source, MaximumLikelihood(model), [statistic], key=key, truth=null
-        )
+        experiment = Experiment.plan(source, estimator_of(model), [statistic], key=key, truth=null)
     except ModelError as error:
         raise InferenceError(f"{what} is simulated. {error}") from None
     return lambda count: replicate([experiment], count, Resources())[0]["ratio"]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ppmle.core.status import BOUNDARY, OK, Status
-from ppmle.fitting.estimators import MaximumLikelihood
+from ppmle.fitting.choosing import estimator_of
 from ppmle.fitting.fit import fit_model
 from ppmle.records.study import Cell, StudyRecord
 from ppmle.replication.experiment import Experiment
@@ -35,7 +35,7 @@ def _refitted(experiment: Experiment, cell: Cell, replicate: int) -> dict[str, A
     data = {name: x[0] for name, x in experiment.data(replicate, replicate + 1).items()}
     model = experiment.model.with_data(experiment.source.part, data)
     start = experiment.model.coordinates.to_point(experiment.pilot.start)
-    fit = fit_model(MaximumLikelihood(model), start, check=True, seed=replicate, correct=False)
+    fit = fit_model(estimator_of(model), start, check=True, seed=replicate, correct=False)
     maximum = fit.require_model("A check")
     assert fit.cross_check is not None
 

@@ -12,8 +12,8 @@ import xarray as xr
 from ppmle.core.layout import Layout
 from ppmle.core.model import Model
 from ppmle.errors import InputError
+from ppmle.fitting.choosing import estimator_of
 from ppmle.fitting.estimands import Estimands
-from ppmle.fitting.estimators import MaximumLikelihood
 from ppmle.inference.studies.ratio_tests import NullTest, TruthTests, affordable_replicates
 from ppmle.inference.studies.statistics import Estimates, ScoresAtTruth, StandardErrors
 from ppmle.inference.studies.theory import limit_sd, score_curves
@@ -77,7 +77,7 @@ def run_study(
             truth = read_truth(values, model, design.generators[n], key)
             experiment = Experiment.plan(
                 truth.source,
-                MaximumLikelihood(model),
+                estimator_of(model),
                 _statistics(design, estimands[n], design.groups[n], profiled, null),
                 key=key,
                 truth=truth.u,
