@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from ppmle.core.arguments import check_count, read_seed
+from ppmle.core.arguments import check_choice, check_count, read_seed
 from ppmle.errors import InputError
 from ppmle.inference.hypotheses import likelihood_ratio, score, wald
 from ppmle.inference.hypotheses.comparable import CRITERIA, criteria_table, null_and_full
@@ -24,7 +24,7 @@ def _unwrapped(other: Hypothesis | None, what: str) -> Any:
     return outcome_of(other, what) if isinstance(other, Fit) else other
 
 
-def lr_test(fit: Fit, other: Hypothesis, /) -> HypothesisTest:
+def lr_test(fit: Fit, other: Hypothesis, /, *, method: str = "profile") -> HypothesisTest:
     """Test by twice the gain in log-likelihood.
 
     The statistic is χ², with a degree of freedom for each restriction. Where the null is on a
@@ -38,8 +38,16 @@ def lr_test(fit: Fit, other: Hypothesis, /) -> HypothesisTest:
     fit, other
         Two fits of the same data, in either order. Or a fit and a hypothesis about its parameters
         or Deterministics: a dict of values by name, or names alone, which stand for zero.
+    method
+        "rstar" corrects the test of one restriction for a small sample, as in ``Fit.confint``. The
+        statistic is then the square of r*.
     """
     what = "A likelihood-ratio test"
+    check_choice(method, ("profile", "rstar"), "method")
+    if method == "rstar":
+        from ppmle.inference.rstar.analyses import rstar_test
+
+        return printable_test(rstar_test(outcome_of(fit, what), _unwrapped(other, what)))
     return printable_test(likelihood_ratio.lr_test(outcome_of(fit, what), _unwrapped(other, what)))
 
 

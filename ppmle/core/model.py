@@ -25,6 +25,7 @@ from ppmle.core.layout import Layout
 from ppmle.core.likelihood import Array, Likelihood, Point, Problem, Quantities, own_data
 from ppmle.core.observations import Observations
 from ppmle.core.options import ML, LikelihoodOptions
+from ppmle.core.score_moments import ScoreMoments
 from ppmle.core.starts import StartScales
 from ppmle.description.expressions import Expr
 from ppmle.errors import InferenceError, InputError
@@ -380,6 +381,11 @@ class Model(ABC):
     def exact_information(self, u: Array, basis: Array) -> Array:
         """Return the expected information (B, k, k) along ``basis`` (B, p, k); NaN if not known."""
         return np.full((len(u), basis.shape[-1], basis.shape[-1]), np.nan)
+
+    @property
+    def score_moments(self) -> ScoreMoments | None:
+        """The score's higher moments, if they can be had without simulation."""
+        return None
 
     def describer(self) -> Describer:
         """Return what translates the model for other frameworks."""

@@ -23,6 +23,7 @@ class Reason(IntEnum):
     no_height = 10  # the likelihood is zero there, or lost in rounding
     contradicted = 11  # the cross-check has another likelihood, or a higher point
     inexact = 12  # the Laplace approximation is too far out, and could not be corrected
+    no_root = 13  # Firth's adjusted score has none that could be found
 
     @property
     def status(self) -> Status:

@@ -46,7 +46,17 @@ class Estimator(Protocol):
 
     @property
     def maximises(self) -> bool:
-        """Whether the estimate maximises the model's ``likelihood``, and so has a profile."""
+        """Whether the estimate maximises its problem's likelihood, and so has a profile."""
+
+    @property
+    def checked(self) -> "Estimator":
+        """The estimator that this one starts from, whose answer scipy can check."""
+
+    def finish(self, found: SearchResult, start: Point) -> SearchResult:
+        """Go on from what the search of ``checked`` found."""
+
+    def settle(self, problem: Problem, u: Array) -> Refits:
+        """Judge points (B, p) that are already at their estimates, or very near."""
 
     def search(self, start: Point, seed: int) -> SearchResult:
         """Fit the model's own data, of which nothing is known but perhaps part of a start."""
@@ -63,6 +73,17 @@ class MaximumLikelihood:
 
     model: Model
     maximises: ClassVar[bool] = True
+
+    @property
+    def checked(self) -> Estimator:
+        return self
+
+    def finish(self, found: SearchResult, start: Point) -> SearchResult:
+        return found
+
+    def settle(self, problem: Problem, u: Array) -> Refits:
+        solution = on_declared_scale(self.model, problem, solve(problem, u))
+        return Refits(problem, solution, np.zeros(len(u), bool))
 
     def search(self, start: Point, seed: int) -> SearchResult:
         model = self.model

@@ -54,6 +54,12 @@ _FAILURES = {
         "Pass quadrature=1 to accept the approximation. It is poor where each random effect has "
         "few binary rows or small counts, or has long tails.",
     ),
+    Reason.no_root: (
+        "at a point that is no root of Firth's adjusted score. There may be none: the estimate "
+        "can be infinite, or the score can lack the moments that the adjustment needs",
+        'Give start= values nearer the answer, use estimator="ml", or declare the parameters on '
+        "another scale, such as the reciprocal of one that runs off.",
+    ),
 }
 
 
@@ -161,7 +167,10 @@ def _limits(maximum: Maximum) -> list[Finding]:
     settled = [name for name in _with_status(maximum, BOUNDARY) if name not in on_bound]
     if settled and not on_bound:
         text += f" There {listed(settled)} settles on an edge, and has no standard error."
-    remedy = f"Fit the limiting model, or add a prior with priors=True. {_ONE_SIDED}"
+    remedy = (
+        'For separated data, estimator="firth" gives finite estimates. Or fit the limiting model, '
+        f"or add a prior with priors=True. {_ONE_SIDED}"
+    )
     return [_finding(Reason.finite_limit, names, text, remedy)]
 
 

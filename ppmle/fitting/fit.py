@@ -29,6 +29,7 @@ from ppmle.numerics.verdict.judge import Solution
 from ppmle.records.fit import CrossCheck, FitRecord
 
 _RESTARTS = 3  # from higher points that the cross-check finds
+_NOT_THE_ADJUSTMENT = "this checks the plain likelihood, not the adjustment"
 
 
 def read_start(start: Any, model: Model) -> Point:
@@ -50,10 +51,14 @@ def fit_model(
 
     With ``correct``, the error of a Laplace approximation is measured, and removed if it matters.
     """
-    search = estimator.search(start, seed)
+    search = estimator.checked.search(start, seed)
     checked = None
     if check:
-        search, checked = _cross_checked(estimator, search, start, seed)
+        search, checked = _cross_checked(estimator.checked, search, start, seed)
+    if search.best.reason[0] != Reason.contradicted:
+        search = estimator.finish(search, start)
+    if checked is not None and estimator.checked is not estimator:
+        checked = replace(checked, message=f"{checked.message}; {_NOT_THE_ADJUSTMENT}")
     model = estimator.model
     if correct:
         model, search = corrected_search(model, search, seed)

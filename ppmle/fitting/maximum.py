@@ -9,13 +9,15 @@ import numpy as np
 
 from ppmle.core.arguments import VarNames, read_names
 from ppmle.core.layout import is_label_of
-from ppmle.core.likelihood import EPS, Array, Point, Problem, own_data
+from ppmle.core.likelihood import EPS, Array, Likelihood, Point, Problem, own_data
 from ppmle.core.model import Model
+from ppmle.core.options import FIRTH
 from ppmle.core.status import NO_MAXIMUM, OK
 from ppmle.errors import InputError
 from ppmle.fitting.edges import on_support_edge
 from ppmle.fitting.estimands import NO_COORDINATE, Estimands
 from ppmle.fitting.selection import Elements, Selection
+from ppmle.numerics.jeffreys import Jeffreys
 from ppmle.numerics.verdict.elements import free_coordinates, reported_point, standard_errors
 from ppmle.numerics.verdict.judge import Solution
 
@@ -54,16 +56,26 @@ class Maximum:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Leave out the likelihood's routines, which the model builds again."""
-        bounds = (self.problem.lower, self.problem.upper)
+        problem = (self.is_penalised, self.problem.lower, self.problem.upper)
         rest = (self.solution, self.others, self.seed, self.saved)
-        return _unpickled, (type(self), self.model, *bounds, *rest)
+        return _unpickled, (type(self), self.model, *problem, *rest)
 
     def of(self, model: Model) -> "Maximum":
         """Return the same maximum, of a model that writes the same likelihood in another way."""
         if model is self.model:
             return self
-        problem = replace(self.problem, likelihood=model.likelihood)
+        problem = replace(self.problem, likelihood=_objective(model, self.is_penalised))
         return type(self)(model, problem, self.solution, self.others, self.seed)
+
+    @property
+    def is_penalised(self) -> bool:
+        """Whether the problem has Jeffreys's penalty added to the model's likelihood."""
+        return isinstance(self.problem.likelihood, Jeffreys)
+
+    @property
+    def has_profile(self) -> bool:
+        """Whether the estimate is a maximum at all. Firth's is only in a canonical model."""
+        return self.model.estimator != FIRTH or self.is_penalised
 
     @property
     def u(self) -> Array:
@@ -224,7 +236,14 @@ class Maximum:
         return self
 
 
+def _objective(model: Model, is_penalised: bool) -> Likelihood:
+    if not is_penalised:
+        return model.likelihood
+    assert model.score_moments is not None
+    return Jeffreys(model.likelihood, model.score_moments)
+
+
 def _unpickled(
-    kind: type[Maximum], model: Model, lower: Array, upper: Array, *rest: Any
+    kind: type[Maximum], model: Model, is_penalised: bool, lower: Array, upper: Array, *rest: Any
 ) -> Maximum:
-    return kind(model, Problem(model.likelihood, own_data(), lower, upper), *rest)
+    return kind(model, Problem(_objective(model, is_penalised), own_data(), lower, upper), *rest)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ppmle.core.likelihood import Array
+from ppmle.core.options import FIRTH
 from ppmle.core.status import BOUNDARY
 from ppmle.core.wording import listed
 from ppmle.fitting.maximum import Maximum
@@ -33,11 +34,22 @@ def _model_notes(maximum: Maximum) -> list[str]:
         said.append(
             f"{listed(integers)}: found by enumeration, and taken as known in the standard errors."
         )
+    if model.estimator == FIRTH and maximum.exists:
+        said.append(_firth_note(maximum))
     if maximum.solution.nonsmooth[0]:
         said.append(
             "The likelihood has a kink at its maximum, so standard errors come from the scores."
         )
     return said
+
+
+def _firth_note(maximum: Maximum) -> str:
+    if maximum.is_penalised:
+        return f"It maximises the Jeffreys-penalised log-likelihood, {maximum.height:z.3f}."
+    note = "Standard errors are from the expected information."
+    if maximum.model.score_moments is None:
+        return f"{note} That and the adjustment are simulated, to about 0.01 standard errors."
+    return note
 
 
 def _search_notes(maximum: Maximum, search: SearchResult) -> list[str]:

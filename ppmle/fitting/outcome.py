@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ppmle.core.arguments import VarNames, read_names
 from ppmle.core.flat_design import FlatDesign
 from ppmle.core.likelihood import Array
+from ppmle.core.options import FIRTH
 from ppmle.core.status import NO_MAXIMUM, Status
 from ppmle.errors import InferenceError
 from ppmle.fitting.maximum import Maximum
@@ -52,6 +53,14 @@ class FitOutcome:
         if self.record.logpost is not None:
             raise InferenceError(
                 f"{what} needs a maximum-likelihood fit. Refit without priors=True."
+            )
+
+    def require_unadjusted(self, what: str) -> None:
+        """Raise for Firth's estimate, at which the likelihood is not at its maximum."""
+        if self.record.estimator == FIRTH:
+            raise InferenceError(
+                f"{what} needs the maximum of the likelihood, and Firth's estimate is not there. "
+                'Refit with estimator="ml", or state a hypothesis, as in wald_test(fit, "beta").'
             )
 
     def require_success(self, what: str) -> None:

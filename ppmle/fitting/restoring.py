@@ -6,13 +6,12 @@ from ppmle.core.likelihood import Point, Problem
 from ppmle.core.model import Model
 from ppmle.core.status import BOUNDARY
 from ppmle.errors import InputError
-from ppmle.fitting.declared import on_declared_scale
+from ppmle.fitting.choosing import estimator_of
 from ppmle.fitting.enumeration import enumerated_coordinates
 from ppmle.fitting.maximum import Maximum
 from ppmle.fitting.outcome import recorded_elements
 from ppmle.fitting.sparse.maximum import maximum_at
 from ppmle.fitting.sparse.search import solve_concentrated, sparse_structure
-from ppmle.numerics.verdict.judge import solve
 from ppmle.records.fit import FitRecord
 
 # How closely the model must give the saved height: what another processor or library may change.
@@ -32,16 +31,20 @@ def restore_maximum(record: FitRecord, point: Point, model: Model) -> Maximum:
     u = model.coordinates.from_point(point)[None]
     problem = Problem.of(model.likelihood).fix(enumerated_coordinates(model), u)
     structure = None if record.errors is None else sparse_structure(model)
+    saved = record.loglik if record.logpost is None else record.logpost
+    within = np.clip(u, problem.lower, problem.upper)
+    height = problem.value(within)[0]
     if structure is None:
-        solution = on_declared_scale(model, problem, solve(problem, u))
+        settled = estimator_of(model).settle(problem, u)
+        problem = settled.problem
+        solution = settled.solution
     else:
         solution = solve_concentrated(model, structure, u[0])
-    saved = record.loglik if record.logpost is None else record.logpost
-    height = problem.value(np.clip(u, problem.lower, problem.upper))[0]
     allowed = (
         _SAME_HEIGHT + _SAME_HEIGHT_RELATIVE * abs(saved) + _SAME_HEIGHT_NOISE * solution.noise[0]
     )
-    climbed = record.status.code <= BOUNDARY and solution.value[0] > height + _STILL_CLIMBING
+    gain = solution.value[0] - problem.value(within)[0]
+    climbed = record.status.code <= BOUNDARY and gain > _STILL_CLIMBING
     if climbed or not abs(height - saved) <= allowed:
         raise InputError(
             f"This is not the model of the saved fit: its maximum was {saved:.6f}, where this "

@@ -1,5 +1,6 @@
 """The table of a paper: each estimate with its standard error, its interval and a test of zero."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,18 @@ def profile_table(fit: FitOutcome, chosen: Selection, level: float) -> pd.DataFr
         roots[k] = np.sign(chosen.values[k]) * np.sqrt(test.statistic)
         pvalues[k] = test.pvalue
     return _table(chosen, element_errors(fit, chosen), limits, roots, pvalues)
+
+
+def rstar_table(fit: FitOutcome, chosen: Selection, level: float) -> pd.DataFrame:
+    """Return the table with the intervals and the tests that r* gives."""
+    from ppmle.inference.rstar.analyses import rstar_intervals, signed_rstar
+
+    limits = rstar_intervals(fit, chosen, level)
+    roots = np.full(len(limits), np.nan)
+    for k in np.flatnonzero(_testable(fit, chosen) & chosen.profilable):
+        with suppress(InferenceError):  # it cannot be zero, or r* has no meaning there
+            roots[k], _ = signed_rstar(fit, [chosen.labels[k]])
+    return _table(chosen, element_errors(fit, chosen), limits, roots, 2 * ndtr(-np.abs(roots)))
 
 
 def _testable(fit: FitOutcome, chosen: Selection) -> Array:

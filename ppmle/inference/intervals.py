@@ -17,9 +17,9 @@ from ppmle.numerics.profiles import End
 
 
 def check_method(method: Any, methods: Sequence[str], kind: Any, groups: Any) -> None:
-    """Require one of ``methods``, and no choice of covariance if that is the profile."""
+    """Require one of ``methods``, and no choice of covariance for one that uses none."""
     check_choice(method, methods, "method")
-    if method == "profile" and (kind != "hessian" or groups is not None):
+    if method in ("profile", "rstar") and (kind != "hessian" or groups is not None):
         raise InputError(
             'Another kind of covariance changes Wald intervals only: add method="wald".'
         )

@@ -29,6 +29,7 @@ from ppmle.core.likelihood import Array, Likelihood, Point, Problem, Quantities
 from ppmle.core.model import DataField, Model, ProfileTarget, Variables
 from ppmle.core.observations import Observations
 from ppmle.core.options import LikelihoodOptions
+from ppmle.core.score_moments import ScoreMoments
 from ppmle.core.starts import StartScales
 from ppmle.description.expressions import Expr
 from ppmle.errors import InferenceError, ModelError
@@ -500,6 +501,15 @@ class PyMCModel(Model):
             return linear_mixed_information(self, traced.joint, u, basis)
         rows = TracedRowModel(self.spec, self.coordinates.symbol, traced.known)
         return rows.information(u, basis)
+
+    @cached_property
+    def score_moments(self) -> ScoreMoments | None:
+        from ppmle.reader.rows.row_model import TracedRowModel
+        from ppmle.reader.score_moments.summed import exact_moments
+
+        if self.likelihood.rows != sum(observed.rows for observed in self.observations):
+            return None
+        return exact_moments(TracedRowModel(self.spec, self.coordinates.symbol, self._traced.known))
 
     def declared_loglik(self) -> Callable[[Point], float] | None:
         from ppmle.reader.evaluating import pytensor_loglik

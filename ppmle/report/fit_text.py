@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ppmle.core.options import FIRTH
 from ppmle.core.status import OK, Status
 from ppmle.numerics.verdict.elements import standard_errors
 from ppmle.records.fit import CrossCheck, FitRecord
@@ -12,6 +13,11 @@ from ppmle.report.page import Block, Line, Table
 
 _MOST_ROWS = 60  # about a screenful
 _LARGEST_FIXED_Z = 1e5  # a larger one would widen its column
+_FIRTH_MEANINGS = {
+    Status.ok: "a root of the adjusted score",
+    Status.boundary: "the estimate is on an edge",
+    Status.failed: "no root could be established",
+}
 
 
 def fit_blocks(record: FitRecord, cross_check: CrossCheck | None) -> list[Block]:
@@ -36,9 +42,13 @@ def fit_blocks(record: FitRecord, cross_check: CrossCheck | None) -> list[Block]
 def _verdict(record: FitRecord) -> Line:
     status = record.status
     title = "Maximum likelihood" if record.logpost is None else "Maximum a posteriori"
+    meaning = status.meaning
+    if record.estimator == FIRTH:
+        title = "Firth's bias reduction"
+        meaning = _FIRTH_MEANINGS.get(status, meaning)
     if status is Status.ok:
-        return Line(f"{title}: {status} ({status.meaning})", "title")
-    return Line(f"{title}: {status.upper()} ({status.meaning})", "alarm")
+        return Line(f"{title}: {status} ({meaning})", "title")
+    return Line(f"{title}: {status.upper()} ({meaning})", "alarm")
 
 
 def _shown(record: FitRecord) -> np.ndarray:
@@ -82,7 +92,7 @@ def _figures(record: FitRecord) -> Line:
     figures = [f"-2 log L {-2 * record.loglik:z.3f}"]
     if record.logpost is not None:
         figures.append(f"log posterior {record.logpost:z.3f}")
-    elif record.status not in (Status.failed, Status.no_maximum):
+    elif record.estimator != FIRTH and record.status not in (Status.failed, Status.no_maximum):
         figures.append(f"AIC {2 * record.df - 2 * record.loglik:z.3f}")
     if record.nobs > 0:
         figures.append(f"n {record.nobs:,.10g}")

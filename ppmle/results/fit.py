@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _DETAILS = ["estimate", "lower", "upper", "lower_end", "upper_end", "cutoff", "pieces"]
-_METHODS = ("profile", "wald", "bootstrap")
+_METHODS = ("profile", "wald", "bootstrap", "rstar")
 _FEWEST_FOR_A_TEST = 19  # replicates: with fewer, no p-value can reach 0.05
 _MOST_PROFILE_PANELS = 40
 _PANEL_POINTS = 25
@@ -177,12 +177,14 @@ class Fit(Predictions, Printable):
     def aic(self) -> float:
         """2 df - 2 log L."""
         self._outcome.require_no_priors("AIC")
+        self._outcome.require_unadjusted("AIC")
         return 2 * self.df - 2 * self.loglik
 
     @property
     def bic(self) -> float:
         """df log n - 2 log L."""
         self._outcome.require_no_priors("BIC")
+        self._outcome.require_unadjusted("BIC")
         if not self.nobs:
             raise InferenceError(
                 "BIC needs a number of observations, and a Potential of one value has none."
@@ -274,6 +276,7 @@ class Fit(Predictions, Printable):
             "profile" gives the least and the greatest value that the likelihood-ratio test does not
             reject. "wald" is the estimate ± z standard errors.
             "bootstrap" is ``fit.bootstrap(kind, groups=groups, **options).confint()``.
+            "rstar" corrects the profile interval for a small sample, so that each tail is right.
         kind, groups
             The covariance for Wald intervals, as for ``cov``; or the kind of bootstrap.
         details
@@ -291,6 +294,10 @@ class Fit(Predictions, Printable):
             table = intervals.likelihood_ratio_intervals(self._outcome, chosen, level)
         elif method == "wald":
             table = intervals.wald_intervals(self._outcome, chosen, level, kind, groups)
+        elif method == "rstar":
+            from ppmle.inference.rstar.analyses import rstar_intervals
+
+            table = rstar_intervals(self._outcome, chosen, level)
         else:
             resampled = self.bootstrap(
                 None if kind == "hessian" else kind, groups=groups, **options
@@ -317,8 +324,8 @@ class Fit(Predictions, Printable):
             As for ``confint``.
         method
             With "wald" the ``statistic`` is estimate / se. With "profile" it is the signed root of
-            the likelihood-ratio statistic, so that the test agrees with the interval. With
-            "bootstrap" the ``se`` too comes from the replicates.
+            the likelihood-ratio statistic, so that the test agrees with the interval, and
+            with "rstar" it is r*. With "bootstrap" the ``se`` too comes from the replicates.
 
         Returns
         -------
@@ -337,6 +344,8 @@ class Fit(Predictions, Printable):
             return coefficients.wald_table(self._outcome, chosen, level, kind, groups)
         if method == "profile":
             return coefficients.profile_table(self._outcome, chosen, level)
+        if method == "rstar":
+            return coefficients.rstar_table(self._outcome, chosen, level)
         resampled = self.bootstrap(None if kind == "hessian" else kind, groups=groups)
         limits = resampled.confint(chosen.labels, level=level)
         errors = resampled.summary()["se"].reindex(chosen.labels).to_numpy()
@@ -509,6 +518,7 @@ class Fit(Predictions, Printable):
         what = "The information-matrix test"
         check_count(replicates, "replicates", _FEWEST_FOR_A_TEST)
         self._outcome.require_no_priors(what)
+        self._outcome.require_unadjusted(what)
         record = information_test(
             self._outcome.require_maximum(what),
             count=replicates,

@@ -33,6 +33,7 @@ def require_same_data(fits: Mapping[Any, FitOutcome], what: str) -> None:
     """Raise unless all are maximum-likelihood fits, with a maximum, of the same observations."""
     for name, fit in fits.items():
         fit.require_no_priors(what)
+        fit.require_unadjusted(what)
         fit.require_success(f"{what} of {name}")
     records = {name: fit.record for name, fit in fits.items()}
     (first, one), *others = records.items()

@@ -58,7 +58,7 @@ def lr_test(fit: FitOutcome, other: Any, *, may_simulate: bool = True) -> Hypoth
         return ratios_of_hypothesis(full, null.u, RatioAtTruth(null.targets, null.equalities), what)
 
     return _test(
-        fit.record.loglik - restriction.loglik,
+        (whole.height if whole.is_penalised else fit.record.loglik) - restriction.loglik,
         restriction.df,
         lambda: distribution_of_restriction(view, restriction, restriction.df),
         ratios,

@@ -38,6 +38,7 @@ def score_test(fit: FitOutcome, other: Any, kind: str, groups: Any) -> Hypothesi
     """Test a stated hypothesis, the smaller of two fits, or the values that a fit has fixed."""
     what = "A score test"
     require_testable(fit, what)
+    fit.require_unadjusted(what)
     check_kind(kind, groups)
     for each in (fit, other):
         if isinstance(each, FitOutcome) and each.maximum is not None:

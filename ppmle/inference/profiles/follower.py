@@ -77,6 +77,12 @@ class Follower:
     """
 
     def __init__(self, maximum: Maximum) -> None:
+        if not maximum.has_profile:
+            raise InferenceError(
+                "Firth's estimate has a profile likelihood only in the canonical parameters of an "
+                'exponential family, as with a logit or a log link. Use method="wald" or '
+                'method="bootstrap" for an interval, and wald_test for a test.'
+            )
         self.maximum = maximum
         self.problem = maximum.problem
         self.u = retreat_along_ridge(maximum.problem, maximum.solution)

@@ -44,7 +44,7 @@ def intervals_and_sets(
         limits = ProfileLimits.joined(accepted.pieces)
         for end in lost.keys() & {limits.end[0], limits.end[-1]}:
             lost[End(end)].append(label)
-        values, ends = _declared(profiler, target, limits)
+        values, ends = on_declared_scale(profiler, target, limits)
         pieces = [(low, high) for low, high in values.reshape(-1, 2).tolist()]
         rows.append(
             (values[0], values[-1], End(ends[0]).name, End(ends[-1]).name, own_cutoff, pieces)
@@ -57,7 +57,7 @@ def intervals_and_sets(
 
 
 @np.errstate(all="ignore")
-def _declared(
+def on_declared_scale(
     profiler: Profiler, target: ProfileTarget, limits: ProfileLimits
 ) -> tuple[Array, Array]:
     """Return the ends of the pieces on the declared scale, ascending, and an ``End`` for each."""

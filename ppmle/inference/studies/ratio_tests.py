@@ -79,8 +79,11 @@ class _Tester:
         self.replicates = replicates
         self.experiment = replicates.experiment
         self.pilot = replicates.experiment.pilot
-        self.unrestricted = replicates.unrestricted[first]
         self.problem = replicates.problem[first]
+        # The estimator may have added a penalty to the likelihood.
+        self.unrestricted = replace(
+            replicates.unrestricted[first], likelihood=self.problem.likelihood
+        )
         self.top = replicates.solution[first]
         self.codes = replicates.estimates[1][first]
 

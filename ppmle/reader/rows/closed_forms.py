@@ -113,11 +113,12 @@ _MEANS: dict[str, Callable[..., Node]] = {
 }
 
 
-def _family(observed: Observed) -> str:
+def family(observed: Observed) -> str:
+    """Return the name of the variable's Op."""
     return op_name(observed.rv.owner.op)
 
 
-def _parameters(observed: Observed, known: dict[TensorVariable, Node]) -> list[Node]:
+def row_parameters(observed: Observed, known: dict[TensorVariable, Node]) -> list[Node]:
     """Return the parameters, each with an axis for every axis of the rows."""
     node = observed.rv.owner
     row_axes = len(observed.row_shape)
@@ -127,12 +128,12 @@ def _parameters(observed: Observed, known: dict[TensorVariable, Node]) -> list[N
 
 def mean(observed: Observed, known: dict[TensorVariable, Node]) -> Node | None:
     """Return the rows' means as an expression, or None if the family is not here."""
-    if _family(observed) == "MixtureRV":
+    if family(observed) == "MixtureRV":
         return _mixture_mean(observed, known)
-    formula = _MEANS.get(_family(observed))
+    formula = _MEANS.get(family(observed))
     if formula is None:
         return None
-    return formula(*_parameters(observed, known))
+    return formula(*row_parameters(observed, known))
 
 
 def _mixture_mean(observed: Observed, known: dict[TensorVariable, Node]) -> Node | None:
@@ -168,10 +169,10 @@ def information(
     basis
         The directions (B, p, k) along which to measure it.
     """
-    family = _INFORMATION.get(_family(observed))
-    if family is None:
+    formula = _INFORMATION.get(family(observed))
+    if formula is None:
         return None
-    nodes = _parameters(observed, known)
+    nodes = row_parameters(observed, known)
     parameters = [Expressions([node], symbol, Data({})) for node in nodes]
     counts = np.ones(observed.row_shape) if observed.weights is None else observed.weights
     is_multivariate = observed.event_axes > 0
@@ -187,7 +188,7 @@ def information(
             values.append(parameter.value(u[batch], data_index).reshape(-1, *node.shape))
             slope = parameter.slopes(u[batch], data_index, basis[batch])
             slopes.append(np.moveaxis(slope, -1, 0).reshape(width, -1, *node.shape))
-        for weight, factor in family(*values, *slopes):
+        for weight, factor in formula(*values, *slopes):
             weighted, factor = np.broadcast_arrays(weight * factor, factor)
             if not is_multivariate:
                 weighted = weighted[..., None]

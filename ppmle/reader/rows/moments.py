@@ -23,7 +23,7 @@ _NEGLIGIBLE_WEIGHT = 1e-30
 _JUST_BEYOND = 1e-6
 
 
-def _without_overflow(scores: Array, weight: Array) -> Array:
+def without_overflow(scores: Array, weight: Array) -> Array:
     """Put zero for a score that is not finite where the density has all but vanished."""
     return np.where((weight > _NEGLIGIBLE_WEIGHT) | np.isfinite(scores), scores, 0.0)
 
@@ -59,7 +59,7 @@ def _direct_information(
     """Integrate s s' in the directions, summed over rows. Also say which rows are accurate."""
 
     def summand(y: Array, weight: Array) -> Array:
-        scaled = _without_overflow(scores(y), weight) * np.sqrt(weight * counts)  # (k, K, B, 1, R)
+        scaled = without_overflow(scores(y), weight) * np.sqrt(weight * counts)  # (k, K, B, 1, R)
         width, _, points, _, _ = scaled.shape
         flat = np.moveaxis(scaled, 2, 0).reshape(points, width, -1)
         return np.moveaxis(flat @ flat.mT, 0, -1)[..., None, None]  # (k, k, B, 1, 1)
@@ -74,7 +74,7 @@ def _factored_information(
     """Integrate each row's information I in its own parameters, and sum J' I J over rows."""
 
     def summand(y: Array, weight: Array) -> Array:
-        scaled = _without_overflow(factors(y), weight) * np.sqrt(weight)  # (q, K, B, 1, R)
+        scaled = without_overflow(factors(y), weight) * np.sqrt(weight)  # (q, K, B, 1, R)
         return np.einsum("ak...,bk...->ab...", scaled, scaled)
 
     by_row, accurate = expectation(densities, summand)  # (q, q, B, 1, R)
@@ -146,7 +146,7 @@ def _integrated_slopes(
     factors, jacobian = rows.scores(u[None], basis[None])
 
     def summand(y: Array, weight: Array) -> Array:
-        return (_without_overflow(factors(y), weight) * (weight * (y - means))).sum(1)
+        return (without_overflow(factors(y), weight) * (weight * (y - means))).sum(1)
 
     slopes, _ = expectation(densities, summand)
     if jacobian is not None:

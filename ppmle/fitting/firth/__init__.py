@@ -1,0 +1,1 @@
+"""Firth's (1993) mean-bias-reducing estimator."""

@@ -1,0 +1,1 @@
+"""Barndorff-Nielsen's modified signed likelihood root r*, by Skovgaard's approximation."""
