@@ -34,7 +34,7 @@ class Covariances(Batched):
 
 
 @dataclass(frozen=True)
-class _Sample:
+class _Simulated:
     """Data sets drawn at one member's estimate, with their log-likelihoods and scores there."""
 
     member: int
@@ -54,7 +54,7 @@ class ScoreCovariances:
         self._u = u
         self._root = root
         self._streams = streams
-        self._sample: _Sample | None = None
+        self._sample: _Simulated | None = None
         self.data_sets = 0  # how many were simulated for an estimate; none if all were exact
 
     def at(self, members: Array, restricted: Array) -> Covariances:
@@ -83,7 +83,7 @@ class ScoreCovariances:
         if self._sample is None or self._sample.member != member:
             likelihood = self._drawn(member)
             at_estimate = self._measured(likelihood, member, self._u[member])
-            self._sample = _Sample(member, likelihood, *at_estimate)
+            self._sample = _Simulated(member, likelihood, *at_estimate)
         sample = self._sample
         values, scores = self._measured(sample.likelihood, member, restricted)
         centred = (sample.scores - sample.scores.mean(0)).T / len(values)
