@@ -29,8 +29,14 @@ _MIN_REPLICATES = 19  # the fewest with which a simulated p-value, 1 / (N + 1), 
 @click.command(short_help="Fit a model to a file, or rank several.")
 @click.option(
     "--interval",
-    type=click.Choice(["profile", "wald", "bootstrap"]),
+    type=click.Choice(["profile", "wald", "bootstrap", "rstar"]),
     help="Add confidence intervals.",
+)
+@click.option(
+    "--estimator",
+    type=click.Choice(["ml", "reml", "firth"]),
+    default="ml",
+    help="Maximum likelihood, REML, or Firth's bias reduction.",
 )
 @uncertainty_options
 @assignment_option("--start", "start", "Start a parameter at a value.")
@@ -49,6 +55,7 @@ def fit(
     request: ModelRequest,
     outputs: Outputs,
     interval: str | None,
+    estimator: str,
     level: float,
     cov: str | None,
     cluster: str | None,
@@ -77,18 +84,28 @@ def fit(
     is_ranking = len(request.names) > 1
     if priors and (is_ranking or uncertainty.kind != "hessian"):
         raise InputError("A ranking and --cov need maximum-likelihood fits, so not --priors.")
+    if is_ranking and estimator != "ml":
+        raise InputError(
+            f"A ranking needs maximum-likelihood fits, so not --estimator {estimator}."
+        )
     outputs.check(request.inputs)
 
     models = request.build_models()
     groups = {name: uncertainty.groups(request, model) for name, model in models.items()}
-    options = {"priors": priors, "start": start or None, "check": not no_check, "seed": seed}
+    options = {
+        "estimator": estimator,
+        "priors": priors,
+        "start": start or None,
+        "check": not no_check,
+        "seed": seed,
+    }
     fits = {name: fit_model(request, model, **options) for name, model in models.items()}
 
     if is_ranking:
         table = ranking.rank(fits, replicates)
         fits = {name: fits[name] for name in table.index}
     best_name, best = next(iter(fits.items()))
-    document = {"model": best_name, **_fit_document(best)}
+    document = {"model": best_name, "estimator": estimator, **_fit_document(best)}
     sections: list[Section] = []
     if is_ranking:
         document["ranking"] = table.rename_axis("model").reset_index().to_dict("records")
@@ -152,7 +169,7 @@ def _fit_document(result: ppmle.Fit) -> dict[str, object]:
 
 
 def _if_defined(result: ppmle.Fit, attribute: str) -> float | None:
-    """Return a figure that belongs to only one of the MLE and the MAP, or None for the other."""
+    """Return a figure that only some estimators have, or None for the others."""
     try:
         return getattr(result, attribute)
     except InferenceError:

@@ -20,7 +20,11 @@ if TYPE_CHECKING:
     import xarray as xr
 
 # The kinds of covariance that go with a method for intervals. Wald intervals take every kind.
-_KINDS_BY_METHOD = {"profile": ("hessian",), "bootstrap": ("hessian", "cluster")}
+_KINDS_BY_METHOD = {
+    "profile": ("hessian",),
+    "rstar": ("hessian",),
+    "bootstrap": ("hessian", "cluster"),
+}
 
 _SE_DIGITS = 4  # significant digits of an SE; the rest of its row ends at the same place
 _DIGITS_WITHOUT_SE = 7  # as R prints a number

@@ -21,6 +21,7 @@ from ppmle.fitting.estimators import Estimator, MaximumLikelihood, Refits
 from ppmle.fitting.firth.adjusting import Adjuster
 from ppmle.fitting.firth.simulated import SimulatedMoments
 from ppmle.fitting.regularity import require_regular
+from ppmle.numerics import tolerances
 from ppmle.numerics.jeffreys import Jeffreys, unpenalised
 from ppmle.numerics.optimise.adjusted_scoring import find_roots
 from ppmle.numerics.optimise.maximise import maximise
@@ -117,25 +118,31 @@ class Firth(Recipe):
         """
         has_maximum = (plain.status <= UNIDENTIFIED)[:, None]
         starts = [np.where(has_maximum, plain.u, others[0]), *others]
-        solution = self._first_roots(problem, starts)
+        solution = self._best_roots(problem, starts)
         held = np.isin(plain.causes, (BOUNDARY, UNIDENTIFIED)) & plain.is_answer[:, None]
         members = np.flatnonzero(~solution.is_answer & held.any(-1))
         if members.size:
             held = held[members]
             at = plain.u[members]
             starts = [np.where(held, at, u[members]) for u in starts]
-            rest = self._first_roots(problem[members].fix(held, at), starts)
+            rest = self._best_roots(problem[members].fix(held, at), starts)
             solution[members] = _with_held(rest, plain[members], held)
         return solution
 
-    def _first_roots(self, problem: Problem, starts: Sequence[Array]) -> Solution:
-        """Return for each member the root from the first of the starts (B, p) that leads to one."""
+    def _best_roots(self, problem: Problem, starts: Sequence[Array]) -> Solution:
+        """Return each member's root from the first of the starts (B, p) that leads to one.
+
+        Where roots are the maxima of a penalised likelihood, every start is tried, for the highest.
+        """
         solution = self._roots(problem, starts[0])
         for start in starts[1:]:
-            members = np.flatnonzero(~solution.is_answer & (start != starts[0]).any(-1))
+            is_open = ~solution.is_answer | self.maximises
+            members = np.flatnonzero(is_open & (start != starts[0]).any(-1))
             if members.size:
                 found = self._roots(problem[members], start[members])
-                solution[members[found.is_answer]] = found[found.is_answer]
+                is_higher = found.value > solution.value[members] + tolerances.NEGLIGIBLE
+                is_better = found.is_answer & (is_higher | ~solution.is_answer[members])
+                solution[members[is_better]] = found[is_better]
         return solution
 
     def _roots(self, problem: Problem, start: Array) -> Solution:
