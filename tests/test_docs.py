@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
+
+from tests import manual
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -16,17 +17,50 @@ def blocks(page, language):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::ppmle.errors.PpmleWarning")
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    names = {"__name__": "example"}
-    for code in blocks(page, "python"):
-        exec(compile(code, page.name, "exec"), names)
-    plt.close("all")
-    printed = capsys.readouterr().out.split()
-    for shown in blocks(page, "output"):
-        assert " ".join(shown.split()) in " ".join(printed)
+def test_the_examples_print_and_draw_what_is_shown(page, tmp_path):
+    examples = manual.run_page(page, tmp_path)
+    assert len(examples) == len(blocks(page, "python"))
+    with_output = [example for example in examples if example.shown is not None]
+    assert len(with_output) == len(blocks(page, "output")), "an output must follow its code"
+    for example in with_output:
+        message = f"{page.name}, line {example.line}, now prints\n{example.printed}"
+        assert manual.is_same_output(example.shown, example.printed), message
+    assert [x.name for x in manual.figures(page) if not (tmp_path / x.name).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("shown", "printed", "is_same"),
+    [
+        ("shape  1.086\n", " shape 1.087", True),
+        ("shape 1.086", "shape 1.088", False),
+        ("shape 1.086", "scale 1.086", False),
+        ("shape 1.086", "shape 1.086 0.48", False),
+        ("shape 1.086", "shape -1.086", False),
+        ("[0.1, -0.0]", "[0.099, 0.0]", True),
+        ("0.1", "0.15", False),
+        ("p 1.2e-05", "p 1.3e-05", True),
+        ("p 1.2e-05", "p 1.2e-06", False),
+        ("1,999 draws", "2,000 draws", True),
+        ("df 2", "df 3", False),
+        ("x100", "x101", False),
+    ],
+)
+def test_outputs_may_differ_only_by_rounding(shown, printed, is_same):
+    assert manual.is_same_output(shown, printed) is is_same
+
+
+def test_refreshing_rewrites_each_output_and_figure(tmp_path):
+    page = tmp_path / "page.md"
+    text = (
+        "```python\nimport matplotlib.pyplot as plt\nx = 6\nprint('not shown')\n```\n\n"
+        '```python\nprint(x * 7)\nplt.figure().savefig("a.png")\n```\n\n'
+        "```output\n{}```\n\n![A](figures/a.png)\n"
+    )
+    page.write_text(text.format(""))
+    manual.refresh(page)
+    assert page.read_text() == text.format("42\n")
+    assert (tmp_path / "figures" / "a.png").exists()
 
 
 @pytest.mark.parametrize("page", [*PAGES, *FOR_MAINTAINERS], ids=lambda p: p.name)
