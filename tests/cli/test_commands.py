@@ -285,3 +285,18 @@ def test_a_greek_name_under_a_code_page_that_lacks_it():
 def test_quadrature_reaches_the_fit():
     refused = run("fit", "gamma", BEEF, "--quadrature", "1", code=2)
     assert "no latent variable" in " ".join(refused.output.split())
+
+
+@pytest.mark.slow
+def test_an_estimator_and_rstar_intervals_can_be_chosen():
+    model = ppmle.models.gamma(cases.data("gamma_groundbeef")["serving"])
+    found = run_json("fit", "gamma", BEEF, "--estimator", "firth", "--no-check")
+    firth = ppmle.fit(model, estimator="firth", check=False)
+    assert found["estimator"] == "firth"
+    assert found["aic"] is None
+    assert found["estimates"]["alpha"] == pytest.approx(float(firth.estimates["alpha"]))
+
+    found = run_json("fit", "gamma", BEEF, "--interval", "rstar", "--no-check")
+    limits = ppmle.fit(model, check=False).confint("alpha", method="rstar").iloc[0]
+    assert found["intervals"]["limits"]["alpha"] == pytest.approx(list(limits))
+    assert "ranking" in run("fit", "gamma", "weibull", BEEF, "--estimator", "firth", code=2).output
