@@ -25,6 +25,7 @@ from ppmle.core.layout import Layout
 from ppmle.core.likelihood import Array, Likelihood, Point, Problem, Quantities, own_data
 from ppmle.core.observations import Observations
 from ppmle.core.options import ML, LikelihoodOptions
+from ppmle.core.restricted import Restricted
 from ppmle.core.starts import StartScales
 from ppmle.description.expressions import Expr
 from ppmle.errors import InferenceError, InputError
@@ -221,7 +222,12 @@ class Model(ABC):
 
     @property
     def flat_design(self) -> FlatDesign | None:
-        """How the latent variables with flat priors enter the likelihood, if there are any."""
+        """How REML's coefficients, or latent variables with flat priors, enter the likelihood."""
+        return None
+
+    @property
+    def restricted(self) -> Restricted | None:
+        """The parts of ``likelihood``, if that is REML's objective."""
         return None
 
     # The data.

@@ -35,6 +35,7 @@ def with_derived(fit: FitOutcome, functions: Mapping[str, Any]) -> FitOutcome:
         codes=codes,
         root=root,
         errors=errors,
+        degrees=maximum.element_degrees(),
         testable=np.concatenate([record.testable, *map(model.spans_zero, names)]),
         other_values=maximum.reported_at(np.vstack([maximum.u, maximum.others]))[1:],
     )
@@ -53,6 +54,7 @@ def without_variables(record: FitRecord, names: Sequence[str]) -> FitRecord:
         codes=record.codes[kept],
         root=record.root[kept],
         errors=None if record.errors is None else record.errors[kept],
+        degrees=None if record.degrees is None else record.degrees[kept],
         testable=record.testable[kept],
         other_values=record.other_values[:, kept],
     )

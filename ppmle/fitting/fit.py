@@ -130,6 +130,7 @@ def _record(maximum: Maximum, search: SearchResult) -> FitRecord:
         codes=reported.codes,
         root=root,
         errors=errors,
+        degrees=maximum.element_degrees(),
         testable=np.concatenate([np.zeros(0, bool), *map(model.spans_zero, model.reported)]),
         loglik=float(logliks[0]),
         logpost=maximum.height if model.priors else None,

@@ -16,6 +16,7 @@ from ppmle.errors import InputError
 from ppmle.fitting.edges import on_support_edge
 from ppmle.fitting.estimands import NO_COORDINATE, Estimands
 from ppmle.fitting.selection import Elements, Selection
+from ppmle.numerics.satterthwaite import Satterthwaite
 from ppmle.numerics.verdict.elements import free_coordinates, reported_point, standard_errors
 from ppmle.numerics.verdict.judge import Solution
 
@@ -190,6 +191,34 @@ class Maximum:
         """Return the ``root`` and the ``errors`` of the fit's record."""
         return self.reported_root(self.solution.root[0]), None
 
+    @cached_property
+    def _satterthwaite(self) -> Satterthwaite | None:
+        restricted = self.model.restricted
+        if restricted is None or not restricted.is_gaussian:
+            return None
+        return Satterthwaite.at(
+            restricted.peak, restricted.coefficients, self.u, own_data(), self.solution.root
+        )
+
+    @property
+    def has_degrees(self) -> bool:
+        """Whether contrasts of the coefficients are referred to t distributions."""
+        return self._satterthwaite is not None
+
+    def degrees(self, slopes: Array) -> Array:
+        """Return the degrees of freedom (m,) of quantities with slopes (m, p) along the root."""
+        if self._satterthwaite is None:
+            return np.full(len(slopes), np.inf)
+        return self._satterthwaite.degrees(slopes[None])[0]
+
+    def element_degrees(self, *, per_row: bool = False) -> Array | None:
+        """Return those of the reported or the ``per_row`` elements; None if all are infinite."""
+        if not self.has_degrees:
+            return None
+        root = self.solution.root[0]
+        carried = self.per_row_root(root) if per_row else self.reported_root(root)
+        return self.degrees(along_every_column(carried, root))
+
     def per_row_errors(self) -> Array:
         """Return the default standard errors of the ``per_row`` elements."""
         return standard_errors(self.per_row_root(self.solution.root[0]))
@@ -222,6 +251,14 @@ class Maximum:
     def dense(self, what: str, remedy: str) -> "Maximum":
         """Return the view with every coordinate, or raise if there are too many for ``what``."""
         return self
+
+
+def along_every_column(slopes: Array, root: Array) -> Array:
+    """Turn slopes (m, k) along a root's columns that are not zero into slopes (m, p) along all."""
+    every = np.zeros((len(slopes), root.shape[1]))
+    if root.any():
+        every[:, root.any(0)] = slopes
+    return every
 
 
 def _unpickled(

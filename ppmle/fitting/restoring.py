@@ -10,6 +10,7 @@ from ppmle.fitting.declared import on_declared_scale
 from ppmle.fitting.enumeration import enumerated_coordinates
 from ppmle.fitting.maximum import Maximum
 from ppmle.fitting.outcome import recorded_elements
+from ppmle.fitting.restricted import with_restricted_covariance
 from ppmle.fitting.sparse.maximum import maximum_at
 from ppmle.fitting.sparse.search import solve_concentrated, sparse_structure
 from ppmle.numerics.verdict.judge import solve
@@ -34,6 +35,7 @@ def restore_maximum(record: FitRecord, point: Point, model: Model) -> Maximum:
     structure = None if record.errors is None else sparse_structure(model)
     if structure is None:
         solution = on_declared_scale(model, problem, solve(problem, u))
+        solution = with_restricted_covariance(model, solution)
     else:
         solution = solve_concentrated(model, structure, u[0])
     saved = record.loglik if record.logpost is None else record.logpost

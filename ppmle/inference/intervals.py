@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from ppmle.core.arguments import check_choice
 from ppmle.core.likelihood import Array
 from ppmle.errors import InputError
 from ppmle.fitting.outcome import FitOutcome
 from ppmle.fitting.selection import Selection
-from ppmle.inference.covariances.tables import element_errors
+from ppmle.inference.covariances.tables import element_degrees, element_errors
 from ppmle.numerics.profiles import End
+from ppmle.numerics.student import t_quantile
 
 
 def check_method(method: Any, methods: Sequence[str], kind: Any, groups: Any) -> None:
@@ -37,14 +37,15 @@ def plain_intervals(lower: Array, upper: Array) -> pd.DataFrame:
 def wald_intervals(
     fit: FitOutcome, chosen: Selection, level: float, kind: str, groups: Any
 ) -> pd.DataFrame:
-    """Return the estimates ± z standard errors."""
-    return normal_intervals(chosen, element_errors(fit, chosen, kind, groups), level)
+    """Return the estimates ± t standard errors."""
+    errors = element_errors(fit, chosen, kind, groups)
+    return t_intervals(chosen, errors, element_degrees(fit, chosen, kind), level)
 
 
-def normal_intervals(chosen: Selection, errors: Array, level: float) -> pd.DataFrame:
-    """Do the same, given the standard errors."""
+def t_intervals(chosen: Selection, errors: Array, degrees: Array, level: float) -> pd.DataFrame:
+    """Do the same, given the standard errors and their degrees of freedom."""
     chosen.require_some(np.isfinite(errors), "A Wald interval")
-    half_width = ndtri((1 + level) / 2) * errors
+    half_width = t_quantile((1 + level) / 2, degrees) * errors
     return plain_intervals(chosen.values - half_width, chosen.values + half_width)
 
 

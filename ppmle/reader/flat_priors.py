@@ -1,7 +1,7 @@
-"""Finds the design of the latent variables that have flat priors: see ``FlatDesign``.
+"""Finds the design of what is integrated out under a flat prior: see ``FlatDesign``.
 
 A *linear predictor* is a largest part of the likelihood's graph whose derivatives in those
-variables are constants. The derivatives are the design.
+latent variables, or in REML's coefficients, are constants. The derivatives are the design.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,9 @@ from ppmle.core.flat_design import FlatDesign
 from ppmle.core.layout import consecutive_spans
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
+from ppmle.reader.coordinates import TracedCoordinates
 from ppmle.reader.pytensor_ops import SHAPE_OPS, op_name
+from ppmle.reader.restricted.design import with_coefficients
 from ppmle.reader.spec import Spec
 from ppmle.reader.supports import natural_transform
 from ppmle.reader.terms import constants
@@ -36,14 +38,19 @@ _DEPENDENT = 1e-10  # a singular value of the scaled design, relative to the fir
 _ANY_VALUE = 0.5  # within most supports: where the derivatives are taken, if they are not constants
 
 
-def flat_design(spec: Spec) -> FlatDesign | None:
-    """Return the design of a spec's flat-prior latents, or None if it has none."""
+Coefficients = tuple[TracedCoordinates, Array]  # the coordinates, and marks on REML's coefficients
+
+
+def flat_design(spec: Spec, coefficients: Coefficients | None = None) -> FlatDesign | None:
+    """Return the design of a spec's flat-prior latents and ``coefficients``; None without any."""
     flat = _flat_sources(spec)
-    if not flat:
+    if not flat and coefficients is None:
         return None
-    graph = _Graph(spec, list(flat))
+    graph = _Graph(spec, list(flat), coefficients)
     predictors, links = graph.linear_predictors()
     responses = [observed.values for observed in spec.observed]
+    if len(predictors) == len(responses):
+        predictors = list(map(_for_each_value, predictors, responses))
     is_linear = [node.size for node in predictors] == [y.size for y in responses]
     if not is_linear:
         # Rows and columns are then compared as they stand, which errs towards a refusal.
@@ -57,7 +64,15 @@ def flat_design(spec: Spec) -> FlatDesign | None:
         counts = np.ones(len(design))
     rank, invariants = _invariants(design, probe, counts)
     rank += graph.coefficients.size - design.shape[1]
-    return FlatDesign(tuple(dict.fromkeys(flat.values())), rank, " ".join(links), invariants)
+    names = tuple(dict.fromkeys([*flat.values(), *graph.parameters]))
+    return FlatDesign(names, rank, " ".join(links), invariants)
+
+
+def _for_each_value(predictor: Node, values: Array) -> Node:
+    """Repeat a predictor that several rows share, as they do a lone intercept."""
+    with suppress(ValueError):
+        return views.broadcast(predictor, values.shape)
+    return predictor
 
 
 def _is_flat(x: TensorVariable) -> bool:
@@ -81,14 +96,22 @@ class _Graph:
     term would among the data's.
     """
 
-    def __init__(self, spec: Spec, flat: Sequence[TensorVariable]) -> None:
+    def __init__(
+        self, spec: Spec, flat: Sequence[TensorVariable], coefficients: Coefficients | None
+    ) -> None:
         self._spec = spec
         self._trace = Tracer(constants(spec))
         known = self._trace.known
         known.update({v.rv: symbol(f"free {v.name}", v.shape) for v in spec.parameters})
         shapes = {str(k): self._trace.shape(rv) for k, rv in enumerate(flat)}
         spans = consecutive_spans({key: int(np.prod(shape)) for key, shape in shapes.items()})
-        self.coefficients = symbol("flat", (max(span.stop for span in spans.values()),))
+        drawn = max((span.stop for span in spans.values()), default=0)
+        further = 0 if coefficients is None else int(coefficients[1].sum())
+        self.coefficients = symbol("flat", (drawn + further,))
+        self.parameters: list[str] = []
+        if coefficients is not None:
+            own = views.take(self.coefficients, drawn + np.arange(further))
+            self._add_parameters(*coefficients, own)
         self._step = symbol("flat step", self.coefficients.shape)
         for rv, shape, span in zip(flat, shapes.values(), spans.values()):
             known[rv] = views.take(self.coefficients, span.start + views.positions(shape))
@@ -96,6 +119,15 @@ class _Graph:
             if latent.rv not in flat:
                 noise = symbol(f"free {latent.name}", latent.shape)
                 known[latent.rv] = noise + views.broadcast(self._centre(latent.rv), latent.shape)
+
+    def _add_parameters(self, coordinates: TracedCoordinates, marks: Array, values: Node) -> None:
+        """Write the parameters that hold coefficients in terms of their ``values``."""
+        for variable in self._spec.parameters:
+            if marks[coordinates.spans[variable.name]].any():
+                declared = coordinates.values[variable.name]
+                (node,) = with_coefficients([declared], coordinates.symbol, marks, values)
+                self._trace.known[variable.rv] = node
+                self.parameters.append(variable.name)
 
     def _centre(self, rv: TensorVariable) -> Node:
         """Return a latent's centre, or else the sum of its arguments that read a flat draw."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 import pymc as pm
@@ -28,7 +28,8 @@ from ppmle.core.layout import Layout
 from ppmle.core.likelihood import Array, Likelihood, Point, Problem, Quantities
 from ppmle.core.model import DataField, Model, ProfileTarget, Variables
 from ppmle.core.observations import Observations
-from ppmle.core.options import LikelihoodOptions
+from ppmle.core.options import REML, LikelihoodOptions
+from ppmle.core.restricted import Restricted
 from ppmle.core.starts import StartScales
 from ppmle.description.expressions import Expr
 from ppmle.errors import InferenceError, ModelError
@@ -56,6 +57,7 @@ from ppmle.reader.tracing import VaryingShape, trace
 if TYPE_CHECKING:
     from ppmle.reader.latent.joint_terms import JointTerms
     from ppmle.reader.latent.variables import TracedLatents
+    from ppmle.reader.restricted.terms import RestrictedTerms
 
 _LONGEST_REPORTED = 200  # elements in one Deterministic; a longer one would swamp the tables
 # PyTensor's plain Python mode may loop over the elements. These many values, and these many of our
@@ -217,9 +219,26 @@ class PyMCModel(Model):
         joint = self._traced.joint
         outside = TermLikelihood(formula, data)
         likelihood = outside if joint is None else joint.integrated(outside, data)
+        if self._restricted_terms is not None:
+            likelihood = self._restricted_terms.likelihood(likelihood, data)
         likelihood.cost += self._price
         likelihood.support_edges = edges.set_by_data(outside, self._data_symbols)
         return likelihood
+
+    @cached_property
+    def _restricted_terms(self) -> "RestrictedTerms | None":
+        if self.spec.estimator != REML:
+            return None
+        from ppmle.reader.restricted.terms import RestrictedTerms
+
+        traced = self._traced
+        return RestrictedTerms(
+            self.spec, self.coordinates, traced.known, traced.formula, traced.joint, self.nobs
+        )
+
+    @property
+    def restricted(self) -> Restricted | None:
+        return None if self._restricted_terms is None else cast(Restricted, self.likelihood)
 
     @cached_property
     def _price(self) -> float:
@@ -262,10 +281,11 @@ class PyMCModel(Model):
             return None
         from ppmle.reader.latent.variables import TracedLatents
 
-        return TracedLatents(traced.joint, traced.formula, self._data, self.likelihood)
+        return TracedLatents(traced.joint, traced.formula, self._data, self.likelihood, self.restricted)
 
     def notes(self, u: Array) -> tuple[str, ...]:
-        return () if self.latent is None else self.latent.notes(u)
+        said = () if self.latent is None else self.latent.notes(u)
+        return said if self._restricted_terms is None else (*said, self._restricted_terms.note)
 
     def is_prior_bound(self, j: int, side: int) -> bool:
         variable = self._by_name[self.coordinates.block_at(j).name]
@@ -283,7 +303,9 @@ class PyMCModel(Model):
     def flat_design(self) -> FlatDesign | None:
         from ppmle.reader.flat_priors import flat_design
 
-        return flat_design(self.spec)
+        if self._restricted_terms is None:
+            return flat_design(self.spec)
+        return flat_design(self.spec, (self.coordinates, self._restricted_terms.coefficients))
 
     # Quantities.
 
@@ -420,6 +442,11 @@ class PyMCModel(Model):
     def _resampled(self, by_row: Mapping[str, Array]) -> Likelihood:
         traced = self._traced
         assert traced.joint is not None
+        if self._restricted_terms is not None:
+            raise InferenceError(
+                "REML's coefficients tie the groups together, so that groups cannot be resampled. "
+                'Use the parametric bootstrap, or refit with estimator="ml".'
+            )
         count = len(next(iter(by_row.values())))
         copies = np.zeros((count, self.likelihood.rows))
         for name, own in by_row.items():
@@ -486,7 +513,8 @@ class PyMCModel(Model):
         joint = self._traced.joint
         if joint is None:
             return super().effect_sampler(u)
-        marginal = self.likelihood if isinstance(self.likelihood, MarginalLikelihood) else None
+        ordinary = self.likelihood if self.restricted is None else self.restricted.unrestricted
+        marginal = ordinary if isinstance(ordinary, MarginalLikelihood) else None
         return TracedEffectSampler(joint, marginal, self._data, u)
 
     def exact_information(self, u: Array, basis: Array) -> Array:
@@ -504,6 +532,8 @@ class PyMCModel(Model):
     def declared_loglik(self) -> Callable[[Point], float] | None:
         from ppmle.reader.evaluating import pytensor_loglik
 
+        if self.restricted is not None:
+            return None
         is_cheap = self.data_size <= _MOST_EVALUATED and self.likelihood.cost <= _DEAREST_EVALUATED
         return pytensor_loglik(self.spec) if is_cheap and not self.spec.latents else None
 

@@ -46,6 +46,9 @@ class FitRecord:
     errors
         The default standard errors of a fit with very many effects; otherwise None. The elements
         that read an effect may then have NaN in ``root``: their covariance needs the model.
+    degrees
+        Satterthwaite's degrees of freedom, for a linear Gaussian model's REML fit; otherwise None.
+        They are infinite for an element that is not a function of the coefficients alone.
     testable
         Whether zero is inside the element's range.
     logpost
@@ -80,6 +83,7 @@ class FitRecord:
     measure: str
     seed: int
     errors: np.ndarray | None = None
+    degrees: np.ndarray | None = None
     estimator: str = ML
 
 

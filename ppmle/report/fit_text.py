@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
+from ppmle.core.options import REML
 from ppmle.core.status import OK, Status
+from ppmle.numerics.student import two_sided_p
 from ppmle.numerics.verdict.elements import standard_errors
 from ppmle.records.fit import CrossCheck, FitRecord
 from ppmle.report import numbers
@@ -36,6 +38,8 @@ def fit_blocks(record: FitRecord, cross_check: CrossCheck | None) -> list[Block]
 def _verdict(record: FitRecord) -> Line:
     status = record.status
     title = "Maximum likelihood" if record.logpost is None else "Maximum a posteriori"
+    if record.estimator == REML:
+        title = "REML"
     if status is Status.ok:
         return Line(f"{title}: {status} ({status.meaning})", "title")
     return Line(f"{title}: {status.upper()} ({status.meaning})", "alarm")
@@ -59,9 +63,20 @@ def _coefficients(record: FitRecord) -> Table:
         value = float(record.values[k])
         error = float(errors[k])
         test = _wald_test(value / error) if record.testable[k] and error > 0 else ["", ""]
+        if record.degrees is not None:
+            test = _t_test(test, value, error, float(record.degrees[k]))
         label = record.layout.labels[k]
         rows.append([label, *numbers.with_error(value, error), *test, _remark(record, k)])
-    return Table(["", "estimate", "SE", "z", "p", ""], rows, left=(0, 5))
+    tests = ["z", "p"] if record.degrees is None else ["t", "df", "p"]
+    return Table(["", "estimate", "SE", *tests, ""], rows, left=(0, 3 + len(tests)))
+
+
+def _t_test(z_test: list[str], value: float, error: float, degrees: float) -> list[str]:
+    """Return the cells of a z test with the degrees of freedom, and the p-value that they give."""
+    if not z_test[0]:
+        return ["", "", ""]
+    p = two_sided_p(np.array(value / error), np.array(degrees))
+    return [z_test[0], f"{degrees:.1f}", numbers.p_value(float(p))]
 
 
 def _wald_test(z: float) -> list[str]:
@@ -79,7 +94,8 @@ def _remark(record: FitRecord, k: int) -> str:
 
 
 def _figures(record: FitRecord) -> Line:
-    figures = [f"-2 log L {-2 * record.loglik:z.3f}"]
+    criterion = "REML criterion" if record.estimator == REML else "-2 log L"
+    figures = [f"{criterion} {-2 * record.loglik:z.3f}"]
     if record.logpost is not None:
         figures.append(f"log posterior {record.logpost:z.3f}")
     elif record.status not in (Status.failed, Status.no_maximum):

@@ -183,9 +183,10 @@ _FIT_RECORD = _record(
         "measure": ("measure", _PLAIN),
         "seed": ("seed", _PLAIN),
         "errors": ("errors", _PLAIN),
+        "degrees": ("degrees", _PLAIN),
         "estimator": ("estimator", _PLAIN),
     },
-    optional={"errors", "estimator"},
+    optional={"errors", "degrees", "estimator"},
 )
 # A file may also have "better": a point in the search's own coordinates, of no use to a reader.
 _CROSS_CHECK = _optional(

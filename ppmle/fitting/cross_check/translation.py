@@ -5,6 +5,7 @@ from typing import Protocol
 from ppmle.core.likelihood import Point
 from ppmle.core.model import Model
 from ppmle.engines import scipy as scipy_engine
+from ppmle.fitting.cross_check.restricted import RestrictedCheck
 
 
 class Transcribed(Exception):
@@ -48,6 +49,7 @@ def translate(model: Model) -> Translation:
     """Return the objective, or raise ``Untranslatable`` or ``Transcribed``."""
     from ppmle.fitting.cross_check.integral import ScipyIntegral
 
-    if model.latent is None:
-        return _ScipyDensity(model)
-    return ScipyIntegral(model, model.latent)
+    ordinary = _ScipyDensity(model) if model.latent is None else ScipyIntegral(model, model.latent)
+    if model.restricted is None:
+        return ordinary
+    return RestrictedCheck(model, model.restricted, ordinary)

@@ -29,6 +29,11 @@ def expected_information(model: Model, u: Array, basis: Array, seed: int) -> tup
             "The expected information needs the distribution of the data, which a Potential does "
             "not give. Use the hessian or opg kind."
         )
+    if model.restricted is not None:
+        raise InferenceError(
+            "A REML fit has no expected kind of covariance. Use the default kind, which for the "
+            "coefficients of a linear model is already from the expected information."
+        )
     information = np.zeros(basis.shape)
     has_direction = basis.any((1, 2))
     if has_direction.any():

@@ -92,6 +92,16 @@ def element_errors(
     return errors[chosen.positions]
 
 
+def element_degrees(fit: FitOutcome, chosen: Selection, kind: str = "hessian") -> Array:
+    """Return the degrees of freedom of some elements' errors; infinite where the normal serves."""
+    degrees = fit.record.degrees
+    if degrees is None or kind != "hessian":
+        return np.full(len(chosen.positions), np.inf)
+    if not _is_recorded(fit, chosen):
+        degrees = np.r_[degrees, fit.require_model("A t interval").element_degrees(per_row=True)]
+    return degrees[chosen.positions]
+
+
 def _inflation(fit: FitOutcome, groups: Any, correction: bool) -> float:
     if not correction:
         return 1.0

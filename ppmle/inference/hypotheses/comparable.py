@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from ppmle.core.options import REML
 from ppmle.core.wording import listed
 from ppmle.errors import InferenceError
 from ppmle.fitting.outcome import FitOutcome
@@ -50,7 +51,19 @@ def require_same_data(fits: Mapping[Any, FitOutcome], what: str) -> None:
             f"density of {by_measure['density']}, whose height depends on the units. Compare "
             "models of one kind."
         )
+    _require_all_restricted_or_none(fits, what)
     _require_same_flat_design(fits, what)
+
+
+def _require_all_restricted_or_none(fits: Mapping[Any, FitOutcome], what: str) -> None:
+    """Raise if a REML fit is beside one of another kind."""
+    by_kind = {fit.record.estimator == REML: name for name, fit in fits.items()}
+    if len(by_kind) > 1:
+        raise InferenceError(
+            f"{what} cannot set {by_kind[True]} against {by_kind[False]}, as only one is by REML: "
+            "the restricted likelihood is that of the residuals, and not of the data. Fit "
+            'both with estimator="ml", or with "reml" if their fixed effects are the same.'
+        )
 
 
 def _require_same_flat_design(fits: Mapping[Any, FitOutcome], what: str) -> None:
@@ -70,10 +83,12 @@ def _require_same_flat_design(fits: Mapping[Any, FitOutcome], what: str) -> None
         else:
             names = listed(list(dict.fromkeys(one.names + other.names)))
             how = f"both integrate out {names} under a flat prior, with different designs or links"
+        is_named = fits[first].record.estimator == REML
+        remedy = 'estimator="ml"' if is_named else "those left out of latent="
         raise InferenceError(
             f"{what} cannot set {first} against {name}: {how}. The height of such a restricted "
             "(REML) likelihood depends on the units of those terms. Give both the same fixed "
-            "effects, or refit both by maximum likelihood, with those left out of latent=."
+            f"effects, or refit both by maximum likelihood, with {remedy}."
         )
 
 

@@ -18,7 +18,7 @@ from ppmle.inference.hypotheses.boundaries import (
     distribution_of_submodel,
 )
 from ppmle.inference.hypotheses.comparable import null_and_full, require_testable
-from ppmle.inference.hypotheses.nulls import embedded, stated_restriction, stated_values
+from ppmle.inference.hypotheses.nulls import embedded, reads_coefficients, stated_restriction, stated_values
 from ppmle.inference.hypotheses.simulated import (
     Ratios,
     ratios_of_hypothesis,
@@ -44,6 +44,11 @@ def lr_test(fit: FitOutcome, other: Any, *, may_simulate: bool = True) -> Hypoth
     if isinstance(other, FitOutcome):
         return _of_two_fits(*null_and_full(fit, other, _WHAT))
     whole = fit.require_model(_WHAT)
+    if reads_coefficients(fit, other):
+        raise InferenceError(
+            f"{_WHAT} of a coefficient has no meaning under REML, which integrates the "
+            'coefficients out. Use wald_test or table(), or refit with estimator="ml".'
+        )
     view = whole.focused(stated_values(fit, other)[0].places)
     restriction = stated_restriction(replace(fit, maximum=view), other, _WHAT)
 

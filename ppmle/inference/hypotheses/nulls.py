@@ -74,6 +74,17 @@ def stated_values(fit: FitOutcome, hypothesis: Any) -> tuple[Selection, Array]:
     return chosen, np.array([values[k] for k in chosen.positions])
 
 
+def reads_coefficients(fit: FitOutcome, hypothesis: Any) -> bool:
+    """Whether a stated hypothesis is about coefficients that REML integrates out."""
+    maximum = fit.maximum
+    restricted = None if maximum is None else maximum.model.restricted
+    if maximum is None or restricted is None:
+        return False
+    chosen, _ = stated_values(fit, hypothesis)
+    slopes = maximum.model.gradients(chosen.layout, chosen.positions, maximum.u[0])
+    return bool(np.nan_to_num(slopes[:, restricted.coefficients]).any())
+
+
 def stated_restriction(fit: FitOutcome, hypothesis: Any, what: str) -> Restriction:
     """Maximise the fit's likelihood under a stated hypothesis."""
     maximum = fit.require_model(what)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppmle.core.likelihood import Array, Problem
 from ppmle.core.model import Model
+from ppmle.core.options import REML
 from ppmle.core.sizes import require_dense
 from ppmle.errors import InferenceError, InputError
 from ppmle.fitting.edges import support_bounds
@@ -38,6 +39,8 @@ def score_test(fit: FitOutcome, other: Any, kind: str, groups: Any) -> Hypothesi
     """Test a stated hypothesis, the smaller of two fits, or the values that a fit has fixed."""
     what = "A score test"
     require_testable(fit, what)
+    if fit.record.estimator == REML:
+        raise InferenceError(f"{what} is for maximum likelihood, and not for REML. {_REMEDY}")
     check_kind(kind, groups)
     for each in (fit, other):
         if isinstance(each, FitOutcome) and each.maximum is not None:

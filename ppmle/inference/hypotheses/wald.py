@@ -4,13 +4,14 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtrc
 
 from ppmle.core.arguments import read_numbers
 from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError, InputError
+from ppmle.fitting.maximum import along_every_column
 from ppmle.fitting.outcome import FitOutcome
-from ppmle.inference.covariances.tables import element_root, require_few
+from ppmle.inference.covariances.tables import element_degrees, element_root, require_few
 from ppmle.inference.hypotheses.comparable import null_and_full, require_testable
 from ppmle.inference.hypotheses.dropping_out import (
     dropped_out,
@@ -18,6 +19,7 @@ from ppmle.inference.hypotheses.dropping_out import (
     require_none_dropped,
 )
 from ppmle.inference.hypotheses.nulls import embedded, stated_values
+from ppmle.numerics.satterthwaite import pooled_degrees
 from ppmle.numerics.verdict.elements import standard_errors
 from ppmle.records.hypotheses import HypothesisRecord
 
@@ -66,7 +68,22 @@ def wald_test(fit: FitOutcome, other: Any, kind: str, groups: Any, matrix: Any) 
         require_none_dropped(view.model, dropped_out(view, null_point), what)
     gap = contrasts[:, used] @ (chosen.values - values)[used]
     name = f"Wald test ({kind} covariance)"
-    return quadratic_form_test(name, gap, contrasts[:, used] @ root[used])
+    carried = contrasts[:, used] @ root[used]
+    test = quadratic_form_test(name, gap, carried)
+    degrees = element_degrees(fit, chosen, kind)[used]
+    if np.isinf(degrees).any():
+        return test
+    denominator = degrees[0] if len(degrees) == 1 else _denominator(fit, carried, test.df)
+    statistic = test.statistic / test.df
+    pvalue = float(fdtrc(test.df, denominator, statistic))
+    return HypothesisRecord(name, statistic, test.df, pvalue, f"F({test.df}, {denominator:.4g})")
+
+
+def _denominator(fit: FitOutcome, carried: Array, rank: int) -> float:
+    """Return Satterthwaite's degrees of freedom for contrasts with this root, as lmerTest does."""
+    maximum = fit.require_model("An F test of several coefficients")
+    independent = np.linalg.svd(carried, full_matrices=False)[2][:rank]
+    return pooled_degrees(maximum.degrees(along_every_column(independent, maximum.solution.root[0])))
 
 
 def _read_matrix(matrix: Any, labels: list[str]) -> Array:

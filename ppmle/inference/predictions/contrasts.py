@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from ppmle.core.abilities import PredictedRows, PredictedVariable
 from ppmle.errors import InputError
 from ppmle.inference.predictions.delta import DeltaMethod, PredictedValues
 from ppmle.inference.predictions.means import predicted_at
 from ppmle.inference.predictions.probabilities import category_probabilities
+from ppmle.numerics.student import t_quantile
 
 Predicted = PredictedRows | PredictedVariable
 
@@ -27,15 +27,15 @@ def contrast(
     difference = _average(delta, a) - _average(delta, b)
     estimate, errors, _ = delta.estimated(difference)
     errors[(estimate == 0) & ~difference.along(delta.root).any(1) & np.isnan(errors)] = 0.0
-    z = ndtri((1 + level) / 2)
+    t = t_quantile((1 + level) / 2, delta.degrees(difference))
     labels = ["a - b"]
     if isinstance(a, PredictedRows) and a.categories:
         labels = [f"p[{category}]" for category in a.categories]
     columns = {
         "estimate": estimate,
         "se": errors,
-        "lower": estimate - z * errors,
-        "upper": estimate + z * errors,
+        "lower": estimate - t * errors,
+        "upper": estimate + t * errors,
     }
     return pd.DataFrame(columns, labels)
 

@@ -17,7 +17,7 @@ from ppmle.core.abilities import PredictedRows, PredictedVariable, RowEffects
 from ppmle.core.conditional import EffectChoice
 from ppmle.core.likelihood import Array, Quantities
 from ppmle.errors import InputError
-from ppmle.fitting.maximum import Maximum
+from ppmle.fitting.maximum import Maximum, along_every_column
 from ppmle.inference.covariances.kinds import coordinate_root
 from ppmle.inference.covariances.sparse import errors_with_effects
 from ppmle.inference.predictions.averaging import Rule, settled_rule
@@ -86,6 +86,19 @@ class DeltaMethod:
         self.sparse = maximum.sparse_covariance if kind == "hessian" and groups is None else None
         root = coordinate_root(maximum, kind, groups) if self.sparse is None else self.sparse.shared
         self.root = self.fitted.root(root)
+        self._has_degrees = kind == "hessian" and maximum.has_degrees
+
+    def degrees(self, predicted: PredictedValues) -> Array:
+        """Return the degrees of freedom (M,) of the values' errors.
+
+        They are finite only for a value that REML's coefficients alone decide.
+        """
+        degrees = np.full(predicted.jacobian.shape[0], np.inf)
+        if not self._has_degrees:
+            return degrees
+        slopes = along_every_column(predicted.along(self.root), self.maximum.solution.root[0])
+        reads_effects = abs(predicted.jacobian).sum(1) > 0
+        return np.where(reads_effects, degrees, self.maximum.degrees(slopes))
 
     def estimated(self, predicted: PredictedValues) -> tuple[Array, Array, Array]:
         """Return the values, their standard errors, and which of them the data determine."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from ppmle.core.abilities import PredictedRows, PredictedVariable
 from ppmle.core.likelihood import Array
@@ -14,6 +14,7 @@ from ppmle.inference.predictions.new_values import prediction_limits
 from ppmle.inference.predictions.probabilities import category_columns
 from ppmle.inference.predictions.rows import is_variable, labelled, observed_named
 from ppmle.numerics.log_transform import LogTransform
+from ppmle.numerics.student import t_quantile
 
 _AT_THE_END = 1e-7  # a mean this near to the end of its range has been pushed there
 
@@ -46,6 +47,11 @@ def predicted_at(
     return delta.fitted.rows.prediction(observed_named(maximum.model, var_name, what).name, data)
 
 
+def _studentised(z: Array, degrees: Array) -> Array:
+    """Return the quantiles of t (2, R) that stand for the normal scores ``z`` (2, 1)."""
+    return z if np.isinf(degrees).all() else t_quantile(ndtr(z), degrees)
+
+
 def _band(mean: Array, steps: Array, least: Array, greatest: Array) -> Array:
     """Step from the means on the log scale of a range with one end, or the logit scale."""
     return LogTransform.at(mean[None], least[None], greatest[None]).move(steps[None])[0]
@@ -54,14 +60,15 @@ def _band(mean: Array, steps: Array, least: Array, greatest: Array) -> Array:
 def _observed_columns(
     delta: DeltaMethod, predicted: PredictedRows, z: Array, *, reweigh: bool, seed: int
 ) -> dict[str, Array]:
-    mean, errors, known = delta.estimated(delta.means(predicted))
+    means = delta.means(predicted)
+    mean, errors, known = delta.estimated(means)
     centre = delta.centred(delta.u, predicted.effects)
     least, greatest = predicted.rows.mean(centre, np.zeros((len(centre), 0)))[2]
     # A mean that an edge or a runaway has pushed to the end of its range is no more than a limit.
     is_irregular = (delta.maximum.solution.causes != OK).any()
     at_limit = is_irregular & (np.minimum(mean - least, greatest - mean) < _AT_THE_END)
     errors[at_limit] = np.nan
-    band = _band(mean, z * errors, least, greatest)
+    band = _band(mean, _studentised(z, delta.degrees(means)) * errors, least, greatest)
     limits = prediction_limits(delta, predicted, mean, errors, z, reweigh=reweigh, seed=seed)
     limits = np.where(at_limit | ~known, np.nan, limits)
     return _mean_columns(mean, errors, band) | {"lower": limits[0], "upper": limits[1]}
@@ -70,7 +77,9 @@ def _observed_columns(
 def _variable_columns(
     delta: DeltaMethod, variable: PredictedVariable, z: Array
 ) -> dict[str, Array]:
-    mean, errors, _ = delta.estimated(delta.quantities(variable.values, variable))
+    values = delta.quantities(variable.values, variable)
+    mean, errors, _ = delta.estimated(values)
+    z = _studentised(z, delta.degrees(values))
     if variable.effects is not None and variable.effects.dimensions:
         # The mean over new effects is no function of the linear predictor's, but has its range.
         ends = variable.inverse_link(np.sign(z) * np.full(len(mean), np.inf))

@@ -2,7 +2,8 @@
 
 It is a quantile of χ²(1) as a rule. A quantity that only edges of the support move converges faster
 than any other: for one edge the ratio tends to χ²(2). It is simulated for several edges, and where
-an edge matters beside regular parameters. A change point has a distribution of its own.
+an edge matters beside regular parameters. A change point has a distribution of its own. For
+REML's coefficients in a linear Gaussian model, it is the drop that Satterthwaite's t stands for.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ from ppmle.inference.profiles.profiler import Profiler
 from ppmle.inference.profiles.ratios import RatioAtTruth
 from ppmle.numerics.change_points import change_point_cutoff
 from ppmle.numerics.optimise.equalities import Equalities
+from ppmle.numerics.satterthwaite import ratio_of_t
+from ppmle.numerics.student import t_quantile
 from ppmle.replication.parametric import simulate_statistic
 
 # Below this share of a standard error, what an edge adds to the uncertainty can be ignored.
@@ -33,6 +36,11 @@ def cutoffs(profiler: Profiler, targets: Sequence[Quantities], level: float) -> 
     constrained = maximum.solution.constrained[0]
     on_edge = maximum.support_edges | constrained
     found = np.full(len(targets), chdtri(1, 1 - level))
+    if maximum.has_degrees:
+        root = np.nan_to_num(maximum.solution.root[0])
+        slopes = np.vstack([each.slopes(profiler.u, own_data(), root)[0] for each in targets])
+        degrees = maximum.degrees(slopes)
+        found = ratio_of_t(t_quantile((1 + level) / 2, degrees), degrees)
     if not (on_edge | change_points).any():
         return found
 

@@ -19,4 +19,6 @@ in which they build on each other:
     A check for other maxima, which a rule about one would miss.
 ``sampling``, ``corrected``, ``correcting``
     The Laplace approximation's error by Monte Carlo, and the likelihood with that error removed.
+``restricted``
+    REML's objective, which integrates the coefficients out too.
 """

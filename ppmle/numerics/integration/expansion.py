@@ -204,7 +204,7 @@ class Expansion:
     def _lagrangian(self) -> _Lagrangian:
         # The partial derivatives of G in u and in m.
         in_u = np.zeros(1)
-        in_z = np.zeros(1)
+        in_z = np.zeros(self.modes.z.shape)
         moments = np.zeros(1)
         per_copy = np.where(self._copies > 0, self._copies, 1.0)[:, self.structure.group]
         for nodes, z, shares in self._weighted_nodes():

@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from math import prod
-from typing import NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -78,6 +78,8 @@ class MarginalLikelihood(Likelihood):
     tolerance
         The ``Integral.gap`` above which two rules disagree.
     """
+
+    expansion: ClassVar[type[Expansion]] = Expansion
 
     def __init__(
         self, joint: Joint, rest: Likelihood, orders: Sequence[int], copies: Array | None = None
@@ -169,11 +171,18 @@ class MarginalLikelihood(Likelihood):
         result.value[:] = -np.inf
         members = np.flatnonzero(np.isfinite(modes.laplace).all(-1))
         if self.orders == (1,):
-            counted = self._copies(data_index[members]) * modes.laplace[members]
+            counted = self._copies(data_index[members]) * self._at_mode(modes)[members]
             result.value[members] = counted.sum(-1)
         elif members.size:
             result[members] = refine(rule, members, self.orders, self._dimensions, self.tolerance)
         return result
+
+    def _at_mode(self, modes: Modes) -> Array:
+        """Return each group's value (B, groups) by the rule with one node."""
+        return modes.laplace
+
+    def _curvature(self, expansion: Expansion, basis: Array) -> Array:
+        return expansion.curvature(basis)
 
     def _copies(self, data_index: Array) -> Array:
         if self.copies is None:
@@ -211,7 +220,7 @@ class MarginalLikelihood(Likelihood):
                 for rows in self._chunks(with_this_rule, directions, prod(points)):
                     members = chunk[rows]
                     own = data_index[members]
-                    expansion = Expansion(
+                    expansion = self.expansion(
                         self.joint, u[members], own, modes[rows], tuple(points), self._copies(own)
                     )
                     for result, part in zip(results, compute(expansion, members)):
@@ -236,7 +245,7 @@ class MarginalLikelihood(Likelihood):
         size = u.shape[1]
 
         def compute(expansion: Expansion, members: Array) -> list[Array]:
-            return [expansion.gradient(), expansion.curvature(np.eye(size)[None])]
+            return [expansion.gradient(), self._curvature(expansion, np.eye(size)[None])]
 
         rest_gradient, rest_hessian = self.rest.derivatives(u, data_index)
         shapes = [(size,), (size, size)]
@@ -262,7 +271,7 @@ class MarginalLikelihood(Likelihood):
         size = basis.shape[-1]
 
         def compute(expansion: Expansion, members: Array) -> list[Array]:
-            return [expansion.curvature(basis[members])]
+            return [self._curvature(expansion, basis[members])]
 
         (curvature,) = self._differentiate(u, data_index, size, [(size, size)], compute)
         return curvature + self.rest.curvature(u, data_index, basis)

@@ -11,6 +11,7 @@ from ppmle.algebra.node import Node, symbol
 from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.views import positions, take
 from ppmle.core.likelihood import Array, Likelihood
+from ppmle.core.options import REML
 from ppmle.errors import InputError, ModelError
 from ppmle.numerics.integration.corrected import CorrectedLikelihood
 from ppmle.numerics.integration.elimination import TooDense
@@ -90,7 +91,8 @@ class JointTerms:
     def orders(self) -> tuple[int, ...]:
         """The numbers of quadrature points for each dimension that may be tried."""
         asked = self.spec.quadrature
-        if self.integrand is None or self.integrand.quadratic or asked == 1:
+        is_laplace = asked == 1 or self.spec.estimator == REML
+        if self.integrand is None or self.integrand.quadratic or is_laplace:
             return _LAPLACE
         dimensions = int(self.integrand.structure.dimensions.max())
         if asked is None:

@@ -11,6 +11,7 @@ from ppmle.algebra.likelihood import Formula, TermLikelihood
 from ppmle.algebra.passes.switches import coordinates_in
 from ppmle.core.latent import Approximations
 from ppmle.core.likelihood import Array, Likelihood, own_data
+from ppmle.core.restricted import Restricted
 from ppmle.description.expressions import Untranslatable
 from ppmle.description.records import Description
 from ppmle.numerics.integration.marginal import MarginalLikelihood
@@ -32,18 +33,30 @@ class TracedLatents:
     """The ``LatentVariables`` of a PyMC model. ``outside`` is the formula of ``joint.outside``."""
 
     def __init__(
-        self, joint: JointTerms, outside: Formula, data: Data, likelihood: Likelihood
+        self,
+        joint: JointTerms,
+        outside: Formula,
+        data: Data,
+        likelihood: Likelihood,
+        restricted: Restricted | None = None,
     ) -> None:
         self._joint = joint
         self._hierarchy = joint.hierarchy
         self._outside = outside
         self._data = data
         self._rows = likelihood.rows
-        self._marginal = likelihood if isinstance(likelihood, MarginalLikelihood) else None
+        self._objective = likelihood
+        self._restricted = restricted
+        ordinary = likelihood if restricted is None else restricted.unrestricted
+        self._marginal = ordinary if isinstance(ordinary, MarginalLikelihood) else None
 
     def approximations(self) -> Approximations | None:
         if self._marginal is None:
             return None
+        if self._restricted is not None:
+            own = self._objective
+            exact = self._restricted.is_gaussian
+            return Approximations(own, own, exact=exact, refinable=False, unchecked=False)
         spec = self._joint.spec
         is_settled = spec.quadrature is not None or spec.correction is not None
         is_approximate = self._joint.orders == (1,) and not self._marginal.joint.quadratic

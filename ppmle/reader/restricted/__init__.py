@@ -1,0 +1,1 @@
+"""Reads a model for REML: finds its coefficients, and writes the integral over them."""
