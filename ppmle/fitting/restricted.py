@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from ppmle.core.likelihood import Array, Point, Problem
-from ppmle.core.model import Model
 from ppmle.fitting.estimators import MaximumLikelihood, Refits
 from ppmle.numerics.satterthwaite import separated_root
 from ppmle.numerics.search.choice import SearchResult
@@ -17,22 +16,25 @@ class RestrictedMaximumLikelihood(MaximumLikelihood):
 
     def search(self, start: Point, seed: int) -> SearchResult:
         found = super().search(start, seed)
-        return replace(found, best=with_restricted_covariance(self.model, found.best))
+        return replace(found, best=self._with_covariance(found.best))
 
     def refit(
         self, problem: Problem, first: Array, plan: MultistartPlan, streams: Streams
     ) -> Refits:
         found = super().refit(problem, first, plan, streams)
-        return replace(found, solution=with_restricted_covariance(self.model, found.solution))
+        return replace(found, solution=self._with_covariance(found.solution))
 
+    def settle(self, problem: Problem, u: Array) -> Refits:
+        found = super().settle(problem, u)
+        return replace(found, solution=self._with_covariance(found.solution))
 
-def with_restricted_covariance(model: Model, solution: Solution) -> Solution:
-    """Give the coefficients of a linear Gaussian REML fit the covariance (X'V⁻¹X)⁻¹.
+    def _with_covariance(self, solution: Solution) -> Solution:
+        """Give the coefficients of a linear Gaussian model the covariance (X'V⁻¹X)⁻¹.
 
-    Their estimates are uncorrelated with the variance parameters', whatever the observed Hessian
-    says. In any other model they are not, and the Hessian's inverse stands, as in glmmTMB.
-    """
-    restricted = model.restricted
-    if restricted is None or not restricted.is_gaussian:
-        return solution
-    return replace(solution, root=separated_root(solution.root, restricted.coefficients))
+        Their estimates are uncorrelated with the variance parameters', whatever the observed
+        Hessian says. In any other model they are not, and its inverse stands, as in glmmTMB.
+        """
+        restricted = self.model.restricted
+        if restricted is None or not restricted.is_gaussian:
+            return solution
+        return replace(solution, root=separated_root(solution.root, restricted.coefficients))

@@ -15,8 +15,9 @@ import numpy as np
 
 from ppmle.core.likelihood import Array, Likelihood
 
-_ROUNDING = 1e-9  # a share of a quantity's standard error that the variance parameters do not cause
-_SAME_DEGREES = 1e-8  # relative
+# A share of a quantity's standard error that counts as none. Differenced slopes err by less.
+NO_SHARE = 1e-5
+_SAME_DEGREES = 1e-8  # relative: what rounding leaves between those of a balanced design
 _FINITE_MEAN = 2.0  # an F distribution has a mean only with more degrees of freedom than this
 
 
@@ -89,7 +90,7 @@ class Satterthwaite:
         It is infinite for one that the variance parameters move, or that has no standard error.
         """
         unit = slopes / np.linalg.norm(slopes, axis=-1, keepdims=True)
-        is_contrast = np.linalg.norm(unit[..., ~self.coefficients], axis=-1) < _ROUNDING
+        is_contrast = np.linalg.norm(unit[..., ~self.coefficients], axis=-1) < NO_SHARE
         own = unit[..., self.coefficients]
         relative_variance = np.zeros(slopes.shape[:2])
         for change in self.changes.swapaxes(0, 1):
@@ -97,19 +98,17 @@ class Satterthwaite:
         return np.where(is_contrast & (relative_variance > 0), 2 / relative_variance, np.inf)
 
 
-def pooled_degrees(degrees: Array) -> float:
-    """Return the denominator's degrees of freedom for the mean square of independent t's.
+@np.errstate(all="ignore")
+def pooled_degrees(degrees: Array) -> Array:
+    """Return the denominator's degrees of freedom for the mean square of independent t's (..., q).
 
     They give the F distribution that has the same mean (Fai and Cornelius, Journal of Statistical
     Computation and Simulation 54, 1996).
     """
-    least = float(degrees.min())
-    if np.isinf(least) or degrees.max() <= least * (1 + _SAME_DEGREES):
-        return least
-    if least <= _FINITE_MEAN:
-        return _FINITE_MEAN
-    excess = (2 / (degrees - 2)).mean()
-    return float(2 + 2 / excess)
+    least = degrees.min(-1)
+    are_same = degrees.max(-1) <= least * (1 + _SAME_DEGREES)
+    pooled = 2 + 1 / (1 / (degrees - 2)).mean(-1)
+    return np.select([are_same, least <= _FINITE_MEAN], [least, _FINITE_MEAN], pooled)
 
 
 @np.errstate(all="ignore")

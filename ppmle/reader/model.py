@@ -30,6 +30,7 @@ from ppmle.core.model import DataField, Model, ProfileTarget, Variables
 from ppmle.core.observations import Observations
 from ppmle.core.options import REML, LikelihoodOptions
 from ppmle.core.restricted import Restricted
+from ppmle.core.score_moments import ScoreMoments
 from ppmle.core.starts import StartScales
 from ppmle.description.expressions import Expr
 from ppmle.errors import InferenceError, ModelError
@@ -281,7 +282,9 @@ class PyMCModel(Model):
             return None
         from ppmle.reader.latent.variables import TracedLatents
 
-        return TracedLatents(traced.joint, traced.formula, self._data, self.likelihood, self.restricted)
+        return TracedLatents(
+            traced.joint, traced.formula, self._data, self.likelihood, self.restricted
+        )
 
     def notes(self, u: Array) -> tuple[str, ...]:
         said = () if self.latent is None else self.latent.notes(u)
@@ -528,6 +531,15 @@ class PyMCModel(Model):
             return linear_mixed_information(self, traced.joint, u, basis)
         rows = TracedRowModel(self.spec, self.coordinates.symbol, traced.known)
         return rows.information(u, basis)
+
+    @cached_property
+    def score_moments(self) -> ScoreMoments | None:
+        from ppmle.reader.rows.row_model import TracedRowModel
+        from ppmle.reader.score_moments.summed import exact_moments
+
+        if self.likelihood.rows != sum(observed.rows for observed in self.observations):
+            return None
+        return exact_moments(TracedRowModel(self.spec, self.coordinates.symbol, self._traced.known))
 
     def declared_loglik(self) -> Callable[[Point], float] | None:
         from ppmle.reader.evaluating import pytensor_loglik

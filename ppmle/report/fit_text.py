@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ppmle.core.options import REML
+from ppmle.core.options import FIRTH, REML
 from ppmle.core.status import OK, Status
 from ppmle.numerics.student import two_sided_p
 from ppmle.numerics.verdict.elements import standard_errors
@@ -14,6 +14,11 @@ from ppmle.report.page import Block, Line, Table
 
 _MOST_ROWS = 60  # about a screenful
 _LARGEST_FIXED_Z = 1e5  # a larger one would widen its column
+_FIRTH_MEANINGS = {
+    Status.ok: "a root of the adjusted score",
+    Status.boundary: "the estimate is on an edge",
+    Status.failed: "no root could be established",
+}
 
 
 def fit_blocks(record: FitRecord, cross_check: CrossCheck | None) -> list[Block]:
@@ -40,9 +45,13 @@ def _verdict(record: FitRecord) -> Line:
     title = "Maximum likelihood" if record.logpost is None else "Maximum a posteriori"
     if record.estimator == REML:
         title = "REML"
+    meaning = status.meaning
+    if record.estimator == FIRTH:
+        title = "Firth's bias reduction"
+        meaning = _FIRTH_MEANINGS.get(status, meaning)
     if status is Status.ok:
-        return Line(f"{title}: {status} ({status.meaning})", "title")
-    return Line(f"{title}: {status.upper()} ({status.meaning})", "alarm")
+        return Line(f"{title}: {status} ({meaning})", "title")
+    return Line(f"{title}: {status.upper()} ({meaning})", "alarm")
 
 
 def _shown(record: FitRecord) -> np.ndarray:
@@ -98,7 +107,7 @@ def _figures(record: FitRecord) -> Line:
     figures = [f"{criterion} {-2 * record.loglik:z.3f}"]
     if record.logpost is not None:
         figures.append(f"log posterior {record.logpost:z.3f}")
-    elif record.status not in (Status.failed, Status.no_maximum):
+    elif record.estimator != FIRTH and record.status not in (Status.failed, Status.no_maximum):
         figures.append(f"AIC {2 * record.df - 2 * record.loglik:z.3f}")
     if record.nobs > 0:
         figures.append(f"n {record.nobs:,.10g}")

@@ -18,7 +18,12 @@ from ppmle.inference.hypotheses.boundaries import (
     distribution_of_submodel,
 )
 from ppmle.inference.hypotheses.comparable import null_and_full, require_testable
-from ppmle.inference.hypotheses.nulls import embedded, reads_coefficients, stated_restriction, stated_values
+from ppmle.inference.hypotheses.nulls import (
+    embedded,
+    reads_coefficients,
+    stated_restriction,
+    stated_values,
+)
 from ppmle.inference.hypotheses.simulated import (
     Ratios,
     ratios_of_hypothesis,
@@ -63,7 +68,7 @@ def lr_test(fit: FitOutcome, other: Any, *, may_simulate: bool = True) -> Hypoth
         return ratios_of_hypothesis(full, null.u, RatioAtTruth(null.targets, null.equalities), what)
 
     return _test(
-        fit.record.loglik - restriction.loglik,
+        (whole.height if whole.is_penalised else fit.record.loglik) - restriction.loglik,
         restriction.df,
         lambda: distribution_of_restriction(view, restriction, restriction.df),
         ratios,

@@ -41,6 +41,7 @@ def score_test(fit: FitOutcome, other: Any, kind: str, groups: Any) -> Hypothesi
     require_testable(fit, what)
     if fit.record.estimator == REML:
         raise InferenceError(f"{what} is for maximum likelihood, and not for REML. {_REMEDY}")
+    fit.require_unadjusted(what)
     check_kind(kind, groups)
     for each in (fit, other):
         if isinstance(each, FitOutcome) and each.maximum is not None:

@@ -83,7 +83,8 @@ def _denominator(fit: FitOutcome, carried: Array, rank: int) -> float:
     """Return Satterthwaite's degrees of freedom for contrasts with this root, as lmerTest does."""
     maximum = fit.require_model("An F test of several coefficients")
     independent = np.linalg.svd(carried, full_matrices=False)[2][:rank]
-    return pooled_degrees(maximum.degrees(along_every_column(independent, maximum.solution.root[0])))
+    slopes = along_every_column(independent, maximum.solution.root[0])
+    return float(pooled_degrees(maximum.degrees(slopes)))
 
 
 def _read_matrix(matrix: Any, labels: list[str]) -> Array:

@@ -22,6 +22,7 @@ from ppmle.inference.covariances.kinds import coordinate_root
 from ppmle.inference.covariances.sparse import errors_with_effects
 from ppmle.inference.predictions.averaging import Rule, settled_rule
 from ppmle.inference.predictions.rows import FittedRows, determined
+from ppmle.numerics.satterthwaite import NO_SHARE
 
 Batched = Callable[[Array], Array]  # from points (B, q) to values (B, M)
 
@@ -93,12 +94,14 @@ class DeltaMethod:
 
         They are finite only for a value that REML's coefficients alone decide.
         """
-        degrees = np.full(predicted.jacobian.shape[0], np.inf)
         if not self._has_degrees:
-            return degrees
+            return np.full(predicted.jacobian.shape[0], np.inf)
         slopes = along_every_column(predicted.along(self.root), self.maximum.solution.root[0])
-        reads_effects = abs(predicted.jacobian).sum(1) > 0
-        return np.where(reads_effects, degrees, self.maximum.degrees(slopes))
+        degrees = self.maximum.degrees(slopes)
+        if self.fitted.given is not None:
+            of_effects = np.sqrt(self.fitted.given.variances(predicted.jacobian))
+            degrees[of_effects > NO_SHARE * np.linalg.norm(slopes, axis=1)] = np.inf
+        return degrees
 
     def estimated(self, predicted: PredictedValues) -> tuple[Array, Array, Array]:
         """Return the values, their standard errors, and which of them the data determine."""

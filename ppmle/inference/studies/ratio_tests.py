@@ -1,11 +1,14 @@
 """Likelihood-ratio tests in every replicate: refit with some elements held."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtrc
 
 from ppmle.core.likelihood import Array, Problem
+from ppmle.core.restricted import Restricted
 from ppmle.core.status import BOUNDARY, FAILED, OK
 from ppmle.fitting.edges import decided_by_support
 from ppmle.fitting.enumeration import enumerated_coordinates
@@ -15,6 +18,7 @@ from ppmle.numerics.optimise.ascent import Ascent
 from ppmle.numerics.optimise.equalities import Equalities, maximise_constrained
 from ppmle.numerics.optimise.maximise import maximise
 from ppmle.numerics.profiles.ellipsoids import Ellipsoids, coordinates_read, nearest_beyond
+from ppmle.numerics.satterthwaite import Satterthwaite, pooled_degrees, t_of_ratio
 from ppmle.numerics.verdict.judge import Solution
 from ppmle.replication.experiment import Columns, Replicates, Statistic
 from ppmle.replication.sources import Purpose
@@ -79,8 +83,11 @@ class _Tester:
         self.replicates = replicates
         self.experiment = replicates.experiment
         self.pilot = replicates.experiment.pilot
-        self.unrestricted = replicates.unrestricted[first]
         self.problem = replicates.problem[first]
+        # The estimator may have added a penalty to the likelihood.
+        self.unrestricted = replace(
+            replicates.unrestricted[first], likelihood=self.problem.likelihood
+        )
         self.top = replicates.solution[first]
         self.codes = replicates.estimates[1][first]
 
@@ -117,7 +124,32 @@ class _Tester:
             return change_point_pvalue(statistic)
         # Where the density jumps at the estimate, an element has two degrees of freedom.
         on_support = decided_by_support(self.problem, self.top, self.pilot.slopes, self.codes)
-        return chdtrc(len(elements) + on_support[:, elements].sum(-1), statistic)
+        pvalues = chdtrc(len(elements) + on_support[:, elements].sum(-1), statistic)
+        if self._satterthwaite is None:
+            return pvalues
+        # REML's coefficients are referred to the F that gives confint its cut-off.
+        degrees = self._degrees(self._satterthwaite, elements)
+        mean_square = t_of_ratio(statistic, degrees) ** 2 / len(elements)
+        return np.where(np.isinf(degrees), pvalues, fdtrc(len(elements), degrees, mean_square))
+
+    @cached_property
+    def _satterthwaite(self) -> Satterthwaite | None:
+        restricted = self.experiment.model.restricted
+        if restricted is None or not restricted.is_gaussian:
+            return None
+        peak = cast(Restricted, self.problem.likelihood).peak
+        return Satterthwaite.at(
+            peak, restricted.coefficients, self.top.u, self.problem.data_index, self.top.root
+        )
+
+    def _degrees(self, satterthwaite: Satterthwaite, elements: Array) -> Array:
+        """Return the denominator's degrees of freedom (B,) for a test of REML's coefficients."""
+        quantities = self.experiment.estimands.quantities
+        root = np.nan_to_num(self.top.root)
+        slopes = quantities.slopes(self.top.u, self.problem.data_index, root)[:, elements]
+        independent = np.linalg.svd(np.nan_to_num(slopes), full_matrices=False)[2]
+        are_contrasts = np.isfinite(satterthwaite.degrees(slopes)).all(-1)
+        return np.where(are_contrasts, pooled_degrees(satterthwaite.degrees(independent)), np.inf)
 
     def _refit(self, problem: Problem, first: Array) -> Solution:
         def streams(member: int) -> np.random.Generator:

@@ -7,6 +7,7 @@ the predictors' derivatives are constants. Whatever else they read must only sca
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from pytensor.tensor import TensorVariable
@@ -22,7 +23,7 @@ from ppmle.reader.coordinates import TracedCoordinates
 from ppmle.reader.pytensor_ops import distribution_arguments, is_numeric, op_name
 from ppmle.reader.spec import Variable
 from ppmle.reader.terms import Known
-from ppmle.reader.tracing import trace
+from ppmle.reader.tracing import Tracer
 
 # The families that are normal on some scale, each with its mean as its first parameter.
 _NORMAL = ("NormalRV", "LogNormalRV", "MvNormalRV", "MatrixNormalRV", "KroneckerNormalRV", "CARRV")
@@ -54,6 +55,7 @@ class Predictors:
         self, variables: Sequence[tuple[str, TensorVariable]], known: Known, z: Node | None
     ) -> None:
         self._known = known
+        self._trace = Tracer(known)
         self._z = z
         self._variances: list[Node] = []
         found = [Predictor(name, x) for name, rv in variables for x in self._of_draw(name, rv)]
@@ -63,7 +65,7 @@ class Predictors:
         node = rv.owner
         if op_name(node.op) in _NORMAL:
             graphs = [x for x in node.op.dist_params(node) if is_numeric(x)]
-            mean, *others = (number(trace(name, x, self._known)[0]) for x in graphs)
+            mean, *others = (number(self._trace(x)) for x in graphs)
             self._variances += others
             yield mean
             return
@@ -72,25 +74,34 @@ class Predictors:
             yield from self._of_draw(name, draw)
         for x in distribution_arguments(rv, {*self._known, *inner}):
             if x not in inner:
-                yield from self._linear_in_effects(trace(name, x, self._known)[0])
+                yield from self._linear_in_effects(x)
 
-    def _linear_in_effects(self, argument: Node) -> Iterator[Node]:
+    def _linear_in_effects(self, argument: TensorVariable) -> Iterator[Node]:
+        """Search the graph as it was written, since tracing may fold a dispersion into a predictor.
+
+        A latent variable, such as a log-normal one, is searched in its non-centred form.
+        """
         z = self._z
         if z is None:
             return
         step = symbol("effects step", z.shape)
         seen = set()
-        stack = [argument]
+        stack: list[Any] = [argument]
         while stack:
-            node = stack.pop()
-            if node in seen or node.boolean or not z.symbols <= node.symbols:
+            x = stack.pop()
+            node = x if isinstance(x, Node) else self._trace(x)
+            if x in seen or not isinstance(node, Node) or not z.symbols <= node.symbols:
                 continue
-            seen.add(node)
+            seen.add(x)
+            if node.boolean:
+                continue
             (slope,) = forward([node], {z: step})
-            if z.symbols <= slope.symbols:
+            if not z.symbols <= slope.symbols:
+                yield node
+            elif x is node or x in self._known:
                 stack += node.args
             else:
-                yield node
+                stack += filter(is_numeric, x.owner.inputs)
 
     def coefficients(self, coordinates: TracedCoordinates, inside: Array) -> Array:
         """Mark the coordinates (p,) that are coefficients, given a point ``inside`` the bounds.
@@ -152,12 +163,15 @@ class Predictors:
 def not_gaussian() -> str:
     """Say that a model with no random effects is not a linear regression."""
     return (
-        "REML is for mixed models, and for linear regression with normal errors, and this model "
-        'is neither. Use estimator="ml", or "firth" for less bias.'
+        "REML is for mixed models, and for linear regression whose observed variable is a "
+        'pm.Normal, pm.LogNormal or pm.MvNormal. This model is neither. Use estimator="ml", or '
+        '"firth" for less bias.'
     )
 
 
-def with_own_mean(latents: Sequence[Variable], densities: Sequence[Node], u: Node) -> list[Variable]:
+def with_own_mean(
+    latents: Sequence[Variable], densities: Sequence[Node], u: Node
+) -> list[Variable]:
     """Return the normal latents that have no non-centred form, so that their density has a mean."""
     return [
         latent

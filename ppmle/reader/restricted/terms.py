@@ -123,7 +123,7 @@ class RestrictedTerms:
             return f"REML allows for the estimation of {self.names}."
         return (
             f"REML allows for the estimation of {self.names}, by the Laplace approximation. Its "
-            'error is not measured, and is large where groups have few events: see estimator="ml".'
+            'error is not measured, as it is with estimator="ml", and grows as groups get smaller.'
         )
 
 
