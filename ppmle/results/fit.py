@@ -152,7 +152,7 @@ class Fit(Predictions, Printable):
 
     @property
     def loglik(self) -> float:
-        """The log-likelihood, with its constants, and with no prior or Jacobian."""
+        """The log-likelihood, with its constants and no prior or Jacobian; restricted, for REML."""
         return self._record.loglik
 
     @property
@@ -274,7 +274,7 @@ class Fit(Predictions, Printable):
             those of the printed fit that were not fixed.
         method
             "profile" gives the least and the greatest value that the likelihood-ratio test does not
-            reject. "wald" is the estimate ± z standard errors.
+            reject. "wald" is the estimate ± z standard errors, or ± t for REML's coefficients.
             "bootstrap" is ``fit.bootstrap(kind, groups=groups, **options).confint()``.
             "rstar" corrects the profile interval for a small sample, so that each tail is right.
         kind, groups

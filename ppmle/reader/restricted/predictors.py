@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from ppmle.algebra.arithmetic import number
@@ -17,6 +18,7 @@ from ppmle.algebra.derivatives import forward, reverse
 from ppmle.algebra.node import Node, symbol, walk
 from ppmle.algebra.passes.sparsity import Sparsity
 from ppmle.algebra.program import evaluate
+from ppmle.algebra.views import unbroadcast
 from ppmle.core.likelihood import Array
 from ppmle.errors import ModelError
 from ppmle.reader.coordinates import TracedCoordinates
@@ -58,6 +60,7 @@ class Predictors:
         self._trace = Tracer(known)
         self._z = z
         self._variances: list[Node] = []
+        self._factors: list[Node] = []
         found = [Predictor(name, x) for name, rv in variables for x in self._of_draw(name, rv)]
         self.found = list(dict.fromkeys(found))
 
@@ -96,12 +99,26 @@ class Predictors:
             if node.boolean:
                 continue
             (slope,) = forward([node], {z: step})
-            if not z.symbols <= slope.symbols:
+            is_written = x is not node and x not in self._known
+            if not z.symbols <= slope.symbols and not (is_written and self._undoes_link(x, z)):
                 yield node
-            elif x is node or x in self._known:
-                stack += node.args
-            else:
+            elif is_written:
                 stack += filter(is_numeric, x.owner.inputs)
+                self._factors += self._row_factors(x, z)
+            else:
+                stack += node.args
+
+    def _undoes_link(self, x: TensorVariable, z: Node) -> bool:
+        """Whether ``x`` is the log of an exponential, as PyMC's negative binomial's log-odds is."""
+        written = [each for each in ancestors([x], self._known) if each not in self._known]
+        return any(z.symbols <= self._trace(e).symbols for e in written if _function(e) == "Exp")
+
+    def _row_factors(self, x: TensorVariable, z: Node) -> list[Node]:
+        """Return what multiplies an inverse link and varies by row, as exp(Xβ) does a frailty."""
+        if _function(x) != "Mul":
+            return []
+        factors = [unbroadcast(self._trace(each)) for each in x.owner.inputs]
+        return [each for each in factors if each.size > 1 and not z.symbols <= each.symbols]
 
     def coefficients(self, coordinates: TracedCoordinates, inside: Array) -> Array:
         """Mark the coordinates (p,) that are coefficients, given a point ``inside`` the bounds.
@@ -115,6 +132,9 @@ class Predictors:
         nodes = list(dict.fromkeys(each.node for each in self.found))
         weights = [symbol(f"cotangent of predictor {k}", x.shape) for k, x in enumerate(nodes)]
         is_read = _read_by(nodes, u)
+        is_factor = _read_by(self._factors, u)
+        if is_factor.any():
+            raise ModelError(_not_linear(coordinates, is_factor))
         if not is_read.any():
             raise ModelError(self._why_none())
         (gradient,) = reverse(list(zip(nodes, weights)), [u])
@@ -127,11 +147,7 @@ class Predictors:
         is_linear = is_read & ~reads_parameters & ~reads_effects & ~coordinates.integer
         is_nonlinear = is_read & ~is_linear & ~is_scale
         if is_nonlinear.any():
-            raise ModelError(
-                "REML needs a mean, or a linear predictor, that is linear in its parameters, and "
-                f"this one is not linear in {coordinates.names_at(np.flatnonzero(is_nonlinear))}. "
-                f"{_INSTEAD}"
-            )
+            raise ModelError(_not_linear(coordinates, is_nonlinear))
         if not is_linear.any():
             raise ModelError(self._why_none())
         in_variance = is_linear & _read_by(self._variances, u)
@@ -160,6 +176,14 @@ class Predictors:
         )
 
 
+def _not_linear(coordinates: TracedCoordinates, marks: Array) -> str:
+    return (
+        "REML needs one linear predictor, in which the coefficients and any random effects add "
+        f"up. This model's is not linear in {coordinates.names_at(np.flatnonzero(marks))}. "
+        f"{_INSTEAD}"
+    )
+
+
 def not_gaussian() -> str:
     """Say that a model with no random effects is not a linear regression."""
     return (
@@ -178,6 +202,12 @@ def with_own_mean(
         for latent, density in zip(latents, densities)
         if op_name(latent.rv.owner.op) in _NORMAL and u.symbols <= density.symbols
     ]
+
+
+def _function(x: TensorVariable) -> str:
+    """Name the elementwise function that gives ``x``, if one does."""
+    scalar = getattr(getattr(x.owner, "op", None), "scalar_op", None)
+    return "" if scalar is None else op_name(scalar)
 
 
 def _is_draw(x: TensorVariable) -> bool:
