@@ -42,7 +42,7 @@ def intercepts(columns=3, *, group=SUBJECT, y=Y):
         design = pm.Data("X", X[:, :columns])
         mean = design @ pm.Normal("beta", shape=columns)
         if group is not None:
-            mean += pm.Normal("b", 0, pm.HalfNormal("tau"), shape=group.max() + 1)[group]
+            mean += pm.Normal("b", 0, pm.HalfNormal("tau"), shape=len(set(group)))[group]
         pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=y)
     return model
 
