@@ -11,6 +11,7 @@ from ppmle.algebra.passes.sparsity import Sparsity
 from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.reductions import matmul
 from ppmle.core.likelihood import Array, Likelihood
+from ppmle.core.sizes import require_dense
 from ppmle.errors import InputError, ModelError
 from ppmle.numerics.integration.elimination import TooDense
 from ppmle.numerics.integration.restricted import RestrictedLikelihood, Spread
@@ -54,6 +55,7 @@ class RestrictedTerms:
         nobs: float,
     ) -> None:
         _check_latents(spec, joint)
+        require_dense(coordinates.size, "REML", 'Use estimator="ml".', ModelError)
         self._u = coordinates.symbol
         self._outside = outside
         self._joint = joint
