@@ -1,7 +1,7 @@
 """What differs between PyMC 5 with PyTensor 2, and PyMC 6 with PyTensor 3."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,10 +10,7 @@ import pytensor
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Apply, Variable
-from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import Op
-from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.tensor import TensorVariable
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from ppmle.core.likelihood import Array
@@ -33,10 +30,19 @@ def no_compiler() -> Iterator[None]:
 
 def infer_shape(node: Apply) -> list[Any]:
     """Return the symbolic shape of each of a node's outputs; None for one that is no tensor."""
-    shapes = [tuple(x.shape) if hasattr(x, "shape") else None for x in node.inputs]
+    shapes = [_lengths(x) if hasattr(x, "shape") else None for x in node.inputs]
     if PYMC_6:
         return node.op.infer_shape(node, shapes)
     return node.op.infer_shape(None, node, shapes)  # PyTensor 2 takes a function graph first
+
+
+def _lengths(x: Variable) -> tuple[Variable, ...]:
+    """Return a shape with a constant for each length that is known, since only those broadcast."""
+    stated = getattr(x.type, "shape", None) or [None] * x.ndim
+    return tuple(
+        length if known is None else pytensor.tensor.constant(known, dtype="int64")
+        for length, known in zip(x.shape, stated)
+    )
 
 
 def advanced_subtensor(writer: Op) -> Op:
@@ -51,17 +57,6 @@ def join_axis(node: Apply) -> tuple[int | Variable, list[Variable]]:
     if hasattr(node.op, "axis"):
         return node.op.axis, node.inputs
     return node.inputs[0], node.inputs[1:]
-
-
-def lowered(outputs: Sequence[Variable]) -> dict[Variable, Variable]:
-    """Return plain tensors for graphs that were written with ``pymc.dims``; nothing for others."""
-    if all(type(x.type).__module__ != "pytensor.xtensor.type" for x in outputs):
-        return {}
-    tensors = [x if isinstance(x, TensorVariable) else x.values for x in outputs]
-    with no_compiler():
-        graph = FunctionGraph(outputs=tensors, clone=True, copy_inputs=False, copy_orphans=False)
-        rewrite_graph(graph, include=("lower_xtensor",))
-    return dict(zip(outputs, graph.outputs))
 
 
 def has_own_gradient(op: Op) -> bool:

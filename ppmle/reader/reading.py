@@ -15,10 +15,10 @@ from ppmle.core.options import ESTIMATORS, ML, LikelihoodOptions
 from ppmle.errors import InputError, ModelError
 from ppmle.reader.bambi import CentredIntercept, centred_intercepts
 from ppmle.reader.censored_draws import censored_terms
-from ppmle.reader.compat import lowered
 from ppmle.reader.copying import copy_graphs
 from ppmle.reader.fixing import read_fixed
 from ppmle.reader.marks import marked
+from ppmle.reader.named_dims import lowered, plain_transform
 from ppmle.reader.non_centred import non_centred_effects
 from ppmle.reader.observations import marked_conditional, read_observed, with_weights
 from ppmle.reader.roles import Roles, assign_roles, used_directly
@@ -164,7 +164,7 @@ class _Reader:
         centring = copy_graphs([x.shift for x in intercepts])
         replacements = {x: centring(x) for x in ancestors([x.shift for x in intercepts])}
         replacements |= {x.rv: self._uncentred[x.rv] + centring(x.shift) for x in intercepts}
-        tensors = lowered(outputs)
+        tensors = lowered(outputs, model.basic_RVs)
         copy = copy_graphs([tensors.get(x, x) for x in outputs], replacements)
         self.copy = lambda variable: copy(tensors.get(variable, variable))
         self.initial = {
@@ -198,8 +198,9 @@ class _Reader:
 
     def free(self, original: Any) -> Variable:
         rv = self._uncentred.get(original, self.copy(original))
-        is_plain = original not in self._uncentred and isinstance(original, TensorVariable)
-        transform = self.model.rvs_to_transforms[original] if is_plain else None
+        transform = None if original in self._uncentred else self.model.rvs_to_transforms[original]
+        if not isinstance(original, TensorVariable):
+            transform = plain_transform(original.name, transform, rv)
         variable = self.variable(original, read_support(rv, transform))
         self.tracer.known[rv] = symbol(f"free {variable.name}", variable.shape)
         return variable

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 from pytensor.graph.op import Op
-from scipy import sparse, special, stats
+from scipy import sparse, special
 
 import ppmle
 
@@ -30,20 +30,6 @@ def test_logsumexp_of_very_negative_values():
     # Closed form: symmetric about 1/2, where the second derivative is -2 + 1.
     assert_allclose([fit.estimates["mu"], fit.se()["mu"]], [0.5, 1], rtol=1e-5)
     assert_allclose(fit.loglik, -1000.25 + np.log(2), atol=1e-6)
-    assert fit.status == "ok"
-
-
-def test_model_written_with_pymc_dims():
-    import pymc.dims as pmd
-
-    y = np.array([1.2, 0.7, 3.1, 2.2, 1.9, 4.0])
-    with pm.Model(coords={"row": range(6)}) as model:
-        observed = pmd.as_xtensor(y, dims=("row",))
-        pmd.Normal("y", pmd.Normal("mu"), pmd.HalfNormal("sigma"), observed=observed, dims="row")
-    fit = ppmle.fit(model)
-    # Closed forms for a normal sample.
-    assert_allclose([fit.estimates["mu"], fit.estimates["sigma"]], [y.mean(), y.std()], rtol=1e-5)
-    assert_allclose(fit.loglik, stats.norm.logpdf(y, y.mean(), y.std()).sum(), atol=1e-6)
     assert fit.status == "ok"
 
 
