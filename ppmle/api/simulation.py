@@ -2,24 +2,31 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 import pymc as pm
 
-from ppmle.core.arguments import check_count, named_values, read_point, read_seed
+from ppmle.core.arguments import check_choice, check_count, named_values, read_point, read_seed
 from ppmle.core.model import Model
-from ppmle.core.options import LikelihoodOptions
+from ppmle.core.options import ESTIMATORS, ML, LikelihoodOptions
 from ppmle.errors import InputError, warn
 from ppmle.inference.covariances.kinds import check_kind
+from ppmle.inference.studies.arms import Rule
 from ppmle.inference.studies.study import StudyDesign, run_study
 from ppmle.reader.model import read_model
+from ppmle.records.study import MAP
+from ppmle.replication.functions import check_signature
 from ppmle.replication.resources import MEMORY, Resources
 from ppmle.replication.sources import drawable
 from ppmle.results.study import Study
 
 Design: TypeAlias = pm.Model | Callable[[int], pm.Model]
+Estimators: TypeAlias = str | Sequence[str] | Mapping[str, str | Callable[..., Any]]
 
+_NAMED = (*ESTIMATORS, MAP)
 _LARGEST_N = 50_000_000  # one data set then takes 400 MB
 
 
@@ -27,6 +34,7 @@ def simulate(
     model: Design,
     truth: Any,
     *,
+    estimators: Estimators | None = None,
     n: int | Iterable[int] | None = None,
     replicates: int = 1000,
     seed: int = 0,
@@ -35,6 +43,7 @@ def simulate(
     generator: Design | None = None,
     null: Mapping[str, Any] | None = None,
     profiled: int | None = None,
+    rstar: bool = False,
     starts: int | None = None,
     executor: Any = None,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -56,6 +65,13 @@ def simulate(
         afresh; or a function from n to a model.
     truth
         A value for every parameter, by name; or a fit; or a list of either, for power curves.
+    estimators
+        Several to compare on the same data sets, under names of your choice. Each is "ml", "map",
+        "reml", "firth" or a function; a list of the first four will do. A function takes
+        ``{observed name: array}``, with NaN where a value is missing, and returns
+        ``{parameter name: estimate}``, or a pair of that and the standard errors. If it has an
+        argument ``rng``, it gets the replicate's own ``numpy.random.Generator``. If it raises, the
+        replicate counts as failed. The results gain an ``estimator`` dimension.
     n
         One or more sample sizes. They resize a sample whose rows are alike, or go to the function.
     kinds, groups
@@ -69,6 +85,8 @@ def simulate(
     profiled
         How many replicates measure the coverage of likelihood-ratio intervals. Each costs one more
         fit for each element, so the default is 2,000 for a small model, and falls to 100.
+    rstar
+        Whether those replicates also measure the coverage of the MLE's intervals from r*.
     starts
         How many starts each fit has, the truth included. By default a trial on a few data sets
         decides: one, unless it finds that the likelihood has several maxima.
@@ -97,6 +115,11 @@ def simulate(
     kinds = _read_kinds(kinds, groups)
     if priors and (null is not None or kinds != ("hessian",)):
         raise InputError("With priors=True there is only the hessian covariance, and no test.")
+    chosen = None if estimators is None else _read_estimators(estimators)
+    if priors and chosen is not None:
+        raise InputError('With estimators=, name "map" among them in place of priors=True.')
+    if rstar and (priors or profiled == 0 or (chosen is not None and ML not in chosen.values())):
+        raise InputError('rstar=True needs the estimator "ml", and some profiled replicates.')
     options = LikelihoodOptions(
         priors=priors,
         fixed=fixed,
@@ -106,7 +129,9 @@ def simulate(
         quadrature=quadrature,
     )
 
-    models = _at_each_size(model, _read_sizes(n), lambda each: read_model(each, options))
+    declared = _built_once(model)
+    models = _read_models(declared, _read_sizes(n), options)
+    rules = None if chosen is None else _read_rules(chosen, declared, models, options)
     generators = models
     if generator is not None:
         sizes = None if n is None and not _is_function(generator) else list(models)
@@ -116,6 +141,7 @@ def simulate(
     design = StudyDesign(
         models=models,
         generators=generators,
+        estimators=rules,
         truths=truths,
         several=several,
         replicates=replicates,
@@ -124,12 +150,57 @@ def simulate(
         groups={size: groups(size) if callable(groups) else groups for size in models},
         null=null,
         profiled=profiled,
+        rstar=bool(rstar),
         starts=starts,
     )
     study = Study(*run_study(design, resources, checkpoint))
     if study.problems:
         warn(" ".join(study.problems))
     return study
+
+
+def _read_estimators(given: Any) -> dict[str, Any]:
+    """Return each estimator by the user's name for it."""
+    if hasattr(given, "items"):
+        pairs = list(given.items())
+    else:
+        is_list = np.iterable(given) and not isinstance(given, str)
+        pairs = [(getattr(x, "__name__", x), x) for x in (given if is_list else [given])]
+    names = [name for name, _ in pairs]
+    if not names or not all(isinstance(name, str) and name for name in names):
+        raise InputError(
+            'estimators must give each estimator a name, as in {"ml": "ml", "mine": function}.'
+        )
+    if len(set(names)) < len(names):
+        raise InputError(f"The estimators need different names, but they have {names}.")
+    for name, rule in pairs:
+        if callable(rule):
+            check_signature(rule, name)
+        else:
+            check_choice(rule, _NAMED, "estimator")
+    return {str(name): rule for name, rule in pairs}
+
+
+def _read_rules(
+    chosen: Mapping[str, Any], design: Design, models: Mapping[int, Model], plain: LikelihoodOptions
+) -> dict[str, Rule]:
+    """Read the model again for each named estimator. ``models`` are the MLE's."""
+    rules: dict[str, Rule] = {}
+    for name, rule in chosen.items():
+        if callable(rule):
+            rules[name] = rule
+        elif rule == ML:
+            rules[name] = models
+        else:
+            options = replace(plain, priors=True) if rule == MAP else replace(plain, estimator=rule)
+            rules[name] = _read_models(design, list(models), options)
+    return rules
+
+
+def _read_models(
+    design: Design, sizes: Sequence[int] | None, options: LikelihoodOptions
+) -> dict[int, Model]:
+    return _at_each_size(design, sizes, lambda each: read_model(each, options))
 
 
 def _read_truths(given: Sequence[Any]) -> list[Mapping[str, Any]]:
@@ -177,6 +248,11 @@ def _read_sizes(n: Any) -> list[int] | None:
 
 def _is_function(design: Design) -> bool:
     return callable(design) and not isinstance(design, pm.Model)
+
+
+def _built_once(design: Design) -> Design:
+    """A function may draw its covariates at random, and every estimator needs the same ones."""
+    return cache(design) if _is_function(design) else design
 
 
 def _at_each_size(

@@ -60,6 +60,18 @@ def _parse_sizes(
     metavar="N",
     help="At each size.",
 )
+@click.option(
+    "--estimator",
+    "estimators",
+    multiple=True,
+    type=click.Choice(["ml", "map", "reml", "firth"]),
+    help="Repeat it to compare several on the same data sets.",
+)
+@click.option(
+    "--interval",
+    type=click.Choice(["rstar"]),
+    help="Measure its coverage too, besides Wald's and the profile's.",
+)
 @uncertainty_options
 @click.option(
     "--checkpoint",
@@ -75,6 +87,8 @@ def simulate(
     truth: dict[str, Any],
     sizes: list[int] | None,
     replicates: int,
+    estimators: tuple[str, ...],
+    interval: str | None,
     level: float,
     cov: str | None,
     cluster: str | None,
@@ -87,6 +101,7 @@ def simulate(
     Examples:
       ppmle simulate gamma meals.csv --n 10,100 --plot study.png
       ppmle simulate gamma meals.csv --truth alpha=2 --truth beta=0.5 --json
+      ppmle simulate gamma meals.csv --n 5 --estimator ml --estimator firth
       ppmle simulate logistic_regression births.csv --formula "low ~ age"
     """
     uncertainty = UncertaintyOptions.checked(cov, cluster)
@@ -96,6 +111,8 @@ def simulate(
     study = ppmle.simulate(
         model,
         _complete_truth(truth, request, model, seed),
+        estimators=list(dict.fromkeys(estimators)) or None,
+        rstar=interval == "rstar",
         n=sizes,
         replicates=replicates,
         seed=seed,
@@ -113,10 +130,13 @@ def simulate(
         "seed": seed,
         "level": level,
         "summary": summary.reset_index().to_dict("records"),
+        "coverage": study.coverage(level=level, tails=True).reset_index().to_dict("records"),
         "counts": study.counts().reset_index().to_dict("records"),
         "problems": study.problems,
         "messages": messages_so_far(),
     }
+    if len(set(estimators)) > 1:
+        document["differences"] = study.differences(level=level).reset_index().to_dict("records")
     sections: list[Section] = [study]
     if level != DEFAULT_LEVEL:  # a study prints its coverage at the default level only
         coverage = summary.filter(regex="^coverage_(?!.*mcse)").map("{:.3f}".format)

@@ -29,6 +29,8 @@ class Approximations:
     unchecked
         Whether the model's likelihood is an approximation that the user did not ask for, and whose
         error is still to be measured.
+    in_use
+        Whether the model's likelihood is the Laplace approximation, and that is not exact.
     """
 
     laplace: Likelihood
@@ -36,6 +38,7 @@ class Approximations:
     exact: bool
     refinable: bool
     unchecked: bool
+    in_use: bool
 
 
 class LatentVariables(Protocol):

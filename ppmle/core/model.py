@@ -180,6 +180,10 @@ class Model(ABC):
         """Whether a Deterministic depends on the parameters, and not on the observed values."""
         return True
 
+    def parameters_of(self, name: str) -> tuple[str, ...]:
+        """Name the parameters that a Deterministic may depend on."""
+        return self.variables.parameters
+
     def profile_target(self, name: str, index: int) -> ProfileTarget:
         """Return an element in the form in which it is best profiled."""
         return ProfileTarget(self.element(name, index))

@@ -47,6 +47,14 @@ def root(square: Measure) -> Measure:
     return value, square[1] / (2 * value)
 
 
+@np.errstate(all="ignore")
+def root_difference(a: Array, b: Array) -> Measure:
+    """Return √mean(a) - √mean(b) for paired squares (R,), with its error by the delta method."""
+    roots = [np.sqrt(mean(x)[0]) for x in (a, b)]
+    first, second = (x / (2 * r) if r > 0 else x for x, r in zip((a, b), roots))
+    return float(roots[0] - roots[1]), mean(first - second)[1]
+
+
 def proportion(hits: Array) -> Measure:
     """Return the proportion of ``hits`` (R,) that are true, with the error √(p (1 - p) / R).
 

@@ -133,25 +133,35 @@ def symmetries(
 
 def align(x: Array, group: Sequence[Relabelling], truth: Array, scale: Array) -> Array:
     """Relabel each row of ``x`` (R, k) to be nearest to ``truth`` (k,), in units of ``scale``."""
+    return align_with_origins(x, group, truth, scale)[0]
+
+
+def align_with_origins(
+    x: Array, group: Sequence[Relabelling], truth: Array, scale: Array
+) -> tuple[Array, Array]:
+    """Return ``align``, and the column (R, k) that each element came from. A NaN has no say."""
     # Exchangeable elements share one scale, or a vague component would attract every other.
     scale = np.sqrt(np.mean([scale[list(relabel.order)] ** 2 for relabel in group], axis=0))
 
     def squared_distance(points: Array) -> Array:
-        return (((points - truth) / scale) ** 2).sum(-1)
+        return np.nansum(((points - truth) / scale) ** 2, -1)
 
     group_is_complete = len(group) < _LARGEST_GROUP
     best = x.copy()
+    origins = np.tile(np.arange(x.shape[1]), (len(x), 1))
     least = squared_distance(best)
     while True:
         current = best.copy()
+        current_origins = origins.copy()
         improved = False
         for relabel in group:
             candidate = relabel(current)
             distance = squared_distance(candidate)
             nearer = distance < least * (1 - _NEARER)
             best[nearer] = candidate[nearer]
+            origins[nearer] = current_origins[nearer][:, relabel.order]
             least[nearer] = distance[nearer]
             if nearer.any():
                 improved = True
         if group_is_complete or not improved:
-            return best
+            return best, origins

@@ -315,6 +315,11 @@ class PyMCModel(Model):
     def is_estimand(self, name: str) -> bool:
         return self._expression(name).symbols == self.coordinates.symbol.symbols
 
+    def parameters_of(self, name: str) -> tuple[str, ...]:
+        parameters = self.spec.parameters
+        read = set(ancestors([self._by_name[name].rv], blockers=[v.rv for v in parameters]))
+        return _names([variable for variable in parameters if variable.rv in read])
+
     def spans_zero(self, name: str) -> Array:
         block = self.coordinates.blocks.get(name)
         if block is not None and block.identity:

@@ -14,6 +14,7 @@ import numpy as np
 from ppmle.core.writing import write_whole
 from ppmle.errors import InputError
 from ppmle.replication.experiment import Columns, Experiment
+from ppmle.replication.function_identity import Identity, is_same_function
 
 _MANIFEST = "ppmle-study.json"
 _FORMAT = 1  # covers the manifest's keys, the columns' names, the status codes and the seeding
@@ -34,11 +35,15 @@ class Checkpoint:
 
     ``settings`` are whatever else decides the results, and must match exactly. The pilots'
     fingerprints must match to rounding error: they tell two likelihoods apart however each was
-    written.
+    written. The user's own estimators, ``functions``, must be the same by ``is_same_function``.
     """
 
     def __init__(
-        self, path: Any, experiments: Sequence[Experiment], settings: Mapping[str, Any]
+        self,
+        path: Any,
+        experiments: Sequence[Experiment],
+        settings: Mapping[str, Any],
+        functions: Mapping[str, Identity] | None = None,
     ) -> None:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"checkpoint must be the path of a folder, not {path!r}.")
@@ -52,10 +57,18 @@ class Checkpoint:
         }
         fingerprint = np.concatenate([each.pilot.fingerprint for each in experiments])
         given = any(each.pilot.starts_were_given for each in experiments)
+        inexact = {"given": given, "probe": fingerprint.tolist(), "functions": functions or {}}
         try:
-            stored = self._manifest({**exact, "given": given, "probe": fingerprint.tolist()})
+            stored = self._manifest(exact | inexact)
             stored_fingerprint = np.array(stored.get("probe", ()), float)
-        except (OSError, ValueError, TypeError) as error:
+            changed = [
+                f"function {name!r}"
+                for name, identity in dict(stored.get("functions", {})).items()
+                if functions
+                and name in functions
+                and not is_same_function(identity, functions[name])
+            ]
+        except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
             raise InputError(
                 f"{self.folder} cannot serve as a checkpoint folder: {error}"
             ) from None
@@ -65,6 +78,9 @@ class Checkpoint:
         if not given and not stored.get("given"):
             del exact["starts"]
         different = [key for key, value in exact.items() if stored.get(key) != value]
+        if "estimators" in different:  # which changes all that is listed for each experiment
+            different = ["estimators"]
+        different += changed
         same_models = stored_fingerprint.shape == fingerprint.shape and np.allclose(
             stored_fingerprint, fingerprint, _SAME_FINGERPRINT, 0, equal_nan=True
         )

@@ -4,19 +4,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from ppmle.core.likelihood import Array, Problem
 from ppmle.core.model import Model
 from ppmle.core.status import FAILED
+from ppmle.errors import PpmleError
 from ppmle.fitting.enumeration import enumerated_coordinates
 from ppmle.fitting.estimands import Estimands
 from ppmle.fitting.estimators import Estimator
 from ppmle.numerics.relabelling import align
 from ppmle.numerics.search.refitting import first_points
 from ppmle.numerics.verdict.judge import Solution, solve
-from ppmle.replication.pilot import Pilot, require_refittable, run_pilot
+from ppmle.replication.pilot import Pilot, first_height, require_refittable, run_pilot
 from ppmle.replication.sources import Key, Purpose, Source, block_size, data_sets, stream
 
 Columns = dict[str, Array]  # each with a row for each replicate
@@ -34,6 +36,8 @@ _VALUES_PER_COORDINATE = 5
 _FITS_PER_START = 10  # a far start takes many more steps than the truth does
 _FITS_PER_ENUMERATION = 300
 _FITS_IF_NONSMOOTH = 10
+
+_SAME_HEIGHT = 1e-8  # relative and absolute: another processor may round differently
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +105,7 @@ class Experiment:
     estimands: Estimands
     key: Key
     pilot: Pilot
+    runs_user_code: ClassVar[bool] = False
 
     @classmethod
     def plan(
@@ -159,6 +164,17 @@ class Experiment:
         count = int(np.clip(min(by_memory, by_work), 1, _MOST_IN_CHUNK))
         block = block_size(self.source)
         return count - count % block if count > block else count
+
+    def verify(self) -> None:
+        """Raise unless the experiment is in this process what it was where it was planned."""
+        pilot = self.pilot
+        height = first_height(self.model, self.source, self.key, pilot.start)
+        if not np.isclose(height, pilot.height, rtol=_SAME_HEIGHT, atol=_SAME_HEIGHT):
+            raise PpmleError(
+                f"A worker gives a log-likelihood of {height:.9g} where this process gives "
+                f"{pilot.height:.9g}. Install the same versions of ppmle, PyMC, NumPy and SciPy on "
+                "both, and make sure that a random= function draws only from its rng."
+            )
 
     def data(self, start: int, stop: int) -> dict[str, Array]:
         """Return the data of the replicates from ``start`` up to ``stop``."""

@@ -2,13 +2,20 @@
 
 import os
 import pickle
-from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+    wait,
+)
 from contextlib import ExitStack
 from functools import lru_cache
 from itertools import islice
 from threading import Lock
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import cloudpickle
 import numpy as np
@@ -16,19 +23,36 @@ import numpy as np
 from ppmle.errors import InputError, PpmleError
 from ppmle.replication.blas import one_blas_thread
 from ppmle.replication.checkpoints import Checkpoint, Chunk
-from ppmle.replication.experiment import Columns, Experiment
-from ppmle.replication.pilot import first_height
+from ppmle.replication.experiment import Columns
 from ppmle.replication.progress import counting
 from ppmle.replication.resources import Resources
 
 _MOST_RESULT_BYTES = 2**32
-_SAME_HEIGHT = 1e-8  # relative and absolute: another processor may round differently
 _POLL_SECONDS = 1.0  # so that progress appears while the first chunks are still running
 # The tasks given to an executor ahead of time, whose number of workers is not known.
 _QUEUED_PER_CORE = 4
 _QUEUED_BESIDES = 64
 
 _BUILDING = Lock()  # PyTensor's graphs are built by one thread at a time
+
+
+class Job(Protocol):
+    """What the runner needs of an ``Experiment``, or of a ``FunctionExperiment``."""
+
+    runs_user_code: ClassVar[bool]
+
+    @property
+    def bytes_each(self) -> int:
+        """Roughly, the memory that one replicate needs."""
+
+    def chunk_size(self, memory: int) -> int:
+        """Return how many replicates make one task."""
+
+    def verify(self) -> None:
+        """Raise if this process would not give the results of the one that made the job."""
+
+    def run(self, start: int, stop: int) -> Columns:
+        """Return the measurements of the replicates from ``start`` up to ``stop``."""
 
 
 def check_room(replicates: int, numbers_each: int) -> None:
@@ -42,7 +66,7 @@ def check_room(replicates: int, numbers_each: int) -> None:
 
 
 def replicate(
-    experiments: Sequence[Experiment],
+    experiments: Sequence[Job],
     count: int,
     resources: Resources,
     checkpoint: Checkpoint | None = None,
@@ -55,7 +79,10 @@ def replicate(
     sizes = [experiment.chunk_size(resources.memory) for experiment in experiments]
     largest = max(size * each.bytes_each for size, each in zip(sizes, experiments))
     workers = [_Worker(experiment) for experiment in experiments]
-    pending = results.pending(sizes)
+    users = [k for k, experiment in enumerate(experiments) if experiment.runs_user_code]
+    if _has_other_processes(resources.executor):
+        for k in users:
+            workers[k].pickled()  # an executor would bury the error, or raise its own
     running: dict[Future[Columns], Chunk] = {}
 
     with ExitStack() as stack:
@@ -65,6 +92,23 @@ def replicate(
         advance = stack.enter_context(
             counting(results.done.size, int(results.done.sum()), shown=resources.progress)
         )
+
+        def keep(chunk: Chunk, columns: Columns) -> None:
+            if checkpoint is not None:
+                checkpoint.save(chunk, columns)
+            results.add(chunk, columns)
+            advance(chunk.stop - chunk.start)
+
+        # A user's code is tried once before any long wait. Without an executor it never leaves
+        # the caller's thread, where it can be interrupted and nothing runs beside it.
+        for k in users:
+            if not results.done[k, 0]:
+                keep(Chunk(k, 0, 1), experiments[k].run(0, 1))
+        if resources.executor is None:
+            for chunk in results.pending(sizes, users):
+                keep(chunk, experiments[chunk.experiment].run(chunk.start, chunk.stop))
+
+        pending = results.pending(sizes, range(len(experiments)))
         while True:
             for chunk in islice(pending, width - len(running)):
                 running[executor.submit(workers[chunk.experiment], chunk.start, chunk.stop)] = chunk
@@ -74,12 +118,11 @@ def replicate(
             advance(0)
             # What has succeeded is saved before any failure is raised.
             for future in sorted(finished, key=_has_failed):
-                chunk = running.pop(future)
-                columns = future.result()
-                if checkpoint is not None:
-                    checkpoint.save(chunk, columns)
-                results.add(chunk, columns)
-                advance(chunk.stop - chunk.start)
+                keep(running.pop(future), future.result())
+
+
+def _has_other_processes(executor: Any) -> bool:
+    return isinstance(executor, ProcessPoolExecutor) or hasattr(executor, "get_executor")
 
 
 def _has_failed(future: Future[Columns]) -> bool:
@@ -116,7 +159,7 @@ def _executor(resources: Resources, chunk_bytes: int, stack: ExitStack) -> tuple
 class _Worker:
     """Runs an experiment's chunks. Threads share it; a process is sent bytes to open once."""
 
-    def __init__(self, experiment: Experiment | None, pickled: bytes | None = None) -> None:
+    def __init__(self, experiment: Job | None, pickled: bytes | None = None) -> None:
         self._experiment = experiment
         self._pickled = pickled
 
@@ -124,9 +167,19 @@ class _Worker:
         return "ppmle"  # Dask names a task after this
 
     def __reduce__(self) -> tuple[Any, ...]:
+        return _Worker, (None, self.pickled())
+
+    def pickled(self) -> bytes:
+        """Return what a process is sent."""
         if self._pickled is None:
-            self._pickled = cloudpickle.dumps(self._experiment)
-        return _Worker, (None, self._pickled)
+            try:
+                self._pickled = cloudpickle.dumps(self._experiment)
+            except Exception as error:  # an object's own __reduce__ may raise anything
+                raise InputError(
+                    f"An estimator or the model cannot be sent to another process: {error}. Make "
+                    "such an object inside the function that uses it, or pass no executor."
+                ) from None
+        return self._pickled
 
     def __call__(self, start: int, stop: int) -> Columns:
         with one_blas_thread():
@@ -136,17 +189,16 @@ class _Worker:
 
 
 @lru_cache(maxsize=4)
-def _unpickled(pickled: bytes) -> Experiment:
+def _unpickled(pickled: bytes) -> Job:
     """Rebuild an experiment, and make sure that it is here what it was where it was sent from."""
-    experiment: Experiment = pickle.loads(pickled)
-    pilot = experiment.pilot
-    height = first_height(experiment.model, experiment.source, experiment.key, pilot.start)
-    if not np.isclose(height, pilot.height, rtol=_SAME_HEIGHT, atol=_SAME_HEIGHT):
+    try:
+        experiment: Job = pickle.loads(pickled)
+    except (ImportError, AttributeError) as error:
         raise PpmleError(
-            f"A worker gives a log-likelihood of {height:.9g} where this process gives "
-            f"{pilot.height:.9g}. Install the same versions of ppmle, PyMC, NumPy and SciPy on "
-            "both, and make sure that a random= function draws only from its rng."
-        )
+            f"A worker lacks something that an estimator or the model uses: {error}. Install it "
+            "there, or define the function in the script itself."
+        ) from None
+    experiment.verify()
     return experiment
 
 
@@ -172,9 +224,11 @@ class _Results:
                 lengths[name] = max(lengths[name], chunk.start + len(place))
         self.done[chunk.experiment, chunk.start : chunk.stop] = True
 
-    def pending(self, sizes: Sequence[int]) -> Iterator[Chunk]:
+    def pending(self, sizes: Sequence[int], experiments: Iterable[int]) -> Iterator[Chunk]:
         """Yield the chunks that are still to do, none of which crosses a multiple of its size."""
-        for experiment, (done, size) in enumerate(zip(self.done, sizes)):
+        for experiment in experiments:
+            done = self.done[experiment]
+            size = sizes[experiment]
             for first in range(0, len(done), size):
                 changes = np.diff(done[first : first + size], prepend=True, append=True)
                 for start, stop in (first + np.flatnonzero(changes)).reshape(-1, 2).tolist():

@@ -31,6 +31,7 @@ class Purpose(IntEnum):
     pilot = 2
     pilot_starts = 3
     statistic = 4
+    function = 5
 
 
 class Source(Protocol):

@@ -83,6 +83,8 @@ def _table_text(table: Table) -> list[str]:
         if cell_len(row[0]) > widths[0]:
             lines += textwrap.wrap(row[0], WIDTH)
             row[0] = ""
+            if not any(row):
+                continue
         cells = []
         for column, (cell, width) in enumerate(zip(row, widths)):
             padding = " " * (width - cell_len(cell))
@@ -107,5 +109,7 @@ def _row_html(row: Sequence[str], tag: str, left: Sequence[int]) -> str:
     cells = []
     for column, cell in enumerate(row):
         side = "left" if column in left else "right"
-        cells.append(f'<{tag} style="text-align:{side};padding:.15em .6em">{escape(cell)}</{tag}>')
+        indent = ";padding-left:1.6em" if cell.startswith(GAP) else ""
+        style = f"text-align:{side};padding:.15em .6em{indent}"
+        cells.append(f'<{tag} style="{style}">{escape(cell)}</{tag}>')
     return f"<tr>{''.join(cells)}</tr>"

@@ -4,21 +4,24 @@ Throughout, ``j`` is the position of an element in the study's layout.
 """
 
 from collections.abc import Callable, Sequence
-from itertools import cycle, product
+from itertools import product
 from math import ceil
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import pyplot as plt
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 from scipy import stats
 
 from ppmle.core.likelihood import Array
+from ppmle.core.options import ML
 from ppmle.records.study import Cell, StudyRecord
-from ppmle.report.panels import ALARM, ESTIMATES, FAINT, REFERENCE, set_caption, set_title
+from ppmle.report.panels import ALARM, ESTIMATES, FAINT, GUIDE, REFERENCE, set_caption, set_title
 from ppmle.report.study_tables import coverages
 
 MOST_ROWS = 8  # of panels, which then fill a page
@@ -35,6 +38,7 @@ _CURVE_REACH = 3  # standard deviations, which hold nearly all of a normal curve
 _CURVE_POINTS = 300  # enough to look smooth
 _MOST_QUANTILES = 400  # more points would only hide one another
 _STAGGER = 1.03  # the ratio by which each method's n is shifted, to keep error bars apart
+_LEGEND_INCHES = 1.7  # the width of one entry
 
 _MARKERS = "os^Dvx"
 _LINE_STYLES = ("-", "--", ":", "-.")
@@ -56,16 +60,53 @@ def draw_cells(
         Added to the caption.
     """
     draw, caption = _KINDS[kind]
-    cells = [cell for cell in record.cells() if cell.truth == truth]
-    if len(cells) > 1:
-        figure, places = _grid(len(chosen), len(cells))
+    groups = [cells for cells in record.side_by_side() if cells[0].truth == truth]
+    overlaid = bool(record.estimators) and kind in _OVERLAYS
+    if len(groups) > 1:
+        figure, places = _grid(len(chosen), len(groups))
     else:
         figure, places = _side_by_side(len(chosen))
-    for (j, cell), axes in zip(product(chosen, cells), places):
-        draw(axes, cell, j)
-        set_title(axes, f"{record.layout.labels[j]}, n = {cell.n}")
+    for (j, cells), axes in zip(product(chosen, groups), places):
+        if overlaid:
+            overlay, caption = _OVERLAYS[kind]
+            overlay(axes, cells, j)
+        else:
+            draw(axes, _of_the_mle(record, cells), j)
+        set_title(axes, f"{record.layout.labels[j]}, n = {cells[0].n}")
+    if overlaid:
+        _add_legend(figure, _estimator_keys(record))
     set_caption(figure, caption + note)
     return figure
+
+
+def _of_the_mle(record: StudyRecord, cells: Sequence[Cell]) -> Cell:
+    """Return the MLE's cell, or the only one."""
+    rules = list(record.estimators.values())
+    return cells[rules.index(ML) if rules else 0]
+
+
+def _colour(position: int) -> str:
+    return f"C{position}"
+
+
+def _estimator_keys(record: StudyRecord) -> list[tuple[str, Artist]]:
+    return [(name, Line2D([], [], color=_colour(e))) for e, name in enumerate(record.estimators)]
+
+
+def _add_legend(figure: Figure, keys: Sequence[tuple[str, Artist]]) -> None:
+    """Put a legend above the panels. Its labels are set afterwards, since they are the user's."""
+    labels, handles = zip(*keys)
+    columns = min(len(labels), int(figure.get_figwidth() / _LEGEND_INCHES))
+    legend = figure.legend(
+        handles,
+        [""] * len(labels),
+        loc="outside upper center",
+        ncols=columns,
+        frameon=False,
+        fontsize=9,
+    )
+    for text, label in zip(legend.get_texts(), labels):
+        text.set(text=label, parse_math=False)
 
 
 def draw_histograms(table: pd.DataFrame, marks: Array, caption: str) -> Figure:
@@ -86,23 +127,35 @@ def draw_coverage(
     record: StudyRecord, chosen: Sequence[int], truth: int, level: float, note: str
 ) -> Figure:
     """Draw the coverage of each kind of interval against n. The arguments are as for ``panels``."""
-    cells = [cell for cell in record.cells() if cell.truth == truth]
-    cells.sort(key=lambda cell: cell.n)
-    sizes = np.array([cell.n for cell in cells])
+    groups = [cells for cells in record.side_by_side() if cells[0].truth == truth]
+    groups.sort(key=lambda cells: cells[0].n)
+    sizes = np.array([cells[0].n for cells in groups])
+    methods = list(coverages(record, groups[0][0], 0, level))
     figure, places = _side_by_side(len(chosen))
     for j, axes in zip(chosen, places):
-        by_size = [coverages(record, cell, j, level) for cell in cells]
-        for k, method in enumerate(by_size[0]):
-            rates, errors = np.transpose([measures[method] for measures in by_size])
-            _draw_rates(axes, sizes * _STAGGER**k, rates, errors, k, label=_method_name(method))
+        drawn = 0
+        for e, cells in enumerate(zip(*groups)):
+            by_size = [coverages(record, cell, j, level) for cell in cells]
+            for k, method in enumerate(methods):
+                rates, errors = np.transpose([measures[method] for measures in by_size])
+                style: dict[str, Any] = {"label": _method_name(method)}
+                if record.estimators:
+                    if np.isnan(rates).all():
+                        continue
+                    style = {"color": _colour(e), "linestyle": _method_style(k)["linestyle"]}
+                _draw_rates(axes, sizes * _STAGGER**drawn, rates, errors, k, **style)
+                drawn += 1
         axes.axhline(level, **_REFERENCE_LINE)
         axes.set_xscale("log")
         axes.set_xticks(sizes, map(str, sizes))
         axes.minorticks_off()
         axes.set_xlabel("n")
         set_title(axes, record.layout.labels[j])
-    handles, labels = places[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper center", ncols=3, frameon=False, fontsize=9)
+    if record.estimators:
+        _add_legend(figure, _estimator_keys(record) + _method_keys(methods))
+    else:
+        handles, labels = places[0].get_legend_handles_labels()
+        _add_legend(figure, list(zip(labels, handles)))
     caption = f"Coverage of {100 * level:g}% intervals, with 95% Monte Carlo error bars"
     set_caption(figure, caption + note)
     return figure
@@ -117,13 +170,22 @@ def draw_power(table: pd.DataFrame, alpha: float, null: str) -> Figure:
     methods = [c for c in table.columns if c.startswith("power_") and not c.endswith("_mcse")]
     along = _power_abscissa(table)
     curves = {"": table}
+    if "estimator" in table:
+        curves = {f", {name}": rows for name, rows in table.groupby("estimator", sort=False)}
     if along != "n":
-        curves = {f", n = {n}": rows for n, rows in table.groupby("n")}
+        curves = {
+            f"{suffix}, n = {n}": rows
+            for suffix, own in curves.items()
+            for n, rows in own.groupby("n")
+        }
 
     figure, (axes,) = _grid(1, 1)
     for colour, (suffix, rows) in enumerate(curves.items()):
         rows = rows.sort_values(along)
-        for k, (method, line_style) in enumerate(zip(methods, cycle(_LINE_STYLES))):
+        for k, method in enumerate(methods):
+            if "estimator" in table and rows[method].isna().all():
+                continue
+            line_style = _method_style(k)["linestyle"]
             label = _method_name(method.removeprefix("power_")) + suffix
             style = {"label": label, "color": f"C{colour}", "linestyle": line_style}
             _draw_rates(axes, rows[along], rows[method], rows[f"{method}_mcse"], k, **style)
@@ -132,7 +194,9 @@ def draw_power(table: pd.DataFrame, alpha: float, null: str) -> Figure:
     axes.set_xlabel(along, parse_math=False)
     set_title(axes, f"Tests of {null} at level {alpha:g}")
     figure.set_figwidth(7.5)
-    figure.legend(loc="outside right center", frameon=False, fontsize=8)
+    legend = figure.legend(loc="outside right center", frameon=False, fontsize=8)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
     return figure
 
 
@@ -145,7 +209,18 @@ def _power_abscissa(table: pd.DataFrame) -> str:
 
 
 def _method_name(method: str) -> str:
-    return "likelihood ratio" if method == "lr" else f"Wald, {method}"
+    return {"lr": "likelihood ratio", "rstar": "r*"}.get(method, f"Wald, {method}")
+
+
+def _method_style(k: int) -> dict[str, Any]:
+    return {"marker": _MARKERS[k % len(_MARKERS)], "linestyle": _LINE_STYLES[k % len(_LINE_STYLES)]}
+
+
+def _method_keys(methods: Sequence[str]) -> list[tuple[str, Artist]]:
+    return [
+        (_method_name(method), Line2D([], [], color=GUIDE, markersize=4, **_method_style(k)))
+        for k, method in enumerate(methods)
+    ]
 
 
 def _draw_rates(
@@ -180,7 +255,16 @@ def _side_by_side(count: int) -> tuple[Figure, list[Axes]]:
 
 def _remark(axes: Axes, text: str) -> None:
     """Write small text in a panel's upper right corner."""
-    axes.text(0.98, 0.97, text, fontsize=7, ha="right", va="top", transform=axes.transAxes)
+    axes.text(
+        0.98,
+        0.97,
+        text,
+        fontsize=7,
+        ha="right",
+        va="top",
+        transform=axes.transAxes,
+        parse_math=False,
+    )
 
 
 def _draw_replicates(
@@ -232,32 +316,88 @@ def _draw_estimate_histogram(axes: Axes, cell: Cell, j: int) -> None:
     _draw_replicates(axes, cell.finite(j), cell["true"][j], cell["limit"][j], cell["limit_sd"][j])
 
 
+def _finite_estimates(cell: Cell, j: int) -> Array:
+    estimates = cell.finite(j)
+    return np.sort(estimates[np.isfinite(estimates)])
+
+
+def _overlay_histograms(axes: Axes, cells: Sequence[Cell], j: int) -> None:
+    """Draw each estimator's histogram as an outline, on the same bins.
+
+    Its area is the share of all the replicates that it shows.
+    """
+    samples = [_finite_estimates(cell, j) for cell in cells]
+    replicates = len(cells[0]["status"])
+    ranges = [_range_without_outliers(x) for x in samples if x.size]
+    remarks = []
+    if ranges:
+        low, high = np.min(ranges), np.max(ranges)
+        edges = _bin_edges(np.concatenate(samples), low, high)
+        for e, (cell, x) in enumerate(zip(cells, samples)):
+            if not x.size:
+                remarks.append(f"{cell.estimator}: no estimates")
+                continue
+            counts, _ = np.histogram(x, edges)
+            heights = counts / np.diff(edges) / replicates
+            axes.stairs(heights, edges, fill=True, color=_colour(e), alpha=0.12)
+            axes.stairs(heights, edges, color=_colour(e), linewidth=1.2)
+            if counts.sum() < x.size:
+                remarks.append(f"{cell.estimator}: {x.size - counts.sum():,} off the axis")
+            if x.size < replicates:
+                remarks.append(f"{cell.estimator}: {replicates - x.size:,} with no estimate")
+    axes.axvline(cells[0]["true"][j], **_REFERENCE_LINE)
+    axes.set_yticks([])
+    axes.spines["left"].set_visible(False)
+    _remark(axes, "\n".join(remarks))
+
+
 def _draw_estimate_quantiles(axes: Axes, cell: Cell, j: int) -> None:
-    """Draw a normal Q-Q plot.
+    _draw_quantiles(axes, [cell], j, [ESTIMATES], ALARM)
+
+
+def _overlay_quantiles(axes: Axes, cells: Sequence[Cell], j: int) -> None:
+    _draw_quantiles(axes, cells, j, list(map(_colour, range(len(cells)))), REFERENCE)
+
+
+def _draw_quantiles(
+    axes: Axes, cells: Sequence[Cell], j: int, colours: Sequence[str], line_colour: str
+) -> None:
+    """Draw a normal Q-Q plot, with every estimator on one scale.
 
     The band is pointwise: the k-th smallest of n uniform values is Beta(k, n + 1 - k).
     """
-    estimates = cell.finite(j)
-    x = np.sort(estimates[np.isfinite(estimates)])
-    if x.size < 2:
+    samples = [_finite_estimates(cell, j) for cell in cells]
+    largest = max(samples, key=len)
+    if largest.size < 2:
         _remark(axes, "no estimates")
         return
-    centre = cell["limit"][j]
-    sd = cell["limit_sd"][j]
-    if not np.isfinite(sd):
-        centre = x.mean()
-        sd = x.std() or 1.0
-        _remark(axes, "no normal limit:\nown mean and SD")
+    limits = [(cell["limit"][j], cell["limit_sd"][j]) for cell in cells]
+    limits = [(centre, sd) for centre, sd in limits if np.isfinite(sd)]
+    if limits:
+        centre, sd = limits[0]
+    else:
+        pooled = np.concatenate(samples)
+        centre = pooled.mean()
+        sd = pooled.std() or 1.0
+        _remark(axes, f"no normal limit:\n{'pooled' if len(cells) > 1 else 'own'} mean and SD")
 
-    # Ranks that are evenly spaced on the normal scale keep every point in the tails.
-    lowest = stats.norm.ppf(0.5 / x.size)
-    probabilities = stats.norm.cdf(np.linspace(lowest, -lowest, _MOST_QUANTILES))
-    ranks = np.unique(np.rint(probabilities * x.size - 0.5).astype(int))
-    normal = stats.norm.ppf((ranks + 0.5) / x.size)
-    below, above = stats.norm.ppf(stats.beta.ppf([[0.025], [0.975]], ranks + 1, x.size - ranks))
+    ranks, normal = _normal_scores(largest.size)
+    uniform = stats.beta.ppf([[0.025], [0.975]], ranks + 1, largest.size - ranks)
+    below, above = stats.norm.ppf(uniform)
     axes.fill_between(normal, below, above, color=FAINT, alpha=0.6, linewidth=0)
-    axes.plot(normal, normal, color=ALARM, linewidth=1)
-    axes.plot(normal, (x[ranks] - centre) / sd, ".", color=ESTIMATES, markersize=3)
+    axes.plot(normal, normal, color=line_colour, linewidth=1)
+    for x, colour in zip(samples, colours):
+        if x.size:
+            ranks, normal = _normal_scores(x.size)
+            axes.plot(normal, (x[ranks] - centre) / sd, ".", color=colour, markersize=3)
+
+
+def _normal_scores(count: int) -> tuple[Array, Array]:
+    """Return ranks that are evenly spaced on the normal scale, and so keep all of the tails."""
+    lowest = stats.norm.ppf(0.5 / count)
+    probabilities = stats.norm.cdf(np.linspace(lowest, -lowest, _MOST_QUANTILES))
+    ranks = np.unique(np.rint(probabilities * count - 0.5).astype(int))
+    return ranks, stats.norm.ppf((ranks + 0.5) / count)
 
 
 def _draw_score_curves(axes: Axes, cell: Cell, j: int) -> None:
@@ -283,5 +423,14 @@ _KINDS: dict[str, tuple[Callable[[Axes, Cell, int], None], str]] = {
     "scores": (
         _draw_score_curves,
         "Scores of single replicates, as one parameter leaves the truth (dashed)",
+    ),
+}
+
+# The same for several estimators. The scores are those of the MLE alone.
+_OVERLAYS: dict[str, tuple[Callable[[Axes, Sequence[Cell], int], None], str]] = {
+    "histogram": (_overlay_histograms, "Estimates from the same data sets, and the truth (dashed)"),
+    "qq": (
+        _overlay_quantiles,
+        "Estimates on the scale of the MLE's limit, against normal quantiles",
     ),
 }

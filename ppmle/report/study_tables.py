@@ -5,7 +5,8 @@ Carlo standard error is followed by it, in a column whose name ends in ``_mcse``
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from scipy.special import ndtri
 from ppmle.core.likelihood import Array
 from ppmle.core.status import Status
 from ppmle.numerics import monte_carlo as mc
-from ppmle.records.study import Cell, StudyRecord
+from ppmle.records.study import CELL, ERROR_FIELDS, Cell, StudyRecord
 from ppmle.report.draws import summarise
 
 _FEWEST_FOR_ARVIZ = 4  # draws; it refuses fewer
@@ -22,7 +23,7 @@ _FEWEST_FOR_ARVIZ = 4  # draws; it refuses fewer
 
 def counts(record: StudyRecord) -> pd.DataFrame:
     """Return how many fits have each status, with a row for each truth and n."""
-    rows = [{"truth": c.truth, "n": c.n, **_count_statuses(c["status"])} for c in record.cells()]
+    rows = [{**c.place, **_count_statuses(c["status"])} for c in record.cells()]
     return _indexed(record, rows)
 
 
@@ -48,8 +49,7 @@ def summary(
             irregular = _count_statuses(cell["codes"][:, j])
             del irregular[Status.ok]
             row = {
-                "truth": cell.truth,
-                "n": cell.n,
+                **cell.place,
                 "parameter": record.layout.labels[j],
                 "true": cell["true"][j],
                 "mean": mean,
@@ -64,18 +64,114 @@ def summary(
     return _indexed(record, rows, "parameter")
 
 
-def coverages(record: StudyRecord, cell: Cell, j: int, level: float) -> dict[str, mc.Measure]:
-    """Return the coverage of each kind of Wald interval, and of the likelihood-ratio interval."""
+class Intervals(NamedTuple):
+    """Marks the replicates that have an interval, and those whose interval covers the truth."""
+
+    exist: Array
+    cover: Array
+
+
+def intervals(record: StudyRecord, cell: Cell, j: int, level: float) -> dict[str, Intervals]:
+    """Return each kind of Wald interval, and those from the likelihood ratio and from r*."""
     distance = np.abs(cell["estimates"][:, j] - cell["true"][j])
     critical = ndtri((1 + level) / 2)
-    rates = {}
+    found = {}
     for kind in record.kinds:
         se = cell[f"se_{kind}"][:, j]
-        rates[kind] = _rate(distance <= critical * se, se)
+        found[kind] = Intervals(np.isfinite(se), distance <= critical * se)
     if "lr" in cell.arrays:
         p_of_truth = cell["lr"][:, j]
-        rates["lr"] = _rate(p_of_truth >= 1 - level, p_of_truth)
-    return rates
+        found["lr"] = Intervals(~np.isnan(p_of_truth), p_of_truth >= 1 - level)
+    if "rstar" in cell.arrays:
+        root = cell["rstar"][:, j]
+        found["rstar"] = Intervals(~np.isnan(root), np.abs(root) <= critical)
+    return found
+
+
+def coverages(record: StudyRecord, cell: Cell, j: int, level: float) -> dict[str, mc.Measure]:
+    """Return the coverage of each of the ``intervals``. A replicate with none counts as a miss."""
+    return {
+        method: mc.proportion(cover) if exist.any() else mc.NOTHING
+        for method, (exist, cover) in intervals(record, cell, j, level).items()
+    }
+
+
+def coverage(
+    record: StudyRecord, chosen: Sequence[int], level: float, *, tails: bool
+) -> pd.DataFrame:
+    """Return the table of ``Study.coverage``, with a row for each cell, element and method."""
+    rows = []
+    for cell, j in product(record.cells(), chosen):
+        for method, (exist, cover) in intervals(record, cell, j, level).items():
+            outcomes = {"coverage": cover}
+            if tails:
+                is_above = _lies_above(cell, j, method)[: len(cover)]
+                outcomes["too_low"] = exist & ~cover & ~is_above
+                outcomes["too_high"] = exist & ~cover & is_above
+                outcomes["no_interval"] = ~exist
+            rates = {
+                name: mc.proportion(hits) if exist.any() else mc.NOTHING
+                for name, hits in outcomes.items()
+            }
+            place = {**cell.place, "parameter": record.layout.labels[j], "method": method}
+            rows.append({**place, **_with_errors(rates), "replicates": len(cover)})
+    return _indexed(record, rows, "parameter", "method")
+
+
+def _lies_above(cell: Cell, j: int, method: str) -> Array:
+    """Mark the intervals that lie above the truth, if they miss it.
+
+    One from r* need not hold the estimate. Every other does, or reaches towards an infinite one.
+    """
+    if method == "rstar":
+        return cell["rstar"][:, j] > 0
+    return cell["estimates"][:, j] > cell["true"][j]
+
+
+@np.errstate(all="ignore")
+def differences(
+    record: StudyRecord, chosen: Sequence[int], baseline: str, level: float
+) -> pd.DataFrame:
+    """Return the table of ``Study.differences``, with a row for each other cell and element."""
+    cells = list(record.cells())
+    baselines = {(cell.truth, cell.n): cell for cell in cells if cell.estimator == baseline}
+    rows = []
+    for cell, j in product(cells, chosen):
+        if cell.estimator != baseline:
+            measured = _paired(record, cell, baselines[cell.truth, cell.n], j, level)
+            rows.append({**cell.place, "parameter": record.layout.labels[j], **measured})
+    return _indexed(record, rows, "parameter")
+
+
+def _paired(record: StudyRecord, cell: Cell, baseline: Cell, j: int, level: float) -> dict:
+    """Return one element's differences, over the replicates in which both have an estimate."""
+    miss = cell.finite(j) - cell["true"][j]
+    baseline_miss = baseline.finite(j) - cell["true"][j]
+    has_own = np.isfinite(miss)
+    has_baseline = np.isfinite(baseline_miss)
+    paired = has_own & has_baseline
+    measures = {
+        "bias": mc.mean((miss - baseline_miss)[paired]),
+        "rmse": mc.root_difference(miss[paired] ** 2, baseline_miss[paired] ** 2),
+    }
+    others = intervals(record, baseline, j, level)
+    for method, own in intervals(record, cell, j, level).items():
+        other = others[method]
+        gain = own.cover.astype(float) - other.cover.astype(float)
+        both_have_it = own.exist.any() and other.exist.any()
+        measure = mc.mean(gain[paired[: len(gain)]]) if both_have_it else mc.NOTHING
+        measures[f"coverage_{method}"] = measure
+    return {
+        **_with_errors(measures),
+        "pairs": int(paired.sum()),
+        "only_estimator": int((has_own & ~paired).sum()),
+        "only_baseline": int((has_baseline & ~paired).sum()),
+    }
+
+
+def errors(record: StudyRecord) -> pd.DataFrame:
+    """Return a row for each cell in which a function raised."""
+    return _indexed(record, pd.DataFrame(record.errors, columns=list(ERROR_FIELDS)))
 
 
 def power(record: StudyRecord, null: dict[int, float], alpha: float, *, lr: bool) -> pd.DataFrame:
@@ -99,7 +195,7 @@ def power(record: StudyRecord, null: dict[int, float], alpha: float, *, lr: bool
         if lr:
             rates["power_lr"] = _rate(cell["null"] < alpha, cell["null"])
         true = {f"true {record.layout.labels[j]}": cell["true"][j] for j in null}
-        rows.append({"truth": cell.truth, "n": cell.n, **true, **_with_errors(rates)})
+        rows.append({**cell.place, **true, **_with_errors(rates)})
     return _indexed(record, rows)
 
 
@@ -172,9 +268,9 @@ def _with_errors(measures: Mapping[str, mc.Measure]) -> dict[str, float]:
     return columns
 
 
-def _indexed(record: StudyRecord, rows: list[dict[str, Any]], *levels: str) -> pd.DataFrame:
-    """Index rows by the truth, if the study has a list of them, by n, and by any ``levels``."""
-    table = pd.DataFrame(rows)
-    if record.several:
-        return table.set_index(["truth", "n", *levels])
-    return table.drop(columns="truth").set_index(["n", *levels])
+def _indexed(
+    record: StudyRecord, rows: list[dict[str, Any]] | pd.DataFrame, *levels: str
+) -> pd.DataFrame:
+    """Index rows by the axes of the study's cells, and by any further ``levels``."""
+    hidden = [dim for dim in CELL if dim not in record.levels]
+    return pd.DataFrame(rows).drop(columns=hidden).set_index([*record.levels, *levels])

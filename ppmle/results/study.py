@@ -18,9 +18,10 @@ import xarray as xr
 from ppmle.core.arguments import VarNames, check_choice, check_count, check_level, read_names
 from ppmle.core.status import BOUNDARY, status_names
 from ppmle.errors import InferenceError, InputError
+from ppmle.inference.studies.arms import Arm, experiment_of
 from ppmle.inference.studies.truths import read_null
 from ppmle.records.study import StudyRecord
-from ppmle.replication.experiment import Experiment
+from ppmle.replication.functions import as_observed
 from ppmle.report import page, study_tables, study_text
 from ppmle.report.analysis_text import spot_check_blocks
 from ppmle.report.draws import container
@@ -61,19 +62,23 @@ class SpotCheck(Printable):
 class Study(Printable):
     """How an estimator behaves over repeated samples.
 
-    The arrays have dims (n, replicate, ...), after ``truth`` if a list of truths was given.
+    The arrays have dims (n, replicate, ...), after ``truth`` if a list of truths was given. With
+    ``estimators=``, the dim ``estimator`` comes first, as does that level of each table's index.
+    What an estimator does not have, such as a function's log-likelihood, is NaN.
     """
 
-    def __init__(
-        self, record: StudyRecord, experiments: tuple[Experiment, ...] | None = None
-    ) -> None:
+    def __init__(self, record: StudyRecord, arms: tuple[Arm, ...] | None = None) -> None:
         self._record = record
-        self._experiments = experiments  # one for each truth and n; a loaded study has none
+        self._arms = arms  # one for each of the record's cells; a loaded study has none
 
     @cached_property
     def truth(self) -> xr.Dataset:
         """The values that the estimates are compared with."""
-        return self._record.labelled("true")
+        truth = self._record.labelled("true")
+        if not self._record.estimators:
+            return truth
+        estimator, *_ = self._record.leading()
+        return truth.isel({estimator: 0}, drop=True)
 
     @cached_property
     def estimates(self) -> xr.Dataset:
@@ -82,7 +87,10 @@ class Study(Printable):
 
     @cached_property
     def se(self) -> xr.Dataset:
-        """The standard errors of the first kind asked for; NaN where one has no meaning."""
+        """The standard errors of the first kind asked for; NaN where one has no meaning.
+
+        A function's own standard errors count as of that kind.
+        """
         return self.se_of(self._record.kinds[0])
 
     def se_of(self, kind: str) -> xr.Dataset:
@@ -112,6 +120,11 @@ class Study(Printable):
         """Reasons to doubt the study itself: a simulator that disagrees, or many failed fits."""
         return study_text.problems(self._record)
 
+    @cached_property
+    def errors(self) -> pd.DataFrame:
+        """Where a function ``raised``: how often, the first such ``replicate``, its ``message``."""
+        return study_tables.errors(self._record)
+
     def counts(self) -> pd.DataFrame:
         """Return the number of replicates with each status."""
         return study_tables.counts(self._record)
@@ -130,8 +143,47 @@ class Study(Printable):
             ``information``. The last columns count the element's irregular replicates.
         """
         check_level(level)
-        chosen = self._record.layout.select(read_names(var_names))
-        return study_tables.summary(self._record, chosen.tolist(), level)
+        return study_tables.summary(self._record, self._chosen(var_names), level)
+
+    def coverage(
+        self, var_names: VarNames = None, *, level: float = 0.95, tails: bool = False
+    ) -> pd.DataFrame:
+        """Return the coverage of intervals, with a row for each n, element and method.
+
+        The methods are the kinds of Wald interval, "lr" and "rstar". Each rate is a share of
+        ``replicates``, and is NaN for a method that never gave an interval.
+
+        Parameters
+        ----------
+        tails
+            Whether to divide the misses into ``too_low``, where the whole interval lies below the
+            truth, ``too_high`` and ``no_interval``.
+        """
+        check_level(level)
+        return study_tables.coverage(self._record, self._chosen(var_names), level, tails=tails)
+
+    def differences(
+        self, var_names: VarNames = None, *, baseline: str | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Return each estimator's figures less those of ``baseline``, by default the first.
+
+        The estimators saw the same data sets, so a difference's Monte Carlo error, ``x_mcse``, is
+        often far smaller than those of the two figures.
+
+        Returns
+        -------
+        DataFrame
+            ``bias``, ``rmse`` and ``coverage_<method>`` are over the ``pairs``: the replicates in
+            which both have a finite estimate. ``only_estimator`` and ``only_baseline`` count those
+            in which just one has. They are left out, and are seldom typical.
+        """
+        check_level(level)
+        names = list(self._record.estimators)
+        if len(names) < 2:
+            raise InferenceError("Differences need two estimators. Give estimators= to simulate.")
+        baseline = names[0] if baseline is None else baseline
+        check_choice(baseline, names, "estimator")
+        return study_tables.differences(self._record, self._chosen(var_names), baseline, level)
 
     def power(self, null: Mapping[str, Any] | None = None, *, alpha: float = 0.05) -> pd.DataFrame:
         """Return how often two-sided tests at level ``alpha`` reject ``null``, by truth and n.
@@ -160,7 +212,7 @@ class Study(Printable):
         level: float = 0.95,
         null: Mapping[str, Any] | None = None,
     ) -> "Figure":
-        """Draw the study.
+        """Draw the study, with any several estimators overlaid.
 
         Parameters
         ----------
@@ -199,7 +251,10 @@ class Study(Printable):
     def data(
         self, replicate: int, n: int | None = None, *, truth: int = 0
     ) -> dict[str, np.ndarray]:
-        """Return one replicate's observed values, drawn again from its seed."""
+        """Return one replicate's observed values, drawn again from its seed.
+
+        In a study with ``estimators=`` they are as a function is given them: NaN where missing.
+        """
         sizes = self._record.data["n"].values.tolist()
         if n is None and len(sizes) > 1:
             raise InputError("This study has several sample sizes. Say which, with n=.")
@@ -210,19 +265,20 @@ class Study(Printable):
             raise InputError(f"replicate must be below {self._record.replicates}.")
         self._check_truth(truth)
         position = truth * len(sizes) + (0 if n is None else sizes.index(n))
-        drawn = self._require_experiments("data")[position].data(replicate, replicate + 1)
-        return {name: values[0] for name, values in drawn.items()}
+        experiment = experiment_of(self._require_arms("data")[position])
+        drawn = {name: x[0] for name, x in experiment.data(replicate, replicate + 1).items()}
+        return as_observed(experiment.model, drawn) if self._record.estimators else drawn
 
     def check(self, replicates: int = 2) -> SpotCheck:
         """Refit the first few replicates at each n, and one of each status, as ``fit`` would.
 
         That is ``pm.find_MAP``, the wide search and the scipy cross-check, none of which the batch
-        goes through.
+        goes through. A user's function is not checked.
         """
         from ppmle.inference.studies.spot_checks import spot_check
 
         check_count(replicates, "replicates", 1)
-        return SpotCheck(spot_check(self._record, self._require_experiments("check"), replicates))
+        return SpotCheck(spot_check(self._record, self._require_arms("check"), replicates))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write this study to a netCDF file that ``ppmle.load`` and ArviZ can open."""
@@ -232,6 +288,12 @@ class Study(Printable):
 
     def _blocks(self) -> list[page.Block]:
         return study_text.study_blocks(self._record)
+
+    def _chosen(self, var_names: VarNames) -> list[int]:
+        chosen = self._record.layout.select(read_names(var_names)).tolist()
+        if not chosen:
+            raise InputError("var_names names nothing.")
+        return chosen
 
     def _by_replicate(self, name: str, values: np.ndarray) -> xr.DataArray:
         coords = self._record.leading("replicate")
@@ -271,10 +333,13 @@ class Study(Printable):
             raise InputError(f"truth is a position in the list of truths, so below {truths}.")
 
     def _require_scores(self) -> None:
-        if "scores" not in self._record.data:
-            raise InferenceError("A study of the MAP has no scores. Simulate without priors=True.")
+        if "scores" in self._record.data:
+            return
+        if self._record.estimators:
+            raise InferenceError('The scores belong to the MLE. Name "ml" among the estimators.')
+        raise InferenceError("A study of the MAP has no scores. Simulate without priors=True.")
 
-    def _require_experiments(self, what: str) -> tuple[Experiment, ...]:
-        if self._experiments is None:
+    def _require_arms(self, what: str) -> tuple[Arm, ...]:
+        if self._arms is None:
             raise InferenceError(f"{what} needs the model, which a loaded study does not have.")
-        return self._experiments
+        return self._arms

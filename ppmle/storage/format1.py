@@ -370,11 +370,13 @@ _STUDY_ARRAYS = _words(
         "scores": "scores",
         "information": "information",
         "lr": "lr",
+        "rstar": "rstar",
     }
 )
 _STUDY_CODES = ("status", "codes")  # the stored arrays that hold statuses
 _STUDY_DIMS = _words(
     {
+        "estimator": "estimator",
         "truth": "truth",
         "n": "n",
         "replicate": "replicate",
@@ -394,6 +396,8 @@ _STUDY_SETTINGS = _words(
         "misspecified": "misspecified",
         "lagged": "lagged",
         "laplace": "laplace",
+        "estimators": "estimators",
+        "errors": "errors",
     }
 )
 

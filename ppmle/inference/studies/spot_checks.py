@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from ppmle.core.status import BOUNDARY, OK, Status
+from ppmle.errors import InferenceError
 from ppmle.fitting.choosing import estimator_of
 from ppmle.fitting.fit import fit_model
-from ppmle.records.study import Cell, StudyRecord
+from ppmle.inference.studies.arms import Arm
+from ppmle.records.study import CELL, Cell, StudyRecord
 from ppmle.replication.experiment import Experiment
 
 # How closely the two searches' log-likelihoods must agree.
@@ -18,17 +20,21 @@ _SAME_MAXIMUM = 1e-5
 _SAME_RELATIVE = 1e-10
 
 
-def spot_check(record: StudyRecord, experiments: Sequence[Experiment], count: int) -> pd.DataFrame:
+def spot_check(record: StudyRecord, arms: Sequence[Arm], count: int) -> pd.DataFrame:
     """Refit the first ``count`` replicates of each experiment, and the first of each status."""
     rows = []
-    for experiment, cell in zip(experiments, record.cells()):
+    for experiment, cell in zip(arms, record.cells()):
+        if not isinstance(experiment, Experiment):
+            continue
         status = cell["status"]
         _, first_of_each = np.unique(status, return_index=True)
         chosen = np.union1d(np.arange(min(count, len(status))), first_of_each)
         chosen = chosen[np.isfinite(cell["loglik"][chosen])]
         rows += [_refitted(experiment, cell, replicate) for replicate in chosen.tolist()]
-    table = pd.DataFrame(rows).set_index(["truth", "n", "replicate"])
-    return table if record.several else table.droplevel("truth")
+    if not rows:
+        raise InferenceError("This study has no fits of ppmle's own to check.")
+    table = pd.DataFrame(rows).set_index([*record.levels, "replicate"])
+    return table.drop(columns=list(CELL), errors="ignore")
 
 
 def _refitted(experiment: Experiment, cell: Cell, replicate: int) -> dict[str, Any]:
@@ -45,8 +51,7 @@ def _refitted(experiment: Experiment, cell: Cell, replicate: int) -> dict[str, A
     has_no_height = status > BOUNDARY and maximum.solution.unbounded[0]
     same_height = has_no_height or abs(maximum.height - loglik) <= allowed
     return {
-        "truth": cell.truth,
-        "n": cell.n,
+        **cell.place,
         "replicate": replicate,
         "status": str(Status.from_code(status)),
         "refitted": str(fit.record.status),

@@ -47,12 +47,14 @@ class TracedLatents:
         spec = self._joint.spec
         is_settled = spec.quadrature is not None or spec.correction is not None
         is_approximate = self._joint.orders == (1,) and not self._marginal.joint.quadratic
+        laplace = self._marginal.laplace()
         return Approximations(
-            self._marginal.laplace(),
+            laplace,
             self._marginal.coarse(),
             exact=self._marginal.joint.quadratic,
             refinable=len(self._joint.orders) > 1,
             unchecked=is_approximate and not is_settled,
+            in_use=laplace is self._marginal and not self._marginal.joint.quadratic,
         )
 
     def without_effects(self) -> tuple[Likelihood, Array]:
