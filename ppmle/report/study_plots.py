@@ -38,6 +38,7 @@ _CURVE_REACH = 3  # standard deviations, which hold nearly all of a normal curve
 _CURVE_POINTS = 300  # enough to look smooth
 _MOST_QUANTILES = 400  # more points would only hide one another
 _STAGGER = 1.03  # the ratio by which each method's n is shifted, to keep error bars apart
+_LINE_HEIGHT = 0.075  # of a remark, as a share of its panel
 _LEGEND_INCHES = 1.7  # the width of one entry
 
 _MARKERS = "os^Dvx"
@@ -301,14 +302,14 @@ def _range_without_outliers(x: Array) -> tuple[float, float]:
     return max(least, lower_quartile - reach), min(greatest, upper_quartile + reach)
 
 
-def _bin_edges(x: Array, low: float, high: float) -> Array:
-    """Return equal bins for the values in a range, or one for each point of a lattice."""
+def _bin_edges(x: Array, low: float, high: float, samples: int = 1) -> Array:
+    """Return equal bins for some pooled samples in a range, or one for each point of a lattice."""
     distinct = np.unique(x[(x >= low) & (x <= high)])
     is_lattice = 1 < len(distinct) < min(_MOST_LATTICE_POINTS, x.size / _FEWEST_REPEATS)
     if is_lattice:
         middles = (distinct[1:] + distinct[:-1]) / 2
         return np.r_[2 * distinct[0] - middles[0], middles, 2 * distinct[-1] - middles[-1]]
-    bars = int(np.clip(np.sqrt(x.size), _FEWEST_BARS, _MOST_BARS))
+    bars = int(np.clip(np.sqrt(x.size / samples), _FEWEST_BARS, _MOST_BARS))
     return np.histogram_bin_edges(distinct, bars)
 
 
@@ -332,7 +333,7 @@ def _overlay_histograms(axes: Axes, cells: Sequence[Cell], j: int) -> None:
     remarks = []
     if ranges:
         low, high = np.min(ranges), np.max(ranges)
-        edges = _bin_edges(np.concatenate(samples), low, high)
+        edges = _bin_edges(np.concatenate(samples), low, high, len(ranges))
         for e, (cell, x) in enumerate(zip(cells, samples)):
             if not x.size:
                 remarks.append(f"{cell.estimator}: no estimates")
@@ -345,7 +346,9 @@ def _overlay_histograms(axes: Axes, cells: Sequence[Cell], j: int) -> None:
                 remarks.append(f"{cell.estimator}: {x.size - counts.sum():,} off the axis")
             if x.size < replicates:
                 remarks.append(f"{cell.estimator}: {replicates - x.size:,} with no estimate")
-    axes.axvline(cells[0]["true"][j], **_REFERENCE_LINE)
+    headroom = min(_LINE_HEIGHT * len(remarks), 0.5)
+    axes.set_ylim(0, axes.get_ylim()[1] / (1 - headroom))
+    axes.axvline(cells[0]["true"][j], ymax=1 - headroom, **_REFERENCE_LINE)
     axes.set_yticks([])
     axes.spines["left"].set_visible(False)
     _remark(axes, "\n".join(remarks))
@@ -431,6 +434,6 @@ _OVERLAYS: dict[str, tuple[Callable[[Axes, Sequence[Cell], int], None], str]] = 
     "histogram": (_overlay_histograms, "Estimates from the same data sets, and the truth (dashed)"),
     "qq": (
         _overlay_quantiles,
-        "Estimates on the scale of the MLE's limit, against normal quantiles",
+        "Estimates, all standardised alike, against normal quantiles",
     ),
 }

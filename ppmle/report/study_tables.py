@@ -273,4 +273,10 @@ def _indexed(
 ) -> pd.DataFrame:
     """Index rows by the axes of the study's cells, and by any further ``levels``."""
     hidden = [dim for dim in CELL if dim not in record.levels]
-    return pd.DataFrame(rows).drop(columns=hidden).set_index([*record.levels, *levels])
+    table = pd.DataFrame(rows).drop(columns=hidden).set_index([*record.levels, *levels])
+    names = table.index.names
+    if len(names) > 1 and ("estimator" in names or "method" in names):
+        # pandas warns at a look-up by several levels, unless their labels are in the rows' order.
+        codes, labels = zip(*(pd.factorize(table.index.get_level_values(x)) for x in names))
+        table.index = pd.MultiIndex(labels, codes, names=names)
+    return table

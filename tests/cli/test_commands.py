@@ -163,6 +163,17 @@ def test_simulate():
         assert row["sd"] == pytest.approx(2 / np.sqrt(n), rel=0.15)
 
 
+@pytest.mark.slow
+def test_simulate_several_estimators():
+    options = ["--estimator", "ml", "--estimator", "firth", "--interval", "rstar", "--n", "5"]
+    options += ["--truth", "lam=2", "--replicates", "200"]
+    found = run_json("simulate", "exponential", "two.csv", "--column", "y", *options)
+    ml, firth = found["summary"]
+    assert (ml["estimator"], firth["estimator"]) == ("ml", "firth")
+    assert found["differences"][0]["bias"] == pytest.approx(-ml["mean"] / 5)
+    assert ml["coverage_rstar"] == pytest.approx(0.95, abs=0.06)
+
+
 def test_models():
     listing = run("models").stdout.split()
     assert len(ppmle.models.CATALOGUE) >= 25

@@ -50,6 +50,8 @@ class Measurements:
                 statistics.append(StandardErrors(kind, groups))
         if rule_of(model) == ML:
             statistics.append(ScoresAtTruth())
+            if self.rstar:
+                statistics.append(_rstar_at_truth(model, self.profiled))
         if model.priors or not estimator_of(model).maximises:
             return statistics
         if self.profiled:
@@ -59,6 +61,15 @@ class Measurements:
             values = np.array(list(self.null.values()))
             statistics.append(NullTest(layout.select(list(self.null)), values))
         return statistics
+
+
+def _rstar_at_truth(model: Model, count: int) -> Statistic:
+    """Few studies ask for r*, and it is slow to load."""
+    from ppmle.inference.rstar.analyses import require_rstar
+    from ppmle.inference.studies.rstar import RStarAtTruth
+
+    require_rstar(model)
+    return RStarAtTruth(count)
 
 
 def experiment_of(arm: Arm) -> Experiment:

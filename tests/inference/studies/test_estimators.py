@@ -210,7 +210,7 @@ def test_a_malformed_answer_is_refused_at_the_first_call(returned, message):
         calls.append(data)
         return unbiased(data)
 
-    with pytest.raises(InputError, match=f"'bad'.*{message}|{message}"):
+    with pytest.raises(InputError, match=message):
         quick({"good": counted, "bad": lambda data: returned})
     assert len(calls) == 1
 
@@ -321,6 +321,26 @@ def test_awkward_names(tmp_path):
     assert max(map(len, str(found).splitlines())) <= 80
     found.save(tmp_path / "study.nc")
     assert ppmle.load(tmp_path / "study.nc").summary().equals(found.summary())
+
+
+@pytest.mark.slow
+def test_firth_and_rstar_for_an_exponential_rate():
+    n = 4
+    options = {"n": n, "replicates": 2000, "profiled": 2000, "rstar": True}
+    found = quick(["firth", "ml"], models.exponential(SOME), {"lam": 2}, **options)
+    firth, ml = found.estimates["lam"].values
+    assert_allclose(firth, ml * (n - 1) / n, rtol=1e-7)
+    table = found.coverage(tails=True).xs("rstar", level="method")
+    exact = stats.gamma.cdf(2 * n / ml, n)  # of the pivot
+    assert table["too_high"].iloc[1] == pytest.approx((exact < 0.025).mean(), abs=0.001)
+    assert table["too_low"].iloc[1] == pytest.approx((exact > 0.975).mean(), abs=0.001)
+    assert table.loc["firth", "coverage"].isna().all()
+
+
+def test_a_correction_that_has_no_meaning_is_refused():
+    for options in ({"estimators": "firth"}, {"rstar": True}):
+        with pytest.raises(InferenceError, match="edge of the data's support"):
+            simulate(models.pareto(SOME), {"alpha": 2, "m": 1}, **options)
 
 
 def test_the_coverage_of_rstar_is_read_from_its_sign(tmp_path):
