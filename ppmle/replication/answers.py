@@ -68,6 +68,10 @@ def _flattened(returned: Any, estimands: Estimands, who: str) -> tuple[Array, Ar
             )
         values[place] = _numbers(value, shape, f"{who} returned {name}")
         given[place] = True
+    if len(returned) and not given.any():
+        raise InputError(
+            f"{who} returned none of what the study estimates: {listed(layout.names)}."
+        )
     return values, given
 
 

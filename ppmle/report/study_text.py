@@ -341,10 +341,13 @@ def _notes(record: StudyRecord, table: pd.DataFrame) -> list[str]:
             "Coverage is over all: a replicate with no interval is a miss."
         )
     if _lacks_estimates(record, table) and len(record.estimators) > 1:
-        notes.append(
+        caution = (
             "The replicates with no estimate are seldom typical, so leaving them out can flatter "
-            "an estimator. One that can be infinite has no finite bias or RMSE at all."
+            "an estimator."
         )
+        if table["no_maximum"].any():
+            caution += " One that can be infinite has no finite bias or RMSE at all."
+        notes.append(caution)
     starts = int(data["starts"].max())
     if starts > 1:
         fitted = [x for x in record.cells() if record.estimators.get(x.estimator or "") != FUNCTION]

@@ -16,6 +16,7 @@ import pandas as pd
 import xarray as xr
 
 from ppmle.core.arguments import VarNames, check_choice, check_count, check_level, read_names
+from ppmle.core.options import FIRTH
 from ppmle.core.status import BOUNDARY, status_names
 from ppmle.errors import InferenceError, InputError
 from ppmle.inference.studies.arms import Arm, experiment_of
@@ -43,8 +44,9 @@ class SpotCheck(Printable):
         (``independent``), and whether they agree.
     """
 
-    def __init__(self, table: pd.DataFrame) -> None:
+    def __init__(self, table: pd.DataFrame, *, adjusted: bool = False) -> None:
         self.table = table
+        self._adjusted = adjusted
 
     @property
     def agrees(self) -> bool:
@@ -56,7 +58,11 @@ class SpotCheck(Printable):
 
         wrong = self.table[~self.table["agrees"]]
         missed = (wrong["find_map"] > wrong["loglik"] + SAME_LIMIT).any()
-        return spot_check_blocks(self.table, missed_maximum=bool(missed))
+        blocks = spot_check_blocks(self.table, missed_maximum=bool(missed))
+        if self._adjusted:
+            note = "For Firth's estimator, scipy checks the plain maximum and not the adjustment."
+            blocks.append(page.Line(note))
+        return blocks
 
 
 class Study(Printable):
@@ -278,7 +284,8 @@ class Study(Printable):
         from ppmle.inference.studies.spot_checks import spot_check
 
         check_count(replicates, "replicates", 1)
-        return SpotCheck(spot_check(self._record, self._require_arms("check"), replicates))
+        table = spot_check(self._record, self._require_arms("check"), replicates)
+        return SpotCheck(table, adjusted=FIRTH in self._record.estimators.values())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write this study to a netCDF file that ``ppmle.load`` and ArviZ can open."""

@@ -340,7 +340,7 @@ def test_firth_and_rstar_for_an_exponential_rate():
 def test_a_correction_that_has_no_meaning_is_refused():
     for options in ({"estimators": "firth"}, {"rstar": True}):
         with pytest.raises(InferenceError, match="edge of the data's support"):
-            simulate(models.pareto(SOME), {"alpha": 2, "m": 1}, **options)
+            simulate(models.pareto(SOME), {"alpha": 2, "nu": 1}, **options)
 
 
 def test_the_coverage_of_rstar_is_read_from_its_sign(tmp_path):
