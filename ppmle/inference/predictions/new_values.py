@@ -1,5 +1,6 @@
 """Prediction intervals: quantiles of the fitted distribution, averaged over what is uncertain."""
 
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
@@ -64,6 +65,9 @@ def prediction_limits(
         points, weights = delta.sparse.points(maximum.problem, maximum.u, count, rng)
     else:
         problem = maximum.problem
+        restricted = maximum.model.restricted
+        if restricted is not None:  # averaging over the coefficients allows for them already
+            problem = replace(problem, likelihood=restricted.unrestricted)
         work = max(work, problem.likelihood.cost / _OPERATIONS_PER_EVALUATION)
         count = int(np.clip(_EVALUATIONS / work, _FEWEST_DRAWS, _MOST_DRAWS))
         ranges = (maximum.model.coordinates.lower, maximum.model.coordinates.upper)
