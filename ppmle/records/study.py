@@ -36,6 +36,7 @@ AXES = {
     "estimates": ("replicate", "element"),
     "codes": ("replicate", "element"),
     "se": ("replicate", "element"),  # as se_hessian, and so on
+    "degrees": ("replicate", "element"),  # of freedom of se_hessian, if some estimator has them
     "scores": ("replicate", "parameter"),
     "information": ("replicate", "parameter"),
     "lr": ("profiled", "element"),  # the p-value of the true value

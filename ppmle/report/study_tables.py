@@ -15,6 +15,7 @@ from scipy.special import ndtri
 from ppmle.core.likelihood import Array
 from ppmle.core.status import Status
 from ppmle.numerics import monte_carlo as mc
+from ppmle.numerics.student import t_quantile
 from ppmle.records.study import CELL, ERROR_FIELDS, Cell, StudyRecord
 from ppmle.report.draws import summarise
 
@@ -78,7 +79,7 @@ def intervals(record: StudyRecord, cell: Cell, j: int, level: float) -> dict[str
     found = {}
     for kind in record.kinds:
         se = cell[f"se_{kind}"][:, j]
-        found[kind] = Intervals(np.isfinite(se), distance <= critical * se)
+        found[kind] = Intervals(np.isfinite(se), distance <= _critical(cell, j, kind, level) * se)
     if "lr" in cell.arrays:
         p_of_truth = cell["lr"][:, j]
         found["lr"] = Intervals(~np.isnan(p_of_truth), p_of_truth >= 1 - level)
@@ -86,6 +87,13 @@ def intervals(record: StudyRecord, cell: Cell, j: int, level: float) -> dict[str
         root = cell["rstar"][:, j]
         found["rstar"] = Intervals(~np.isnan(root), np.abs(root) <= critical)
     return found
+
+
+def _critical(cell: Cell, j: int, kind: str, level: float) -> Array:
+    """Return how many standard errors a Wald interval reaches, as it does in ``confint``."""
+    if kind == "hessian" and "degrees" in cell.arrays:
+        return t_quantile((1 + level) / 2, cell["degrees"][:, j])
+    return ndtri((1 + level) / 2)
 
 
 def coverages(record: StudyRecord, cell: Cell, j: int, level: float) -> dict[str, mc.Measure]:
@@ -191,7 +199,7 @@ def power(record: StudyRecord, null: dict[int, float], alpha: float, *, lr: bool
             ((j, value),) = null.items()
             for kind in record.kinds:
                 z = np.abs(cell["estimates"][:, j] - value) / cell[f"se_{kind}"][:, j]
-                rates[f"power_{kind}"] = _rate(z > ndtri(1 - alpha / 2), z)
+                rates[f"power_{kind}"] = _rate(z > _critical(cell, j, kind, 1 - alpha), z)
         if lr:
             rates["power_lr"] = _rate(cell["null"] < alpha, cell["null"])
         true = {f"true {record.layout.labels[j]}": cell["true"][j] for j in null}

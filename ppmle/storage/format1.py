@@ -368,6 +368,7 @@ _STUDY_ARRAYS = _words(
         "se_opg": "se_opg",
         "se_sandwich": "se_sandwich",
         "se_cluster": "se_cluster",
+        "degrees": "degrees",
         "scores": "scores",
         "information": "information",
         "lr": "lr",

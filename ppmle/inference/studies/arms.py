@@ -11,7 +11,12 @@ from ppmle.core.model import Model
 from ppmle.core.options import ML
 from ppmle.fitting.choosing import estimator_of
 from ppmle.inference.studies.ratio_tests import NullTest, TruthTests
-from ppmle.inference.studies.statistics import Estimates, ScoresAtTruth, StandardErrors
+from ppmle.inference.studies.statistics import (
+    DegreesOfFreedom,
+    Estimates,
+    ScoresAtTruth,
+    StandardErrors,
+)
 from ppmle.inference.studies.truths import Truth
 from ppmle.records.study import FUNCTION, MAP
 from ppmle.replication.experiment import Experiment, Statistic, study_estimands
@@ -45,9 +50,11 @@ class Measurements:
         """Return those that have a meaning for the estimator that ``model`` was read for."""
         statistics: list[Statistic] = [Estimates()]
         for kind in self.kinds:
-            if kind == "hessian" or not model.priors:
+            if _has_covariance(model, kind):
                 groups = self.groups[n] if kind == "cluster" else None
                 statistics.append(StandardErrors(kind, groups))
+        if model.restricted is not None and model.restricted.is_gaussian:
+            statistics.append(DegreesOfFreedom())
         if rule_of(model) == ML:
             statistics.append(ScoresAtTruth())
             if self.rstar:
@@ -61,6 +68,13 @@ class Measurements:
             values = np.array(list(self.null.values()))
             statistics.append(NullTest(layout.select(list(self.null)), values))
         return statistics
+
+
+def _has_covariance(model: Model, kind: str) -> bool:
+    """Whether a fit by this estimator offers that kind."""
+    if model.priors:
+        return kind == "hessian"
+    return kind != "expected" or model.restricted is None
 
 
 def _rstar_at_truth(model: Model, count: int) -> Statistic:

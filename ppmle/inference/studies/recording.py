@@ -16,7 +16,12 @@ from ppmle.replication.experiment import Columns, Experiment
 from ppmle.replication.functions import FunctionExperiment
 
 # What an array holds for an estimator that has no such thing, where that is not NaN.
-_ABSENT: dict[str, Any] = {"codes": np.int8(FAILED), "regular": False, "moved": False}
+_ABSENT: dict[str, Any] = {
+    "codes": np.int8(FAILED),
+    "regular": False,
+    "moved": False,
+    "degrees": np.inf,
+}
 
 
 def add_theory(

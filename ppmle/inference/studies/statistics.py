@@ -1,13 +1,15 @@
 """What studies and bootstraps measure in every replicate: estimates, errors and scores."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from ppmle.core.restricted import Restricted
 from ppmle.core.status import OK
 from ppmle.fitting.enumeration import enumerated_coordinates
 from ppmle.inference.covariances.kinds import covariance_roots
+from ppmle.numerics.satterthwaite import Satterthwaite
 from ppmle.numerics.verdict.elements import standard_errors
 from ppmle.replication.experiment import Columns, Replicates, Statistic
 from ppmle.replication.sources import stream
@@ -45,6 +47,21 @@ class StandardErrors(Statistic):
         _, codes = replicates.estimates
         usable = (codes == OK) & (errors > 0) & np.isfinite(roots).all((1, 2))[:, None]
         return {f"se_{self.kind}": np.where(usable, errors, np.nan)}
+
+
+class DegreesOfFreedom(Statistic):
+    """The ``degrees`` of freedom of REML's errors in a linear model; infinite for a variance."""
+
+    def __call__(self, replicates: Replicates) -> Columns:
+        solution = replicates.solution
+        data_index = replicates.problem.data_index
+        restricted = cast(Restricted, replicates.problem.likelihood)
+        satterthwaite = Satterthwaite.at(
+            restricted.peak, restricted.coefficients, solution.u, data_index, solution.root
+        )
+        quantities = replicates.experiment.estimands.quantities
+        slopes = quantities.slopes(solution.u, data_index, np.nan_to_num(solution.root))
+        return {"degrees": satterthwaite.degrees(slopes)}
 
 
 class ScoresAtTruth(Statistic):

@@ -56,7 +56,9 @@ class TracedLatents:
         if self._restricted is not None:
             own = self._objective
             exact = self._restricted.is_gaussian
-            return Approximations(own, own, exact=exact, refinable=False, unchecked=False)
+            return Approximations(
+                own, own, exact=exact, refinable=False, unchecked=False, in_use=not exact
+            )
         spec = self._joint.spec
         is_settled = spec.quadrature is not None or spec.correction is not None
         is_approximate = self._joint.orders == (1,) and not self._marginal.joint.quadratic

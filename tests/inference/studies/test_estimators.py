@@ -337,6 +337,29 @@ def test_firth_and_rstar_for_an_exponential_rate():
     assert table.loc["firth", "coverage"].isna().all()
 
 
+@pytest.mark.slow
+def test_reml_gives_the_analysis_of_variance_and_its_t_interval(tmp_path):
+    with pm.Model() as model:
+        effects = pm.Normal("effects", 0, pm.HalfFlat("tau"), shape=4)
+        mean = pm.Flat("mu") + effects[np.repeat(np.arange(4), 3)]
+        pm.Normal("y", mean, pm.HalfFlat("sigma"), observed=np.sin(np.arange(12.0)))
+
+    def anova(data):
+        y = data["y"].reshape(4, 3)
+        within = y.var(1, ddof=1).mean()
+        between = y.mean(1).var(ddof=1)
+        t_over_z = stats.t.ppf(0.975, 3) / stats.norm.ppf(0.975)
+        estimates = {"mu": y.mean(), "sigma": within**0.5, "tau": (between - within / 3) ** 0.5}
+        return estimates, {"mu": t_over_z * np.sqrt(between / 4)}
+
+    truth = {"mu": 0, "tau": 30, "sigma": 1}
+    found = quick([anova, "reml"], model, truth, replicates=100, kinds=["hessian", "expected"])
+    assert_allclose(*found.estimates["tau"].values, rtol=1e-5)
+    assert found.differences().loc[("reml", 12, "mu"), "coverage_hessian"] == 0
+    found.save(tmp_path / "study.nc")
+    assert ppmle.load(tmp_path / "study.nc").coverage().equals(found.coverage())
+
+
 def test_a_correction_that_has_no_meaning_is_refused():
     for options in ({"estimators": "firth"}, {"rstar": True}):
         with pytest.raises(InferenceError, match="edge of the data's support"):
