@@ -30,6 +30,7 @@ EXAMPLE = re.compile(
     rf"^```python\n(?P<code>{LINES})```\n(?:\n*```output\n(?P<shown>{LINES})```$)?", re.M
 )
 NUMBER = re.compile(r"(?<![\w.])(-?\d+(?:,\d{3})*(?:\.\d*)?(?:e[-+]?\d+)?)(?!\w)")
+STARTS = re.compile(r"\d+ of \d+ starts")  # where each of many climbs ends hangs on the last bit
 COUNT = re.compile(r"\d\d?")  # so short a whole number is a count or a label, and is not rounded
 
 
@@ -71,8 +72,8 @@ def figures(page: Path) -> list[Path]:
 
 def is_same_output(shown: str, printed: str) -> bool:
     """Say whether two texts have the same words, and numbers within a unit in the last place."""
-    ours = NUMBER.split(shown)
-    theirs = NUMBER.split(printed)
+    ours = NUMBER.split(STARTS.sub("starts", shown))
+    theirs = NUMBER.split(STARTS.sub("starts", printed))
     if [words.split() for words in ours[::2]] != [words.split() for words in theirs[::2]]:
         return False
     return all(map(_is_same_number, ours[1::2], theirs[1::2]))

@@ -42,6 +42,7 @@ def test_the_examples_print_and_draw_what_is_shown(page, tmp_path):
         ("p 1.2e-05", "p 1.3e-05", True),
         ("p 1.2e-05", "p 1.2e-06", False),
         ("1,999 draws", "2,000 draws", True),
+        ("37 of 58 starts", "40 of 58 starts", True),
         ("df 2", "df 3", False),
         ("x100", "x101", False),
     ],

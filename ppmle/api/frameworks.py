@@ -100,7 +100,8 @@ def compare(
     if posterior:
         sampling = Sampling(draws, CHAINS, seed % _SEEDS, TARGET_ACCEPT)
         sampled = _posteriors(model, options, baseline, chosen, sampling, timeout)
-    return Comparison(ComparisonRecord(baseline.result, results, absent, sampled))
+    ranges = baseline.model.ranges(baseline.model.variables.parameters)
+    return Comparison(ComparisonRecord(baseline.result, results, absent, sampled, ranges))
 
 
 def _check_switch(value: Any, name: str) -> None:

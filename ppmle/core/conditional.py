@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import Protocol
 
 from scipy import sparse
@@ -18,13 +19,15 @@ class Effects:
     """The elements of a latent variable, or of a function of them, given the data.
 
     ``se`` adds the parameters' uncertainty to ``sd``. Only a discrete variable has ``probability``,
-    that of its mode.
+    that of its mode. ``least`` and ``greatest`` are limits that no element can pass.
     """
 
     mode: Array
     sd: Array
     se: Array
     probability: Array | None = None
+    least: float = -inf
+    greatest: float = inf
 
 
 @dataclass(frozen=True)

@@ -208,6 +208,19 @@ class Model(ABC):
             marks[block.elements] = (lower < 0) & (upper > 0)
         return marks
 
+    def ranges(self, names: Sequence[str]) -> Array:
+        """Return limits (m, 2) that the elements of some variables cannot pass."""
+        return np.vstack([np.zeros((0, 2)), *map(self.range_of, names)])
+
+    def range_of(self, name: str) -> Array:
+        """Do the same for one variable. A limit that is not known is infinite."""
+        block = self.coordinates.blocks.get(name)
+        limits = np.tile([-np.inf, np.inf], (self.layout([name]).size, 1))
+        if block is not None and block.identity:
+            limits[block.elements, 0] = self.likelihood.lower[0, block.span]
+            limits[block.elements, 1] = self.likelihood.upper[0, block.span]
+        return limits
+
     def is_prior_bound(self, j: int, side: int) -> bool:
         """Whether a bound of coordinate j is the prior's choice, and so could be widened."""
         return False

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import prod
 
 import numpy as np
+import pandas as pd
 
 from ppmle.core.likelihood import Array
 from ppmle.errors import InputError
@@ -34,6 +35,10 @@ class Observations:
         Whether its distribution depends on the values of another observed variable.
     time_axis
         Where each value depends on those before it, the axis along which they follow each other.
+    title
+        What the data call themselves, such as their column's name; empty if that is not known.
+    step_labels
+        Those of a single series, such as its years or dates, if it came with any.
     """
 
     name: str
@@ -46,6 +51,8 @@ class Observations:
     conditional: bool = False
     time_axis: int | None = None
     present: Array | None = None
+    title: str = ""
+    step_labels: pd.Index | None = None
 
     @property
     def row_shape(self) -> tuple[int, ...]:

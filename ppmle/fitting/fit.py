@@ -73,7 +73,7 @@ def fit_model(
 
 def fit_and_warn(estimator: Estimator, start: Point, *, check: bool, seed: int) -> FitOutcome:
     """Fit as a user would have it: with progress shown, and one warning if anything is wrong."""
-    with showing_progress("Fitting"):
+    with showing_progress("Fitting", estimator.model.likelihood_alone):
         outcome = fit_model(estimator, start, check=check, seed=seed)
     complaints = [str(finding) for finding in outcome.record.problems]
     if outcome.cross_check is not None and not outcome.cross_check.agrees:

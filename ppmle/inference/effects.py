@@ -15,13 +15,14 @@ from ppmle.errors import InferenceError, InputError
 from ppmle.fitting.maximum import Maximum
 
 _MOST_DRAWN = 100_000_000  # numbers: 800 MB
+RANGE_COLUMNS = ["least", "greatest"]  # which only the plot reads
 _NON_CENTRED = "_offset"  # what Bambi adds to an effect's name, for its standardised form
 
 
 def conditional_modes(maximum: Maximum, wanted: Sequence[str]) -> pd.DataFrame:
     """Return a row for each element of the latents, and of the Deterministics that read them.
 
-    Long Deterministics are left out, unless they are ``wanted``.
+    Long Deterministics are left out, unless they are ``wanted``. The table has ``RANGE_COLUMNS``.
     """
     effects = _given_data(maximum, _require_latent(maximum)).effects(wanted, _free_root(maximum))
     tables = [

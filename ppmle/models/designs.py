@@ -152,8 +152,7 @@ class Regression:
         y = observe_with_limits(
             "y", family, parameters, limits, observed=for_pymc(self.y), dims="row", shape=rows
         )
-        y.tag.censoring_is_imputed = self.sample.censoring_is_imputed
-        y.tag.rows = self.sample.rows  # for rows_used
+        self.sample.annotate(y)
 
 
 def _least_squares(matrix: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

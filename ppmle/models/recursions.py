@@ -154,7 +154,7 @@ def local_level(x: ArrayLike, *, priors: Priors = None) -> pm.Model:
     first, and ``x`` holds those. The Deterministic ``level`` is the level given all the data.
     """
     whole = read_series(x, 4, "A local level")
-    sample = Sample(whole.values[1:], whole.rows[1:], {})
+    sample = Sample(whole.values[1:], whole.rows[1:], {}, title=whole.title)
     first = np.float64(whole.values[0])
 
     def updated(y: Any, level: Any, P: Any, noise: Any, drift: Any) -> list[TensorVariable]:
@@ -249,5 +249,5 @@ def _observe(
         return outputs[0]
 
     x = pm.CustomDist("x", *initial, *parameters, dist=series, observed=sample.values)
-    x.tag.rows = sample.rows  # for rows_used
+    sample.annotate(x)
     return x

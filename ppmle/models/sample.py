@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from numpy.typing import ArrayLike
+from pytensor.tensor import TensorVariable
 
 from ppmle.errors import InputError
 from ppmle.models.checks import (
@@ -51,6 +52,8 @@ class Sample:
         The number of trials behind each count, where the family has one.
     censoring_is_imputed
         Whether the upper limits were made up from ``event``, and so have no place in a prediction.
+    title
+        The name of the column that they came from, for the axes of plots.
     """
 
     values: np.ndarray
@@ -58,6 +61,7 @@ class Sample:
     limits: dict[str, LimitValue]
     trials: np.integer | np.ndarray | None = None
     censoring_is_imputed: bool = False
+    title: str = ""
 
     @property
     def mean(self) -> float:
@@ -74,8 +78,13 @@ class Sample:
         x = observe_with_limits(
             "x", family, parameters, self.limits, observed=for_pymc(self.values)
         )
-        x.tag.censoring_is_imputed = self.censoring_is_imputed
-        x.tag.rows = self.rows  # for rows_used
+        self.annotate(x)
+
+    def annotate(self, observed: TensorVariable) -> None:
+        """Leave on the observed variable what its graph cannot say of the data."""
+        observed.tag.censoring_is_imputed = self.censoring_is_imputed
+        observed.tag.rows = self.rows  # for rows_used
+        observed.tag.title = self.title
 
 
 def safe_sd(values: np.ndarray) -> float:
@@ -178,7 +187,7 @@ def checked_sample(
         trials = checked_trials(kept["trials"])
         require(values, checked <= trials, "at most the number of trials")
     limits = checked_limits(values, kept, domain.integer) | intervals
-    return Sample(checked, values.index, limits, trials, "event" in kept)
+    return Sample(checked, values.index, limits, trials, "event" in kept, str(values.name))
 
 
 def _intervals(starts: pd.Series, arguments: RowArguments, domain: Domain) -> dict[str, LimitValue]:

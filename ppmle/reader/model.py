@@ -17,7 +17,7 @@ from ppmle.algebra.evaluation import Data, Expressions
 from ppmle.algebra.gradients import element_gradients
 from ppmle.algebra.likelihood import Formula, TermLikelihood
 from ppmle.algebra.node import Node, constant
-from ppmle.algebra.passes.bounds import never_negative
+from ppmle.algebra.passes.bounds import range_within
 from ppmle.algebra.passes.elements import element, peel
 from ppmle.algebra.passes.switches import stepped_coordinates
 from ppmle.core.abilities import DataGenerator, Describer, Future, RowModel
@@ -47,6 +47,7 @@ from ppmle.reader.interval_censoring import (
 )
 from ppmle.reader.observations import measure
 from ppmle.reader.pickling import pack, unpack
+from ppmle.reader.pytensor_ops import op_names
 from ppmle.reader.reading import read
 from ppmle.reader.roles import scaled_vectors
 from ppmle.reader.scalars import scalar_quantity
@@ -323,8 +324,26 @@ class PyMCModel(Model):
         node = self._expression(name)
         if not node.symbols or self._by_name[name].support.kind in ("simplex", "integer"):
             return np.zeros(node.size, bool)
-        positive = never_negative(node, self.coordinates.symbol, self.likelihood.lower[0])
-        return np.full(node.size, not positive)
+        least, greatest = self.range_of(name).T
+        return (least < 0) & (greatest > 0)
+
+    def range_of(self, name: str) -> Array:
+        block = self.coordinates.blocks.get(name)
+        if block is not None and block.identity:
+            return super().range_of(name)
+        node = self._expression(name)
+        if self._by_name[name].support.kind == "simplex":
+            return np.tile([0.0, 1.0], (node.size, 1))
+        if self._is_correlation(name):
+            return np.tile([-1.0, 1.0], (node.size, 1))
+        bounds = (self.likelihood.lower[0], self.likelihood.upper[0])
+        return np.tile(range_within(node, self.coordinates.symbol, *bounds), (node.size, 1))
+
+    def _is_correlation(self, name: str) -> bool:
+        """Whether a variable is an ``LKJCorr``, or the correlations of an ``LKJCholeskyCov``."""
+        declared = self._by_name.get(name.removesuffix("_corr"), self._by_name[name])
+        is_of_covariance = declared.name != name and declared.support.kind == "cholesky"
+        return is_of_covariance or "LKJCorrRV" in op_names(declared.rv.owner.op)
 
     @cached_property
     def _derived(self) -> list[Variable]:

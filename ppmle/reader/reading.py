@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
@@ -225,7 +226,21 @@ class _Reader:
         rv = self.copy(original)
         ndim = rv.ndim if joined is None else joined.ndim
         observed = read_observed(name, rv, data, self.dims(name, ndim), joined, self.tracer)
-        return replace(observed, reads_outcome=bool(marked(original, "reads_outcome")))
+        return replace(
+            observed,
+            reads_outcome=bool(marked(original, "reads_outcome")),
+            title=getattr(original.tag, "title", ""),  # the catalogue leaves this, and the rows
+            step_labels=self._step_labels(original, observed),
+        )
+
+    def _step_labels(self, original: Any, observed: Observed) -> pd.Index | None:
+        if observed.time_axis is None or observed.values.ndim != 1:
+            return None
+        (dim,) = observed.dims
+        coords = self.model.coords.get(dim)
+        if coords is None:
+            return getattr(original.tag, "rows", None)
+        return pd.Index(coords, name=dim)
 
 
 def _sort_potentials(

@@ -101,12 +101,16 @@ class PosteriorRecord:
 
 @dataclass(frozen=True)
 class ComparisonRecord:
-    """ppmle's own fit, each engine's or port's result, and how to install the absent engines."""
+    """ppmle's own fit, each engine's or port's result, and how to install the absent engines.
+
+    ``ranges`` holds the limits (m, 2) of the parameters' elements. It is None if 0.1.0 saved this.
+    """
 
     baseline: EngineResult
     results: dict[str, EngineResult]
     absent: dict[str, str] = field(default_factory=dict)
     posterior: PosteriorRecord | None = None
+    ranges: np.ndarray | None = None
 
     @property
     def compared(self) -> dict[str, bool]:

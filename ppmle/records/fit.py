@@ -13,6 +13,8 @@ from ppmle.core.options import ML, LikelihoodOptions
 from ppmle.core.status import Status
 from ppmle.description.expressions import Expr
 
+_MOST_DERIVED = 16  # elements in a printed or a drawn fit: any more would bury the parameters
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -81,6 +83,26 @@ class FitRecord:
     seed: int
     errors: np.ndarray | None = None
     estimator: str = ML
+
+    @property
+    def long_deterministics(self) -> list[str]:
+        """Those that find no room in an overview of the fit. The shortest are given it first."""
+        sizes = {
+            name: span.stop - span.start
+            for name, span in self.layout.spans.items()
+            if (self.roles[span] == "derived").any()
+        }
+        shortest_first = sorted(sizes, key=sizes.__getitem__)
+        so_far = dict(zip(shortest_first, np.cumsum(sorted(sizes.values()))))
+        return [name for name in sizes if so_far[name] > _MOST_DERIVED]
+
+    @property
+    def in_overview(self) -> np.ndarray:
+        """Marks the elements of every other variable."""
+        marks = np.ones(len(self.values), bool)
+        for name in self.long_deterministics:
+            marks[self.layout.spans[name]] = False
+        return marks
 
 
 @dataclass(frozen=True)

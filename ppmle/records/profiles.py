@@ -53,6 +53,8 @@ class ContourRecord:
         The outlines, with shape (levels, points, 2); NaN where a region is open.
     cov
         The covariance of the two estimates, for the quadratic approximation.
+    ranges
+        The limits (2, 2) that each of the two cannot pass.
     """
 
     names: tuple[str, str]
@@ -61,3 +63,4 @@ class ContourRecord:
     levels: np.ndarray
     cutoffs: np.ndarray
     points: np.ndarray
+    ranges: np.ndarray

@@ -11,7 +11,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ppmle.report.comparison_posterior import MAP, MLE
-from ppmle.report.panels import ALARM, ESTIMATES, FAINT, REFERENCE, Z_95, set_caption, set_title
+from ppmle.report.panels import (
+    ALARM,
+    CUT_OFF,
+    ESTIMATES,
+    FAINT,
+    NO_LIMITS,
+    REFERENCE,
+    is_cut_off,
+    set_caption,
+    set_title,
+    wald_ends,
+)
 
 _POSTERIOR = "#2e7d5b"  # the colour of whatever includes the prior
 _MOST_PANELS = 24  # eight rows of three fill a page
@@ -24,6 +35,7 @@ _MARGIN_AT_ZERO = 1e-3
 def draw_forest(
     estimates: pd.DataFrame,
     se: pd.DataFrame,
+    ranges: np.ndarray | None,
     agrees: pd.Series,
     posteriors: pd.DataFrame | None,
     samplers_agree: Mapping[str, bool],
@@ -35,6 +47,8 @@ def draw_forest(
     estimates, se
         A row for each engine, and a column for each element. The first row is the baseline. Of many
         elements, those that differ most from it are drawn.
+    ranges
+        The limits (m, 2) of each element, if they are known.
     agrees
         Whether each engine agrees with the baseline.
     posteriors, samplers_agree
@@ -42,11 +56,13 @@ def draw_forest(
     """
     estimates = estimates.dropna(how="all")
     se = se.loc[estimates.index]
+    if ranges is None:
+        ranges = np.tile(NO_LIMITS, (estimates.shape[1], 1))
     shown = _most_different(estimates, se)
     below = 0 if posteriors is None else len(posteriors.loc[estimates.columns[0]]) - 1
     figure, panels = _forest_grid(len(shown), engines=len(estimates) + below)
     for axes, column in zip(panels, shown):
-        _draw_element(axes, estimates.iloc[:, column], se.iloc[:, column], agrees)
+        _draw_element(axes, estimates.iloc[:, column], se.iloc[:, column], ranges[column], agrees)
         if posteriors is not None:
             rows = posteriors.loc[estimates.columns[column]].drop(MLE)
             _add_posteriors(axes, rows, samplers_agree, list(estimates.index))
@@ -54,6 +70,8 @@ def draw_forest(
     caption = "Estimates with 95% Wald intervals"
     if se.isna().any(axis=None):
         caption += "; hollow where there is no standard error"
+    if is_cut_off(estimates.to_numpy()[:, shown], se.to_numpy()[:, shown], ranges[shown]):
+        caption += f"\n{CUT_OFF}"
     if posteriors is not None:
         caption += "\nBelow the line: the MAP, and posterior means with 95% intervals"
     total = estimates.shape[1]
@@ -83,7 +101,9 @@ def _forest_grid(count: int, engines: int) -> tuple[Figure, list[Axes]]:
     return figure, list(grid.flat[:count])
 
 
-def _draw_element(axes: Axes, values: pd.Series, errors: pd.Series, agrees: pd.Series) -> None:
+def _draw_element(
+    axes: Axes, values: pd.Series, errors: pd.Series, limits: np.ndarray, agrees: pd.Series
+) -> None:
     baseline = values.iloc[0]
     axes.axvline(baseline, color=FAINT, linewidth=0.8, zorder=0)
     for row, name in enumerate(values.index):
@@ -94,10 +114,11 @@ def _draw_element(axes: Axes, values: pd.Series, errors: pd.Series, agrees: pd.S
         else:
             colour = ALARM
         has_error = np.isfinite(errors[name])
-        axes.errorbar(
+        if has_error:
+            axes.plot(wald_ends(values[name], errors[name], limits), [row, row], color=colour)
+        axes.plot(
             values[name],
             row,
-            xerr=Z_95 * errors[name] if has_error else None,
             color=colour,
             marker="o" if agrees[name] else "D",
             markersize=5,

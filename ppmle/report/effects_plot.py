@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from ppmle.errors import InferenceError, InputError
 from ppmle.report.panels import (
+    CUT_OFF,
     DATA,
     GUIDE,
     MODEL,
@@ -30,12 +31,13 @@ _HEIGHT_UNLABELLED = 4.5
 
 @dataclass(frozen=True)
 class _Caterpillar:
-    """One panel: a name for it, and a label, a mode and a standard error for each row."""
+    """One panel: a name for it, and a label, a mode and an interval for each row."""
 
     name: str
     labels: np.ndarray
     modes: np.ndarray
-    errors: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
 
 
 def draw_effects(table: pd.DataFrame, level: float, axes: UserAxes = None) -> Figure:
@@ -46,15 +48,22 @@ def draw_effects(table: pd.DataFrame, level: float, axes: UserAxes = None) -> Fi
             "None of these effects has a standard error, and so none has an interval. For a "
             "discrete variable, conditional_modes() gives the probability of each mode."
         )
-    shown = _caterpillars(usable)
+    half_widths = ndtri((1 + level) / 2) * usable["se"]
+    lower = usable["mode"] - half_widths
+    upper = usable["mode"] + half_widths
+    least = usable.get("least", -np.inf)  # 0.1.0 saved no ranges
+    greatest = usable.get("greatest", np.inf)
+    shown = _caterpillars(usable.assign(lower=lower.clip(least), upper=upper.clip(upper=greatest)))
     if len(shown) > _MOST_PANELS and axes is None:
         raise InputError(f"{len(shown)} panels are too many for one figure. Give var_names.")
     height = max(_height(len(each.labels)) for each in shown)
     figure, made = panels(len(shown), axes, (4.6 if len(shown) == 1 else 3.6, height))
     for panel, each in zip(made, shown):
-        _draw(panel, each, ndtri((1 + level) / 2))
+        _draw(panel, each)
     if axes is None:
-        set_caption(figure, f"Conditional modes, with {100 * level:g}% intervals")
+        caption = f"Conditional modes, with {100 * level:g}% intervals"
+        is_cut_off = ((lower < least) | (upper > greatest)).any()
+        set_caption(figure, f"{caption}\n{CUT_OFF}" if is_cut_off else caption)
     return figure
 
 
@@ -83,19 +92,18 @@ def _caterpillars(table: pd.DataFrame) -> list[_Caterpillar]:
             labels = inside
         for title in panel_of.unique():
             own = (panel_of == title).to_numpy()
-            columns = (labels, rows["mode"], rows["se"])
+            columns = (labels, rows["mode"], rows["lower"], rows["upper"])
             found.append(_Caterpillar(title, *(x.to_numpy()[own] for x in columns)))
     return found
 
 
-def _draw(axes: Axes, effects: _Caterpillar, z: float) -> None:
+def _draw(axes: Axes, effects: _Caterpillar) -> None:
     order = np.argsort(effects.modes, kind="stable")
     modes = effects.modes[order]
-    half_widths = z * effects.errors[order]
     rows = np.arange(1, len(order) + 1)
     is_labelled = len(order) <= _MOST_LABELLED
-    lower = modes - half_widths
-    upper = modes + half_widths
+    lower = effects.lower[order]
+    upper = effects.upper[order]
     axes.hlines(rows, lower, upper, DATA, linewidth=1.8 if is_labelled else 0.6)
     axes.plot(modes, rows, "o", color=MODEL, markersize=4 if is_labelled else 1.5)
     if lower.min() < 0 < upper.max():

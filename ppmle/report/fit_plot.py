@@ -6,11 +6,26 @@ from typing import Literal
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from ppmle.core.likelihood import Array
-from ppmle.report.panels import ALARM, DATA, GUIDE, MODEL, Z_95, UserAxes, label_axes, panels
+from ppmle.report.panels import (
+    ALARM,
+    CUT_OFF,
+    DATA,
+    GUIDE,
+    MODEL,
+    NO_LIMITS,
+    REFERENCE,
+    UserAxes,
+    is_cut_off,
+    label_axes,
+    legend_above,
+    panels,
+    wald_ends,
+)
 
 PlotData = Mapping[str, Array]
 
@@ -65,17 +80,20 @@ def _draw_data_histogram(axes: Axes, data: PlotData) -> None:
     else:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=bool(data["integer"])))
     label_axes(axes, data["name"], "count")
-    axes.legend(frameon=False)
+    legend_above(axes)
 
 
 def _draw_series(axes: Axes, data: PlotData) -> None:
     steps = data["steps"]
     band = (steps, data["lower"], data["upper"])
-    axes.fill_between(*band, color=MODEL, alpha=0.25, linewidth=0, label="95%, one step ahead")
-    axes.plot(steps, data["observed"], ".", color=DATA, markersize=3, label="data")
+    axes.fill_between(*band, color=MODEL, alpha=0.25, linewidth=0, label="95%, a step ahead")
+    axes.plot(steps, data["observed"], ".", color=REFERENCE, markersize=2, zorder=3, label="data")
     axes.plot(steps, data["fitted"], color=MODEL, linewidth=0.8, label="median")
-    label_axes(axes, "step", data["name"])
-    axes.legend(frameon=False)
+    if steps.dtype.kind == "M":
+        locator = AutoDateLocator(maxticks=7, minticks=3)
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    label_axes(axes, data.get("step_name", "step"), data["name"])
+    legend_above(axes)
 
 
 def _draw_survival(axes: Axes, data: PlotData) -> None:
@@ -91,7 +109,7 @@ def _draw_survival(axes: Axes, data: PlotData) -> None:
         axes.fill_between(*band, step=step, color=MODEL, alpha=0.2, linewidth=0, label="95% band")
     axes.set_ylim(0, _HEADROOM)
     label_axes(axes, data["name"], "survival probability")
-    axes.legend(frameon=False)
+    legend_above(axes)
 
 
 def _draw_observed_against_fitted(axes: Axes, data: PlotData) -> None:
@@ -108,7 +126,7 @@ def _draw_observed_against_fitted(axes: Axes, data: PlotData) -> None:
         y = [observed[rows].mean() for rows in bins]
         axes.plot(x, y, "D", color=ALARM, markersize=4, label="binned means")
     label_axes(axes, "fitted mean" if data["mean"] else "fitted median", data["name"])
-    axes.legend(frameon=False)
+    legend_above(axes)
 
 
 def _draw_data_quantiles(axes: Axes, data: PlotData) -> None:
@@ -143,19 +161,22 @@ def _draw_estimates(data: PlotData, axes: UserAxes) -> Figure:
     title = f"Estimates with 95% Wald intervals\nstatus {data['status']}"
     if count < total:
         title += f"; the first {count} of {total}"
-    size = (3.0, 1.5)
+    ranges = data.get("ranges", np.tile(NO_LIMITS, (total, 1)))  # 0.1.0 saved none
+    if is_cut_off(data["estimates"][:count], data["errors"][:count], ranges[:count]):
+        title += f"\n{CUT_OFF}"
+    size = (3.0 if count > 1 else 5.0, 1.5 if count > 3 else 2.0)
 
     if axes is not None:
         figure, (panel,) = panels(1, axes, size)
         for k in range(count):
-            _draw_interval(panel, data["estimates"][k], data["errors"][k], height=-k)
+            _draw_interval(panel, data["estimates"][k], data["errors"][k], ranges[k], height=-k)
         panel.set_yticks(-np.arange(count), data["labels"][:count], parse_math=False)
         panel.set_title(title, fontsize=10)
         return figure
 
     figure, made = panels(max(count, 1), None, size)
     for k, panel in enumerate(made[:count]):
-        _draw_interval(panel, data["estimates"][k], data["errors"][k], height=0)
+        _draw_interval(panel, data["estimates"][k], data["errors"][k], ranges[k], height=0)
         label_axes(panel, data["labels"][k], width=30)
         panel.spines["left"].set_visible(False)
         panel.set_yticks([])
@@ -164,14 +185,9 @@ def _draw_estimates(data: PlotData, axes: UserAxes) -> Figure:
     return figure
 
 
-def _draw_interval(axes: Axes, estimate: float, se: float, height: int) -> None:
+def _draw_interval(axes: Axes, estimate: float, se: float, limits: Array, height: int) -> None:
     """Draw an estimate with its Wald interval, or hollow if it has none."""
     has_error = np.isfinite(se)
-    axes.errorbar(
-        estimate,
-        height,
-        xerr=Z_95 * se if has_error else None,
-        fmt="o",
-        color=MODEL,
-        markerfacecolor=MODEL if has_error else "white",
-    )
+    if has_error:
+        axes.plot(wald_ends(estimate, se, limits), [height, height], color=MODEL)
+    axes.plot(estimate, height, "o", color=MODEL, markerfacecolor=MODEL if has_error else "white")

@@ -6,6 +6,7 @@ import numpy as np
 
 from ppmle.core.options import FIRTH
 from ppmle.core.status import OK, Status
+from ppmle.core.wording import listed
 from ppmle.numerics.verdict.elements import standard_errors
 from ppmle.records.fit import CrossCheck, FitRecord
 from ppmle.report import numbers
@@ -29,7 +30,7 @@ def fit_blocks(record: FitRecord, cross_check: CrossCheck | None) -> list[Block]
     blocks.append(table)
     hidden = len(record.values) - len(table.rows)
     if hidden:
-        blocks.append(Line(f"{hidden:,} more elements are in summary()."))
+        blocks.append(_what_is_hidden(record, hidden))
     blocks += [_figures(record), *map(Line, record.notes)]
     if cross_check is None:
         blocks.append(Line("scipy cross-check: not run"))
@@ -51,15 +52,21 @@ def _verdict(record: FitRecord) -> Line:
     return Line(f"{title}: {status.upper()} ({meaning})", "alarm")
 
 
+def _what_is_hidden(record: FitRecord, hidden: int) -> Line:
+    text = f"{hidden:,} more {'element is' if hidden == 1 else 'elements are'} in summary()"
+    names = record.long_deterministics
+    return Line(f"Not shown: {listed(names)}. {text}." if names else f"{text}.")
+
+
 def _shown(record: FitRecord) -> np.ndarray:
     """Return the elements to print: if they are many, each variable's first and the irregular."""
-    size = len(record.values)
-    if size <= _MOST_ROWS:
-        return np.arange(size)
+    candidates = np.flatnonzero(record.in_overview)
+    if len(candidates) <= _MOST_ROWS:
+        return candidates
     spans = record.layout.spans.values()
     place_in_variable = np.concatenate([np.arange(span.stop - span.start) for span in spans])
-    rank = np.where(record.codes == OK, place_in_variable, 0)
-    return np.sort(np.argsort(rank, kind="stable")[:_MOST_ROWS])
+    rank = np.where(record.codes == OK, place_in_variable, 0)[candidates]
+    return np.sort(candidates[np.argsort(rank, kind="stable")[:_MOST_ROWS]])
 
 
 def _coefficients(record: FitRecord) -> Table:

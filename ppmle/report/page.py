@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 
 from rich.cells import cell_len
@@ -25,7 +25,10 @@ class Line:
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of text. The columns in ``left`` are aligned left, and the rest right."""
+    """Rows of text. The columns in ``left`` are aligned left, and the rest right.
+
+    A column with nothing below its heading is not shown.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -44,15 +47,27 @@ def to_text(blocks: Sequence[Block]) -> str:
             continue
         if lines and lines[-1] != "":
             lines.append("")
-        lines += _table_text(block)
+        lines += _table_text(_without_empty_columns(block))
         lines.append("")
     return "\n".join(lines).rstrip()
 
 
 def to_html(blocks: Sequence[Block]) -> str:
     """Render blocks as one element, styled inline so that it needs no style sheet."""
-    parts = [_table_html(x) if isinstance(x, Table) else _line_html(x) for x in blocks]
+    parts = [
+        _table_html(_without_empty_columns(x)) if isinstance(x, Table) else _line_html(x)
+        for x in blocks
+    ]
     return f'<div class="ppmle" style="max-width:50em">{"".join(parts)}</div>'
+
+
+def _without_empty_columns(table: Table) -> Table:
+    if not table.rows:
+        return table
+    kept = [k for k, cells in enumerate(zip(*table.rows)) if k == 0 or any(cells)]
+    header, *rows = ([row[k] for k in kept] for row in (table.header, *table.rows))
+    left = [place for place, k in enumerate(kept) if k in table.left]
+    return replace(table, header=header, rows=rows, left=left)
 
 
 def _printable(text: str) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from ppmle.errors import InputError
@@ -26,6 +27,9 @@ GUIDE = "#777777"
 FAINT = "#bbbbbb"
 
 Z_95 = ndtri(0.975)  # the half-width of a 95% Wald interval, in standard errors
+
+NO_LIMITS = (-np.inf, np.inf)
+CUT_OFF = "Intervals are cut off at the ends of the range"
 
 _MOST_IN_ONE_ROW = 3  # any more panels, and a squarer grid suits a page better
 _MOST_ACROSS = 5  # any more, and a notebook shrinks the text too far
@@ -53,12 +57,37 @@ def panels(count: int, axes: UserAxes, size: tuple[float, float]) -> tuple[Figur
     return figure, made
 
 
+def wald_ends(estimate: float, se: float, limits: ArrayLike) -> np.ndarray:
+    """Return the two ends of a 95% Wald interval, cut off at the ``limits`` of what it is for."""
+    least, greatest = np.asarray(limits)
+    return np.clip([estimate - Z_95 * se, estimate + Z_95 * se], least, greatest)
+
+
+def is_cut_off(estimates: ArrayLike, errors: ArrayLike, ranges: np.ndarray) -> bool:
+    """Say whether any of some 95% Wald intervals (..., m) passes its element's range (m, 2)."""
+    room = np.minimum(estimates - ranges[:, 0], ranges[:, 1] - estimates)
+    return bool((Z_95 * np.asarray(errors) > room).any())
+
+
 def label_axes(axes: Axes, x: object = None, y: object = None, width: int = 40) -> None:
     """Label either axis or both with the user's text, wrapped at ``width`` characters."""
     for axis, text in ((axes.xaxis, x), (axes.yaxis, y)):
         if text is not None:
             wrapped = textwrap.fill(str(text), width, max_lines=_MOST_LINES, placeholder="…")
             axis.label.set(text=wrapped, parse_math=False)
+
+
+def legend_above(axes: Axes) -> None:
+    """Put a panel's legend above it, where it hides no data and cannot be taken for any."""
+    axes.legend(
+        frameon=False,
+        fontsize=9,
+        ncols=4,
+        columnspacing=1,
+        handletextpad=0.5,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+    )
 
 
 def set_title(axes: Axes, text: str) -> None:

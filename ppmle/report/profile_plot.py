@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ppmle.records.profiles import ContourRecord, ProfileRecord
-from ppmle.report.panels import ALARM, GUIDE, MODEL, UserAxes, label_axes, panels
+from ppmle.report.panels import ALARM, GUIDE, MODEL, UserAxes, label_axes, legend_above, panels
 
 _TALLEST = 1.75  # in cut-offs
 _LOG_SCALE_FROM = 100  # the ratio of a positive curve's ends
@@ -40,8 +40,11 @@ def _draw_profile(axes: Axes, profile: ProfileRecord) -> None:
     integer = len(values) > 0 and (values % 1 == 0).all()
     style = "o-" if integer else "-"
     axes.plot(values, profile.deviance, style, color=MODEL, markersize=3, label="profile")
+    is_wide = len(values) > 0 and 0 < _LOG_SCALE_FROM * values.min() < values.max()
+    is_logarithmic = is_wide and not integer
     if profile.se > 0 and len(values):
-        grid = np.linspace(values.min(), values.max(), _CURVE_POINTS)
+        spaced = np.geomspace if is_logarithmic else np.linspace
+        grid = spaced(values.min(), values.max(), _CURVE_POINTS)
         parabola = ((grid - profile.estimate) / profile.se) ** 2
         axes.plot(grid, parabola, "--", color=GUIDE, linewidth=1, label="quadratic")
     name = f"{100 * profile.level:g}% cut-off"
@@ -52,8 +55,7 @@ def _draw_profile(axes: Axes, profile: ProfileRecord) -> None:
         axes.axvspan(before, after, color=ALARM, alpha=0.08, linewidth=0)
     top = _TALLEST * profile.cutoff
     axes.set_ylim(-0.02 * top, top)
-    is_wide = len(values) > 0 and 0 < _LOG_SCALE_FROM * values.min() < values.max()
-    if is_wide and not integer:
+    if is_logarithmic:
         axes.set_xscale("log")
     else:
         axes.locator_params(axis="x", nbins=4)
@@ -85,20 +87,18 @@ def draw_contour(contour: ContourRecord, axes: UserAxes = None) -> Figure:
     panel.plot(*contour.estimate, "+", color=ALARM, markersize=9, label="estimate")
     panel.locator_params(nbins=6)
     label_axes(panel, *contour.names, width=50)
-    panel.legend(
-        frameon=False,
-        fontsize=9,
-        ncols=4,
-        loc="lower center",
-        bbox_to_anchor=(0.5, 1),
-        columnspacing=1,
-    )
+    legend_above(panel)
     return figure
 
 
 def _ellipse(contour: ContourRecord, cutoff: float) -> np.ndarray:
-    """Return points (N, 2) on the quadratic approximation's outline: two cosines, out of phase."""
+    """Return points (N, 2) on the quadratic approximation's outline: two cosines, out of phase.
+
+    Those that are outside either quantity's range are NaN, and so are not drawn.
+    """
     errors = np.sqrt(np.diag(contour.cov))
     phase = np.arccos(np.clip(contour.cov[0, 1] / errors.prod(), -1, 1))
     angles = np.linspace(0, 2 * np.pi, _CURVE_POINTS)
-    return contour.estimate + np.sqrt(cutoff) * errors * np.cos(angles[:, None] - [0, phase])
+    points = contour.estimate + np.sqrt(cutoff) * errors * np.cos(angles[:, None] - [0, phase])
+    least, greatest = contour.ranges.T
+    return np.where((least <= points) & (points <= greatest), points, np.nan)

@@ -104,9 +104,11 @@ class Comparison:
 
         summary, estimates, errors = self._frames()
         chosen = self._layout().select(read_names(var_names))
+        ranges = self._record.ranges
         return draw_forest(
             estimates.iloc[:, chosen],
             errors.iloc[:, chosen],
+            None if ranges is None else ranges[chosen],
             summary["agrees"],
             self.posterior_table() if self.samplers else None,
             {name: result.agrees for name, result in self.samplers.items()},

@@ -140,6 +140,9 @@ class Fit(Predictions, Printable):
             ``sdreport`` does. A discrete variable has no ``se``, but the ``probability`` of its
             mode.
         """
+        return self._effects(var_names).drop(columns=effects.RANGE_COLUMNS, errors="ignore")
+
+    def _effects(self, var_names: VarNames = None) -> pd.DataFrame:
         wanted = read_names(var_names) or ()
         if self._snapshot is not None and self._snapshot.conditional_modes is not None:
             table = self._snapshot.conditional_modes.copy()
@@ -271,7 +274,7 @@ class Fit(Predictions, Printable):
         ----------
         var_names
             Parameters, Deterministics or single elements such as ``"beta[age]"``. By default, all
-            those of the printed fit that were not fixed.
+            those of ``summary`` that were not fixed.
         method
             "profile" gives the least and the greatest value that the likelihood-ratio test does not
             reject. "wald" is the estimate ± z standard errors.
@@ -578,7 +581,8 @@ class Fit(Predictions, Printable):
     ) -> "Figure":
         """Draw each random effect with its interval, in order of size: a caterpillar plot.
 
-        The intervals are ``mode`` ± z ``se``, from ``conditional_modes``.
+        The intervals are ``mode`` ± z ``se``, from ``conditional_modes``. Each is cut off at the
+        ends of its effect's range.
 
         Parameters
         ----------
@@ -591,7 +595,7 @@ class Fit(Predictions, Printable):
         from ppmle.report.effects_plot import draw_effects  # matplotlib is slow to load
 
         check_level(level)
-        table = self.conditional_modes(var_names)
+        table = self._effects(var_names)
         if var_names is None:
             table = effects.without_standardised(table)
         return draw_effects(table, level, axes)
@@ -661,7 +665,7 @@ class Fit(Predictions, Printable):
         rows = list(maximum.model.per_row)
         modes = None
         with suppress(InferenceError):  # where there are none now, there are none to keep
-            modes = self.conditional_modes()
+            modes = self._effects()
         return FitSnapshot(
             point=maximum.point,
             options=maximum.model.options,

@@ -217,6 +217,7 @@ _PLOT_ARRAYS = {
     "grid": "grid",
     "curve": "curve",
     "steps": "steps",
+    "step name": "step_name",
     "lower": "lower",
     "upper": "upper",
     "times": "times",
@@ -224,6 +225,7 @@ _PLOT_ARRAYS = {
     "labels": "labels",
     "estimates": "estimates",
     "errors": "errors",
+    "ranges": "ranges",
     "status": "status",
 }
 _PLOT = _optional(_dict_of(_PLAIN, keys=_words(_PLOT_ARRAYS)))
@@ -495,8 +497,9 @@ _COMPARISON = _record(
         "results": ("results", _dict_of(_ENGINE_RESULT)),
         "absent": ("absent", _PLAIN),
         "posterior": ("posterior", _optional(_POSTERIOR)),
+        "ranges": ("ranges", _PLAIN),
     },
-    optional={"posterior"},
+    optional={"posterior", "ranges"},
 )
 
 _KINDS: dict[str, tuple[type, _Codec]] = {

@@ -228,4 +228,4 @@ def test_a_long_fit_shows_progress_and_a_short_one_does_not(monkeypatch):
     assert sys.stderr.getvalue() == ""
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     regular(normal(), check=False)
-    assert "log-likelihood" in sys.stderr.getvalue()
+    assert "Fitting: iteration" in sys.stderr.getvalue()

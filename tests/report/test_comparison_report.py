@@ -57,8 +57,8 @@ def test_the_table_has_each_estimate_beside_its_error(comparison):
 def test_the_plot_has_a_panel_for_each_element_and_wald_intervals(comparison):
     figure = comparison.plot("b")
     assert [axes.get_title() for axes in figure.axes] == ["b[one]", "b[age]"]
-    (interval,) = figure.axes[0].collections[2].get_segments()
-    assert interval[:, 0] == pytest.approx([2 - 0.49, 2 + 0.49], abs=1e-4)
+    *_, interval, _ = figure.axes[0].lines
+    assert interval.get_xdata() == pytest.approx([2 - 0.49, 2 + 0.49], abs=1e-4)
     plt.close(figure)
     with pytest.raises(InputError, match="Unknown name"):
         comparison.plot("c")

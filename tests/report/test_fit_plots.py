@@ -2,6 +2,7 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
@@ -64,3 +65,42 @@ def test_names_are_never_read_as_mathematics():
     for figure in figures:
         figure.draw_without_rendering()
     assert [axes.get_xlabel() for axes in figures[1].axes] == labels
+
+
+@pytest.mark.parametrize(
+    ("case", "title"),
+    [("gamma_groundbeef", "serving"), ("negbin_quine", "days"), ("weibull_censored_lung", "time")],
+)
+def test_an_axis_has_the_name_of_the_column(case, title):
+    left, _ = fitted(case).plot().axes
+    assert title in (left.get_xlabel(), left.get_ylabel())
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.RangeIndex(1871, 1901, name="year"),
+        pd.date_range("2020-01-01", periods=30, name="day", tz="UTC"),
+    ],
+    ids=["years", "dates"],
+)
+def test_a_series_is_drawn_against_its_own_labels(index, tmp_path):
+    flow = pd.Series(np.random.default_rng(0).normal(size=30), index, name="flow")
+    fit = quiet(ppmle.models.ar(flow))
+    fit.save(tmp_path / "fit.nc")
+    for each in (fit, ppmle.load(tmp_path / "fit.nc")):
+        figure = each.plot()
+        figure.draw_without_rendering()
+        left, _ = figure.axes
+        assert (left.get_xlabel(), left.get_ylabel()) == (index.name, "flow")
+        assert list(left.lines[0].get_xdata()) == list(index.values)
+
+
+def test_a_declared_series_is_drawn_against_its_coordinates():
+    with pm.Model(coords={"year": range(1990, 1995)}) as model:
+        start = pm.Normal.dist(0, 1)
+        y = [0.3, 1, 0.2, 2, 3]
+        pm.GaussianRandomWalk("y", 0, pm.HalfNormal("s"), init_dist=start, observed=y, dims="year")
+    left, _ = quiet(model).plot().axes
+    assert left.get_xlabel() == "year"
+    assert list(left.lines[0].get_xdata()) == list(range(1990, 1995))

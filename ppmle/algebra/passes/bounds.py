@@ -13,7 +13,7 @@ from ppmle.algebra.derivatives import slopes
 from ppmle.algebra.intervals import limits
 from ppmle.algebra.node import Node, constant, walk
 from ppmle.algebra.passes.guards import Guard
-from ppmle.algebra.primitives.primitive import is_view
+from ppmle.algebra.primitives.primitive import Interval, is_view
 from ppmle.algebra.program import evaluate
 from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.views import broadcast
@@ -116,12 +116,17 @@ def never_negative(node: Node, u: Node, lower: Array, upper: Array | None = None
     """Whether the coordinates' own bounds (p,) are known to keep ``node`` from being negative."""
     if upper is None:
         upper = np.full_like(lower, np.inf)
+    low, _ = range_within(node, u, lower, upper)
+    return low >= 0
+
+
+def range_within(node: Node, u: Node, lower: Array, upper: Array) -> Interval:
+    """Return limits on every element of ``node``, given the coordinates' bounds (p,)."""
     known = {
         pick: (lower[coordinates].min(initial=np.inf), upper[coordinates].max(initial=-np.inf))
         for pick, coordinates in _picks(node, u).items()
     }
-    low, _ = limits(node, known)
-    return low >= 0
+    return limits(node, known)
 
 
 def _picks(node: Node, u: Node) -> dict[Node, Array]:

@@ -1,6 +1,7 @@
 """The numbers behind ``fit.plot()``: flat dicts of small arrays, which a saved fit keeps."""
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
 from ppmle.core.likelihood import Array
@@ -12,7 +13,6 @@ from ppmle.inference.predictions.delta import DeltaMethod
 from ppmle.inference.predictions.residuals import ProbabilityTransform
 from ppmle.inference.predictions.rows import FittedRows, observed_named
 from ppmle.inference.predictions.survival import fitted_survival, kaplan_meier
-from ppmle.records.fit import FitRecord
 
 PlotData = dict[str, Array]
 
@@ -45,17 +45,21 @@ def plot_data(fit: FitOutcome, var_name: str | None = None) -> PlotData:
             return plot_data(fit, observed.name)
         except InferenceError:
             continue
-    return _estimates(fit.record)
+    return _estimates(fit)
 
 
-def _estimates(record: FitRecord) -> PlotData:
-    shown = np.flatnonzero(record.roles != "fixed")
-    return {
+def _estimates(fit: FitOutcome) -> PlotData:
+    record = fit.record
+    shown = np.flatnonzero((record.roles != "fixed") & record.in_overview)
+    data = {
         "labels": np.array(record.layout.labels, str)[shown],
         "estimates": record.values[shown],
         "errors": recorded_errors(record)[shown],
         "status": np.array(str(record.status)),
     }
+    if fit.maximum is not None:
+        data["ranges"] = fit.maximum.model.ranges(record.layout.names)[shown]
+    return data
 
 
 class _SamplePlot:
@@ -65,11 +69,13 @@ class _SamplePlot:
         fitted = FittedRows.of(maximum)
         self.maximum = maximum
         self.name = observed.name
+        self.title = observed.title or observed.name
         self.rows = fitted.rows.distribution(observed.name)
         self.u = fitted.u
         self.y = observed.values.ravel()
         self.counts = observed.counts
         self.is_one_series = observed.time_axis is not None and observed.values.ndim == 1
+        self.step_labels = observed.step_labels
         self.present = np.flatnonzero(self.counts)
         self.transform = ProbabilityTransform.of(maximum, observed)
         self.rng = np.random.default_rng(maximum.seed)
@@ -78,7 +84,7 @@ class _SamplePlot:
 
     def data(self) -> PlotData:
         """Return the Q-Q plot, with a series, a survival curve, fitted values or a histogram."""
-        labels = {"name": np.array(self.name), "integer": np.array(self.rows.integer)}
+        labels = {"name": np.array(self.title), "integer": np.array(self.rows.integer)}
         quantiles = self._quantiles()
         if self.is_one_series:
             return labels | quantiles | self._steps()
@@ -119,7 +125,13 @@ class _SamplePlot:
         steps = np.arange(len(self.y))[-_MOST_POINTS:]
         lower, median, upper = np.broadcast_to(limits, (3, len(self.y)))[:, steps]
         values = {"observed": self.y[steps], "lower": lower, "fitted": median, "upper": upper}
-        return {"steps": steps} | values
+        labels = self.step_labels
+        if labels is None or not _is_timeline(labels) or len(labels) != len(self.y):
+            return {"steps": steps} | values
+        is_dated = isinstance(labels, pd.DatetimeIndex)
+        times = labels.tz_localize(None) if is_dated else labels
+        step_name = np.array(str(labels.name or ("date" if is_dated else "step")))
+        return {"steps": times.to_numpy()[steps], "step_name": step_name} | values
 
     def _survival(self) -> PlotData | None:
         """Return the fitted survival curve and the Kaplan-Meier estimate, if a row is censored."""
@@ -219,6 +231,11 @@ class _SamplePlot:
             bin_width = edges[1] - edges[0]
         density = np.exp(self.rows.log_density(self.u, self._for_each_row(grid))[0, :, 0])
         return histogram | {"grid": grid, "curve": self.counts.sum() * bin_width * density}
+
+
+def _is_timeline(labels: pd.Index) -> bool:
+    """Say whether the labels of a series are numbers or dates that can serve as an axis."""
+    return labels.dtype.kind in "iufM" and labels.is_monotonic_increasing and labels.is_unique
 
 
 def _plotted_ranks(n: float) -> Array:

@@ -27,8 +27,10 @@ def profile_contour(maximum: Maximum, x: str, y: str, levels: Array, points: int
             "A contour needs continuous parameters, and no edge that involves several of them. "
             "Hold such parameters with fixed=, or use profile()."
         )
-    maximum = maximum.focused([chosen.places[0] for chosen in pair])
-    targets = [maximum.model.profile_target(*chosen.places[0]) for chosen in pair]
+    places = [chosen.places[0] for chosen in pair]
+    ranges = np.array([maximum.model.range_of(name)[index] for name, index in places])
+    maximum = maximum.focused(places)
+    targets = [maximum.model.profile_target(*place) for place in places]
     inner = [target.inner for target in targets]
     profiler = Profiler(maximum)
     equalities = profiler.joint_equalities(inner)
@@ -50,6 +52,7 @@ def profile_contour(maximum: Maximum, x: str, y: str, levels: Array, points: int
         levels=levels,
         cutoffs=cutoffs,
         points=np.stack([each.outer(outlines[..., k]) for k, each in enumerate(targets)], -1),
+        ranges=ranges,
     )
 
 

@@ -17,12 +17,12 @@ from ppmle.numerics import tolerances
 from ppmle.numerics.log_transform import LogTransform
 from ppmle.numerics.optimise import quasi_newton, steps
 from ppmle.numerics.optimise.ascent import Ascent, pinned
-from ppmle.numerics.optimise.precision import at_end_of_range, has_height, total_noise
+from ppmle.numerics.optimise.precision import at_end_of_range, total_noise
 from ppmle.numerics.optimise.sign_steps import climb_by_signs
 from ppmle.numerics.spectrum import Spectrum, diagonal, information
 
-# Called with the best value so far at every iteration, to show progress.
-watcher: ContextVar[Callable[[float], None] | None] = ContextVar("watcher", default=None)
+# Called with the climbs that are under way at every iteration, to show progress.
+watcher: ContextVar[Callable[[Problem, Ascent], None] | None] = ContextVar("watcher", default=None)
 
 # Decrements.
 EXACT = 1e-14  # one more step ends within rounding error of the maximum
@@ -81,8 +81,7 @@ def newton(
 def _show_progress(problem: Problem, state: Ascent) -> None:
     watch = watcher.get()
     if watch is not None:
-        is_sound = has_height(problem, state.value, np.nan_to_num(state.noise))
-        watch(float(state.value.max(initial=-np.inf, where=is_sound)))
+        watch(problem, state)
 
 
 def _measure_noise(problem: Problem, state: Ascent, wanted: Array) -> None:

@@ -15,6 +15,7 @@ from scipy import sparse
 from ppmle.algebra.arithmetic import number
 from ppmle.algebra.derivatives import forward
 from ppmle.algebra.evaluation import Data
+from ppmle.algebra.intervals import limits
 from ppmle.algebra.loops.recursion import fresh_symbol
 from ppmle.algebra.node import Node, constant, make, symbol
 from ppmle.algebra.passes.sparsity import Sparsity
@@ -130,7 +131,17 @@ class TracedConditional:
             return Effects(mode, np.full(len(mode), np.nan), np.full(len(mode), np.nan))
         variances = self._variances(node)
         added = (self._slopes(node, root) ** 2).sum(1) if root.size else 0.0
-        return Effects(mode, np.sqrt(variances), np.sqrt(variances + added))
+        least, greatest = self._range(variable, node)
+        return Effects(mode, np.sqrt(variances), np.sqrt(variances + added), None, least, greatest)
+
+    def _range(self, variable: Variable, node: Node) -> tuple[float, float]:
+        """Return limits on an expression, whatever the latent variables are."""
+        if variable.support.kind == "simplex":
+            return 0.0, 1.0
+        given = self._values(self.z)
+        del given[self._hierarchy.z]
+        (in_latents,) = substitute([node], {x: constant(value) for x, value in given.items()})
+        return limits(in_latents, {})
 
     def _along(self, node: Node, du: Array, dz: Array) -> Array:
         """Return the derivatives (directions, size) of a flat expression."""
