@@ -93,7 +93,9 @@ def test_a_series_is_drawn_against_its_own_labels(index, tmp_path):
         figure.draw_without_rendering()
         left, _ = figure.axes
         assert (left.get_xlabel(), left.get_ylabel()) == (index.name, "flow")
-        assert list(left.lines[0].get_xdata()) == list(index.values)
+        assert list(left.lines[0].get_xdata()) == list(
+            index.to_numpy(float if index.name == "year" else "M8[us]")
+        )
 
 
 def test_a_declared_series_is_drawn_against_its_coordinates():
