@@ -93,7 +93,7 @@ def intervals(x: np.ndarray, fit: ppmle.Fit) -> pd.DataFrame:
     alpha, nu = fitted_values(fit)
     alpha_lower, alpha_upper = alpha * np.array(stats.chi2.interval(0.95, 2 * n - 2)) / (2 * n)
     nu_lower = nu * np.exp(-stats.f.ppf(0.95, 2, 2 * n - 2) / ((n - 1) * alpha))
-    table = fit.confint(details=True).drop(columns="estimate")
+    table = fit.confint(details=True).drop(columns=["estimate", "pieces"])
     table["exact lower"] = [alpha_lower, nu_lower]
     table["exact upper"] = [alpha_upper, nu]
     return table
@@ -137,7 +137,7 @@ def draw_sampling_distribution(panel: plt.Axes, study: ppmle.Study, n: int) -> N
 
 def main() -> None:
     x = np.loadtxt(HERE.parent / "tests/data/cases/pareto_income/data.csv", skiprows=1)
-    model = pareto(x)
+    model = pareto(pd.Series(x, name="income"))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ppmle.PpmleWarning)  # the printed fit says the same
         fit = ppmle.fit(model)

@@ -20,17 +20,21 @@ from decimal import Decimal
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import pytensor
 from PIL import Image
+from pytensor.compile.mode import Mode
 
 from ppmle import PpmleWarning
 
 ROOT = Path(__file__).parent.parent
+INTERPRETED = Mode("py", None)  # PyMC would spend most of a minute compiling for find_MAP
 LINES = r"(?:(?!```).*\n)*"
 EXAMPLE = re.compile(
     rf"^```python\n(?P<code>{LINES})```\n(?:\n*```output\n(?P<shown>{LINES})```$)?", re.M
 )
 NUMBER = re.compile(r"(?<![\w.])(-?\d+(?:,\d{3})*(?:\.\d*)?(?:e[-+]?\d+)?)(?!\w)")
-STARTS = re.compile(r"\d+ of \d+ starts")  # where each of many climbs ends hangs on the last bit
+# Where each of a search's many climbs ends hangs on the last bit, so that part is not compared.
+CLIMBS = re.compile(r"\d+ of \d+ starts|maxima are lower by[\d.,\sand]+")
 COUNT = re.compile(r"\d\d?")  # so short a whole number is a count or a label, and is not rounded
 
 
@@ -50,7 +54,8 @@ def run_page(page: Path, folder: Path) -> list[Example]:
         shutil.copytree(ROOT / case, folder / case)
     names = {"__name__": "example"}
     examples = []
-    with contextlib.chdir(folder), warnings.catch_warnings():
+    mode = INTERPRETED if "pm.find_MAP(" in text else pytensor.config.mode
+    with contextlib.chdir(folder), warnings.catch_warnings(), pytensor.config.change_flags(mode=mode):
         warnings.simplefilter("ignore", PpmleWarning)  # the pages show bad fits on purpose
         for block in EXAMPLE.finditer(text):
             above = text.count("\n", 0, block.start("code"))
@@ -72,8 +77,8 @@ def figures(page: Path) -> list[Path]:
 
 def is_same_output(shown: str, printed: str) -> bool:
     """Say whether two texts have the same words, and numbers within a unit in the last place."""
-    ours = NUMBER.split(STARTS.sub("starts", shown))
-    theirs = NUMBER.split(STARTS.sub("starts", printed))
+    ours = NUMBER.split(CLIMBS.sub("climbs ", shown))
+    theirs = NUMBER.split(CLIMBS.sub("climbs ", printed))
     if [words.split() for words in ours[::2]] != [words.split() for words in theirs[::2]]:
         return False
     return all(map(_is_same_number, ours[1::2], theirs[1::2]))
