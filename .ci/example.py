@@ -14,7 +14,9 @@ ROOT = Path(__file__).parent.parent
 shutil.copytree(ROOT / "tests/data/cases", "tests/data/cases", dirs_exist_ok=True)
 names: dict = {}
 with pytensor.config.change_flags(mode=Mode("py", None)):  # or pm.find_MAP would compile
-    for code in re.findall(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text("utf-8"), re.M | re.S):
+    for code in re.findall(
+        r"^```python\n(.*?)^```", (ROOT / "README.md").read_text("utf-8"), re.M | re.S
+    ):
         exec(code, names)
 fit = names["fit"]
 assert fit.status == "ok"

@@ -55,7 +55,11 @@ def run_page(page: Path, folder: Path) -> list[Example]:
     names = {"__name__": "example"}
     examples = []
     mode = INTERPRETED if "pm.find_MAP(" in text else pytensor.config.mode
-    with contextlib.chdir(folder), warnings.catch_warnings(), pytensor.config.change_flags(mode=mode):
+    with (
+        contextlib.chdir(folder),
+        warnings.catch_warnings(),
+        pytensor.config.change_flags(mode=mode),
+    ):
         warnings.simplefilter("ignore", PpmleWarning)  # the pages show bad fits on purpose
         for block in EXAMPLE.finditer(text):
             above = text.count("\n", 0, block.start("code"))

@@ -20,14 +20,15 @@ include_patterns = ["*.md", "docs/**", "tests/data/README.md"]
 exclude_patterns = [".*", "build", "ppmle", "docs/site/contents.md"]
 
 myst_heading_anchors = 4
-smartquotes = False  # they would turn an option's two hyphens into a dash
 default_role = "literal"
 autodoc_default_options = {"members": True, "inherited-members": "BaseException, str"}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # the docstrings say what each argument takes
 autodoc_preserve_defaults = True
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+napoleon_use_param = False  # which would repeat an entry for each name in it
+napoleon_use_rtype = False
+napoleon_custom_sections = [("Attributes", "params_style")]  # some entries name several at once
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"  # which loads nothing from another host

@@ -52,7 +52,7 @@ def cauchy(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> 
 def laplace(x: ArrayLike, *, priors: Priors = None, **limits: Unpack[Limits]) -> pm.Model:
     """Laplace with location ``mu`` and scale ``b``.
 
-    The density is exp(-|x - mu| / b) / 2b.
+    The density is exp(-abs(x - mu) / b) / 2b.
     """
     sample = read_sample(x, REAL, limits)
     with declare(priors) as builder:
