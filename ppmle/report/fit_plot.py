@@ -161,6 +161,8 @@ def _draw_estimates(data: PlotData, axes: UserAxes) -> Figure:
     title = f"Estimates with 95% Wald intervals\nstatus {data['status']}"
     if count < total:
         title += f"; the first {count} of {total}"
+    if np.isnan(data["errors"][:count]).any():
+        title += "\nHollow where there is no standard error"
     ranges = data.get("ranges", np.tile(NO_LIMITS, (total, 1)))  # 0.1.0 saved none
     if is_cut_off(data["estimates"][:count], data["errors"][:count], ranges[:count]):
         title += f"\n{CUT_OFF}"

@@ -107,7 +107,7 @@ def _table_text(table: Table) -> list[str]:
 
 
 def _line_html(line: Line) -> str:
-    style = f"margin:.2em 0 .2em {line.indent / 2}em;{_TONES[line.tone]}"
+    style = f"margin:.2em 0 .2em {line.indent / 2}em;white-space:pre-wrap;{_TONES[line.tone]}"
     return f'<p style="{style}">{escape(line.text)}</p>'
 
 
