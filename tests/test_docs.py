@@ -8,7 +8,7 @@ import pytest
 from tests import manual
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("docs/gallery/*.md")])]
 FOR_MAINTAINERS = [ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"]
 
 
@@ -42,6 +42,7 @@ def test_the_examples_print_and_draw_what_is_shown(page, tmp_path):
         ("p 1.2e-05", "p 1.3e-05", True),
         ("p 1.2e-05", "p 1.2e-06", False),
         ("1,999 draws", "2,000 draws", True),
+        ("37 of 58 starts", "40 of 58 starts", True),
         ("df 2", "df 3", False),
         ("x100", "x101", False),
     ],
@@ -72,7 +73,7 @@ def test_the_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    assert [x for x in PAGES[1:] if f"({x.relative_to(ROOT).as_posix()})" not in readme] == []
 
 
 def test_the_architecture_names_files_that_exist():
