@@ -16,11 +16,15 @@ from ppmle.algebra.node import Node, walk
 from ppmle.algebra.passes.guards import Guard
 from ppmle.algebra.program import evaluate
 from ppmle.core.likelihood import Array
-from ppmle.errors import InputError
+from ppmle.errors import InputError, ModelError
 from ppmle.reader.spec import Spec
 
 # A start is moved this far each way, relative to its size: past rounding, and no further.
 _NUDGE = 1e-7
+# A bound this tight on a difference stands for an equality. To see whether that always holds, the
+# coordinates are moved by this much of their size, or up to twice as much.
+_EQUALITY = 1e-4
+_APART = 0.1
 # A longer vector is abbreviated in a message.
 _MOST_PRINTED = 6
 
@@ -48,6 +52,7 @@ def screen_start(spec: Spec, likelihood: TermLikelihood, u: Array, movable: Arra
 
     ``movable`` marks those of the coordinates (p,) that may be nudged to find out.
     """
+    _screen_equalities(likelihood, u, movable)
     nudge = np.where(movable, _NUDGE * np.where(u == 0, 1.0, u), 0.0)
     neighbours = np.clip([u - nudge, u + nudge], likelihood.lower, likelihood.upper)
     if np.isfinite(likelihood.value(neighbours, np.zeros(2, int))).any():
@@ -63,6 +68,7 @@ def screen_start(spec: Spec, likelihood: TermLikelihood, u: Array, movable: Arra
 def refuse_infeasible(spec: Spec, likelihood: TermLikelihood, u: Array) -> NoReturn:
     """Raise an ``InputError`` saying why the likelihood is zero at ``u`` and all points tried."""
     _screen_covariates(likelihood)
+    _screen_equalities(likelihood, u, np.ones(len(u), bool))
     culprit = (
         _describe_broken_guard(spec, likelihood, u)
         or _describe_infinite_rows(spec, likelihood, u[None])
@@ -78,6 +84,33 @@ def refuse_infeasible(spec: Spec, likelihood: TermLikelihood, u: Array) -> NoRet
 def _violation(guard: Guard) -> Node:
     """Return the expression that is true where a guard applies and does not hold."""
     return apply("and", guard.mask, apply("not", guard.condition))
+
+
+def _screen_equalities(likelihood: TermLikelihood, u: Array, movable: Array) -> None:
+    """Raise if a distribution demands an equality that the parameters are free to break.
+
+    PyMC checks that probabilities sum to one to within a tolerance. A search would creep along the
+    thin slab that this leaves, and so would a sampler.
+    """
+    formula = likelihood.formula
+    data = likelihood.data
+    shares = _APART * np.linspace(1, 2, len(u))
+    moved = u + np.where(movable, shares * np.where(u == 0, 1.0, u), 0.0)
+    points = np.clip([u, moved], likelihood.lower, likelihood.upper)
+    values = {formula.u: points, **dict(zip(data.symbols, data[data.symbols]))}
+    for guard, _ in formula.inequalities:
+        if guard.condition.op != "ge" or guard.condition.args[1].op != "abs":
+            continue
+        tolerance, size = guard.condition.args
+        if tolerance.number is None or tolerance.number > _EQUALITY:
+            continue
+        before, after = evaluate([size.args[0]], values)[0]
+        if (np.abs(after - before) > tolerance.number).any():
+            raise ModelError(
+                f"{guard.name} needs an equality among its parameters, such as probabilities that "
+                "sum to one, but they are declared as free of each other. Declare them with "
+                "pm.Dirichlet, or compute one of them from the rest."
+            )
 
 
 def _screen_covariates(likelihood: TermLikelihood) -> None:

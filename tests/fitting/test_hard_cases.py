@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
+import ppmle
 from tests.fits import flat, regular
 
 X = np.arange(1.0, 9.0)
@@ -277,3 +278,18 @@ def test_among_tied_maxima_the_start_decides():
         pm.Normal("y", pm.Flat("a") ** 2, 1, observed=[8.0, 10])
     for sign in (-1, 1):
         assert_allclose(regular(model, start={"a": sign}).estimates["a"], 3 * sign, 1e-10)
+
+
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda p: pm.Multinomial("y", 20, p, observed=[3, 7, 10]),
+        lambda p: pm.Categorical("y", p, observed=[0, 1, 2, 1]),
+        lambda p: pm.NormalMixture("y", p, [0, 3, 6], 1, observed=[0, 1, 2, 5]),
+    ],
+)
+def test_probabilities_that_are_not_tied_to_sum_to_one_are_refused(declare):
+    with pm.Model() as model:
+        declare(pm.Uniform("p", shape=3))
+    with pytest.raises(ppmle.ModelError, match="Dirichlet"):
+        ppmle.fit(model)
