@@ -227,10 +227,12 @@ def _method_keys(methods: Sequence[str]) -> list[tuple[str, Artist]]:
 def _draw_rates(
     axes: Axes, x: ArrayLike, rates: ArrayLike, errors: ArrayLike, k: int, **style: Any
 ) -> None:
-    """Draw the k-th method's rates, with 95% Monte Carlo error bars."""
+    """Draw the k-th method's rates, with 95% Monte Carlo error bars that stay between 0 and 1."""
     marker = _MARKERS[k % len(_MARKERS)]
     half_widths = 1.96 * np.asarray(errors)
-    axes.errorbar(x, rates, half_widths, marker=marker, markersize=4, linewidth=1.1, **style)
+    shares = np.asarray(rates)
+    reach = np.minimum(half_widths, [shares, 1 - shares])
+    axes.errorbar(x, rates, reach, marker=marker, markersize=4, linewidth=1.1, **style)
 
 
 def _grid(down: int, across: int) -> tuple[Figure, list[Axes]]:

@@ -217,6 +217,10 @@ def _estimate_table(record: StudyRecord, table: pd.DataFrame) -> Table:
     if record.misspecified:
         columns["limit"] = ("limit", _FIGURE)
     columns |= _figure_columns(record, table)
+    if "used" in columns and len(list(record.cells())) == 1:
+        # There is then seldom room for n, which the table of statuses has just given.
+        rows = [[index[-1], *_figures(row, columns)] for index, row in table.iterrows()]
+        return Table(["", *columns], rows)
     rows = [_row_labels(index) + _figures(row, columns) for index, row in table.iterrows()]
     return Table(["", *table.index.names[:-1], *columns], rows)
 

@@ -96,3 +96,13 @@ def test_an_ellipse_is_left_open_beyond_zero():
     points = np.vstack([line.get_xydata() for line in axes.lines])
     assert np.isnan(points).any()
     assert np.nanmin(points) >= 0
+
+
+def test_a_coverage_stops_at_one():
+    study = ppmle.simulate(
+        ppmle.models.normal([0.0, 1, 3]), {"mu": 0, "sigma": 1}, n=[30, 40], replicates=20
+    )
+    bars = [x for axes in study.plot("coverage").axes for x in axes.collections]
+    ends = np.vstack([bar.get_segments() for bar in bars])[..., 1]
+    assert ((ends[:, 0] < 1) & np.isclose(ends[:, 1], 1)).any()
+    assert ends.max() <= 1

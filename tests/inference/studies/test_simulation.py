@@ -121,6 +121,7 @@ def test_irregular_replicates_are_counted_and_shown():
     assert_allclose(row["mean"], special.logit(y[~extreme] / 8).mean())
     assert row["coverage_hessian"] <= 1 - extreme.mean()
     assert f"{extreme.sum()} of 200 fits are not regular" in repr(study)
+    assert next(x for x in repr(study).splitlines() if x.endswith("used")).split()[0] == "true"
     assert set(study.check(1).table.query("agrees")["status"]) == {"ok", "no_maximum"}
 
 
