@@ -139,17 +139,30 @@ class Likelihood(ABC):
         return EPS * (np.abs(self.value(u, data_index)) + self.rows)
 
 
-class Penalised(Likelihood):
-    """One log-likelihood plus ``weight`` times another: a barrier, say."""
+class Modified(Likelihood):
+    """A log-likelihood with something added. It keeps the bounds and the rows of its ``base``."""
 
-    def __init__(self, base: Likelihood, other: Likelihood, weight: float) -> None:
+    def __init__(self, base: Likelihood) -> None:
         self.base = base
-        self.other = other
-        self.weight = weight
         self.lower = base.lower
         self.upper = base.upper
         self.nonsmooth = base.nonsmooth
         self.rows = base.rows
+
+    def scores(self, u: Array, data_index: Array) -> Array:
+        return self.base.scores(u, data_index)
+
+    def weights(self, data_index: Array) -> Array:
+        return self.base.weights(data_index)
+
+
+class Penalised(Modified):
+    """One log-likelihood plus ``weight`` times another: a barrier, say."""
+
+    def __init__(self, base: Likelihood, other: Likelihood, weight: float) -> None:
+        super().__init__(base)
+        self.other = other
+        self.weight = weight
         self.cost = base.cost + other.cost
 
     def value(self, u: Array, data_index: Array) -> Array:
@@ -167,12 +180,6 @@ class Penalised(Likelihood):
     def curvature(self, u: Array, data_index: Array, basis: Array) -> Array:
         added = self.other.curvature(u, data_index, basis)
         return self.base.curvature(u, data_index, basis) + self.weight * added
-
-    def scores(self, u: Array, data_index: Array) -> Array:
-        return self.base.scores(u, data_index)
-
-    def weights(self, data_index: Array) -> Array:
-        return self.base.weights(data_index)
 
     def noise(self, u: Array, data_index: Array) -> Array:
         return self.base.noise(u, data_index) + self.weight * self.other.noise(u, data_index)

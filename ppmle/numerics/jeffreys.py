@@ -6,7 +6,7 @@ Firth's adjustment of the score (Biometrika 80, 1993).
 
 import numpy as np
 
-from ppmle.core.likelihood import EPS, Array, Likelihood, Problem
+from ppmle.core.likelihood import EPS, Array, Likelihood, Modified, Problem
 from ppmle.core.score_moments import FirthMoments
 from ppmle.numerics.spectrum import Spectrum, information
 
@@ -18,17 +18,13 @@ _DEAREST_CURVATURE = 1e8
 _RECOMPUTED = 1e-8  # an eigenvalue below this is found again, with about this relative error
 
 
-class Jeffreys(Likelihood):
+class Jeffreys(Modified):
     """log L + log |I| / 2. The penalty is the whole model's, whichever coordinates are held."""
 
     def __init__(self, base: Likelihood, moments: FirthMoments) -> None:
-        self.base = base
+        super().__init__(base)
         self.moments = moments
-        self.lower = base.lower
-        self.upper = base.upper
-        self.nonsmooth = base.nonsmooth
         self.barrier = base.barrier
-        self.rows = base.rows
         self.cost = base.cost * (1 + len(base.nonsmooth))
 
     def _spectrum(self, u: Array, data_index: Array) -> tuple[Spectrum, Array]:
@@ -68,12 +64,6 @@ class Jeffreys(Likelihood):
         changes = (moved.reshape(root.shape) - added[:, None]) / _STEP
         curvature = np.nan_to_num(np.linalg.solve(root.mT, changes))
         return gradient + added, hessian + (curvature + curvature.mT) / 2
-
-    def scores(self, u: Array, data_index: Array) -> Array:
-        return self.base.scores(u, data_index)
-
-    def weights(self, data_index: Array) -> Array:
-        return self.base.weights(data_index)
 
     def metric(self, u: Array, data_index: Array) -> Array | None:
         return self.base.metric(u, data_index)

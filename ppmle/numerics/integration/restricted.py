@@ -15,7 +15,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ppmle.core.likelihood import EPS, Array, Likelihood
+from ppmle.core.likelihood import EPS, Array, Likelihood, Modified
 from ppmle.numerics.integration.elimination import Factor
 from ppmle.numerics.integration.expansion import Expansion
 from ppmle.numerics.integration.joint import Joint
@@ -118,7 +118,7 @@ class Spread(MarginalLikelihood):
         return total
 
 
-class RestrictedLikelihood(Likelihood):
+class RestrictedLikelihood(Modified):
     """A peak, plus a spread, plus a constant. Its public attributes are those of ``Restricted``.
 
     The independent terms are those of the ``unrestricted`` likelihood, and each has an equal share
@@ -128,6 +128,7 @@ class RestrictedLikelihood(Likelihood):
     def __init__(
         self, unrestricted: Likelihood, spread: Spread, coefficients: Array, constant: float
     ) -> None:
+        super().__init__(unrestricted)
         self.unrestricted = unrestricted
         self.peak = unrestricted
         if isinstance(unrestricted, MarginalLikelihood):
@@ -136,11 +137,7 @@ class RestrictedLikelihood(Likelihood):
         self.is_gaussian = spread.joint.quadratic
         self._spread = spread
         self._constant = constant
-        self.lower = unrestricted.lower
-        self.upper = unrestricted.upper
         self.barrier = unrestricted.barrier
-        self.nonsmooth = unrestricted.nonsmooth
-        self.rows = unrestricted.rows
         self.cost = unrestricted.cost + spread.cost
 
     def value(self, u: Array, data_index: Array) -> Array:
@@ -166,9 +163,6 @@ class RestrictedLikelihood(Likelihood):
         added = self.gradient(u, data_index) - self.unrestricted.gradient(u, data_index)
         count = np.broadcast_to(self.weights(data_index), (len(u), self.rows)).sum(-1)
         return self.unrestricted.scores(u, data_index) + (added / count[:, None])[:, None]
-
-    def weights(self, data_index: Array) -> Array:
-        return self.unrestricted.weights(data_index)
 
     def metric(self, u: Array, data_index: Array) -> Array | None:
         return self.unrestricted.metric(u, data_index)

@@ -15,8 +15,9 @@ from ppmle.algebra.views import broadcast, flatten
 from ppmle.core.abilities import PredictedRows, PredictedVariable, RowDistribution, RowEffects
 from ppmle.core.likelihood import Array
 from ppmle.errors import InferenceError, ModelError
-from ppmle.reader.rows import closed_forms, moments, responses
+from ppmle.reader.rows import moments, responses
 from ppmle.reader.rows.distribution import TracedRows, known_with
+from ppmle.reader.rows.expected_loglik import ExpectedLoglik, has_formula
 from ppmle.reader.rows.new_data import NewData, read_covariates, refuse_negative_indices
 from ppmle.reader.spec import Observed, Spec
 from ppmle.reader.terms import Known
@@ -132,9 +133,9 @@ class TracedRowModel:
             return np.nan
         if observed.present is not None:  # the closed forms are for whole rows
             return np.nan
-        found = closed_forms.information(observed, known_with(self, {}), self.u, u, basis)
-        if found is not None:
-            return found
+        if has_formula(observed):
+            expected = ExpectedLoglik(observed, known_with(self, {}), self.u)
+            return expected.information(u, basis, observed.frequencies.reshape(1, -1))
         try:
             return moments.information(TracedRows(self, observed), u, basis)
         except InferenceError:  # its rows are not single numbers

@@ -10,8 +10,8 @@ from ppmle.core.score_moments import ScoreMoments
 from ppmle.errors import InferenceError
 from ppmle.reader.interval_censoring import interval_censored
 from ppmle.reader.rows.distribution import TracedRows, known_with
+from ppmle.reader.rows.expected_loglik import ExpectedLoglik, has_formula
 from ppmle.reader.rows.row_model import TracedRowModel
-from ppmle.reader.score_moments.expected_loglik import ExpectedLoglik, has_formula
 from ppmle.reader.score_moments.integrated import IntegratedMoments
 
 

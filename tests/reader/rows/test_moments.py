@@ -9,7 +9,8 @@ from scipy import stats
 
 from ppmle.core.options import LikelihoodOptions
 from ppmle.reader.model import read_model
-from ppmle.reader.rows import closed_forms, moments
+from ppmle.reader.rows import moments
+from ppmle.reader.rows.expected_loglik import ExpectedLoglik
 
 U = np.array([[1.7, 2.6]])
 X = np.array([0.6, 1.0, 1.9])
@@ -64,7 +65,9 @@ def marginal_of(family):
 @pytest.mark.parametrize("name", CLOSED)
 def test_a_closed_form_is_the_integral(name):
     marginal = marginal_of(CLOSED[name][0])
-    closed = closed_forms.information(marginal.observed, marginal.known, marginal.u, U, BASIS)
+    closed = ExpectedLoglik(marginal.observed, marginal.known, marginal.u).information(
+        U, BASIS, marginal.observed.frequencies.reshape(1, -1)
+    )
     assert_allclose(closed, moments.information(marginal, U, BASIS), 1e-7)
 
 

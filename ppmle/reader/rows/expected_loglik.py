@@ -1,4 +1,4 @@
-"""The expected log-likelihood of an exponential family, and the moments that follow from it.
+"""The expected log-likelihood of the commonest families, and the moments that follow from it.
 
 Let C(u, v) be the mean of the log-likelihood at v, over data drawn at u. Differentiating under the
 integral in u multiplies by a score, so each of the moments is a derivative of C. Each formula takes
@@ -61,6 +61,12 @@ def _beta(a: Node, b: Node, at_a: Node, at_b: Node) -> Node:
     return at_a * (_digamma(a) - both) + at_b * (_digamma(b) - both) - log_beta
 
 
+def _weibull(shape: Node, scale: Node, at_shape: Node, at_scale: Node) -> Node:
+    log_ratio = log(scale / at_scale)
+    mean_power = apply("exp", at_shape * log_ratio + _gammaln(1.0 + at_shape / shape))
+    return log(at_shape) + at_shape * (log_ratio - np.euler_gamma / shape) - mean_power
+
+
 def _poisson(mu: Node, at_mu: Node) -> Node:
     return apply("times", mu, log(at_mu)) - at_mu
 
@@ -102,6 +108,7 @@ _FORMULAS: dict[str, Callable[..., Node]] = {
     "ExponentialRV": _exponential,
     "GammaRV": _gamma,
     "BetaRV": _beta,
+    "WeibullBetaRV": _weibull,
     "PoissonRV": _poisson,
     "BernoulliRV": _bernoulli,
     "BinomialRV": _binomial,
