@@ -17,7 +17,7 @@ from ppmle.fitting.estimands import Estimands
 from ppmle.fitting.estimators import Estimator
 from ppmle.numerics.relabelling import align
 from ppmle.numerics.search.refitting import first_points
-from ppmle.numerics.verdict.judge import Solution, solve
+from ppmle.numerics.verdict.judge import Solution
 from ppmle.replication.pilot import Pilot, first_height, require_refittable, run_pilot
 from ppmle.replication.sources import Key, Purpose, Source, block_size, data_sets, stream
 
@@ -214,7 +214,8 @@ class Experiment:
         members = np.flatnonzero((aligned != found).any(-1) & (solution.status != FAILED))
         if members.size:
             u = self.model.coordinates.locate(parameters.split(aligned[members]))
-            solution[members] = solve(problem[members], np.where(np.isnan(u), 0.0, u))
+            settled = self.estimator.settle(problem[members], np.where(np.isnan(u), 0.0, u))
+            solution[members] = settled.solution
 
 
 def study_estimands(model: Model) -> Estimands:

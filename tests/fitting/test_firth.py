@@ -344,3 +344,15 @@ def test_the_bootstrap_refits_by_the_same_estimator(kind):
     successes = 9 * special.expit(draws) - 0.5
     np.testing.assert_allclose(successes, np.rint(successes), atol=1e-6)
     assert np.rint(successes).min() == 0
+
+
+@pytest.mark.slow
+def test_a_study_of_a_mixture_keeps_the_estimator_when_it_relabels():
+    # The components are far apart, so the variance is that of a regression on their labels.
+    with pm.Model() as model:
+        sigma = pm.math.sqrt(pm.HalfFlat("variance"))
+        pm.NormalMixture("y", [0.5, 0.5], pm.Flat("mu", shape=2), sigma, observed=X)
+    truth = {"mu": [-20, 20], "variance": 1}
+    study = ppmle.simulate(model, truth, replicates=20, estimators=["ml", "firth"], profiled=0)
+    plain, adjusted = study.estimates["variance"].transpose("estimator", ...).values
+    np.testing.assert_allclose(adjusted, plain * 24 / 22, 1e-5)
