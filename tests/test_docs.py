@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import ppmle
 from tests import manual
 
 ROOT = Path(__file__).parent.parent
@@ -81,3 +82,8 @@ def test_the_architecture_names_files_that_exist():
     paths = re.findall(r"`([\w/]+(?:/|\.pyi?))`", page)
     assert paths
     assert [x for x in paths if not ((ROOT / x).exists() or (ROOT / "ppmle" / x).exists())] == []
+
+
+def test_the_reference_has_every_public_name():
+    pages = "".join(path.read_text("utf-8") for path in ROOT.glob("docs/site/*.rst"))
+    assert set(ppmle.__all__) - set(re.findall(r":: ppmle\.(\w+)", pages)) == set()
