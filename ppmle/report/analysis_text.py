@@ -7,11 +7,10 @@ from ppmle.core.status import Status
 from ppmle.records.bootstrap import BootstrapRecord
 from ppmle.records.hypotheses import HypothesisRecord
 from ppmle.records.profiles import ContourRecord, ProfileRecord
-from ppmle.report.numbers import p_value, plain
+from ppmle.report.numbers import p_value, plain, with_error
 from ppmle.report.page import Block, Line, Table
 
 _BIAS_DIGITS = 3
-_ERROR_DIGITS = 4
 _LOGLIK_DIGITS = 9  # enough to show where two searches differ
 
 
@@ -51,9 +50,10 @@ def bootstrap_blocks(record: BootstrapRecord, overview: pd.DataFrame) -> list[Bl
     rows = []
     refusals = []
     for label, row in overview.iterrows():
-        errors = [plain(row["bias"], _BIAS_DIGITS), plain(row["se"], _ERROR_DIGITS)]
-        interval = [plain(row["lower"]), plain(row["upper"]), row["method"]]
-        rows.append([label, plain(row["estimate"]), *errors, *interval])
+        estimate, error = with_error(row["estimate"], row["se"])
+        limits = [with_error(row[end], row["se"])[0] for end in ("lower", "upper")]
+        bias = plain(row["bias"], _BIAS_DIGITS)
+        rows.append([label, estimate, bias, error, *limits, row["method"]])
         if row["refusal"]:
             refusals.append(Line(f"{label} has no interval: {row['refusal']}.", "alarm"))
     return [
