@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ppmle.importers.stan.densities import DensityRows, lane_totals, mixed
 from ppmle.importers.stan.indexing import index
 from ppmle.importers.stan.library import call_builtin, stack
 from ppmle.importers.stan.operators import binary
-from ppmle.importers.stan.values import Lanes, Names, StanValue, literal, spread
+from ppmle.importers.stan.values import Lanes, Names, StanValue, compute, literal, spread, total
 
 MOST_COMPONENTS = 30  # of a named mixture, each of which is a graph of its own
 
@@ -47,6 +48,30 @@ def density_value(rows: DensityRows, frame: Lanes) -> StanValue:
     """Return the value of a call, which knows its rows."""
     value = lane_totals(rows, frame.lanes)
     return replace(value, addends=(TargetTerm(value, frame, rows),))
+
+
+def pass_totals(addends: Sequence[TargetTerm]) -> StanValue:
+    """Return what some terms of one loop add in each of its passes, or in all of them alike."""
+    totals = [_in_each_pass(addend) for addend in addends] or [literal(0.0)]
+    return reduce(partial(binary, "+"), totals)
+
+
+def _in_each_pass(addend: TargetTerm) -> StanValue:
+    loop = addend.frame.loop
+    own = total(addend.value.before_spread or addend.value)
+    if addend.frame is not loop:
+        passes = addend.frame.within(loop)
+        shape = (loop.count,)
+        return compute(
+            lambda xp, x: xp.zeros(shape)[passes].inc(x), [own], "real", laned=True, shape=shape
+        )
+    rows = addend.rows
+    if rows is None or not rows.form.is_named or rows.variate.full_shape != (loop.count,):
+        return own
+    y = rows.variate
+    is_one_number = y.is_constant and (y.known == y.known[0]).all() and (rows.weights == 1).all()
+    # Without a copy of that number for each pass, the term serves new data of any length.
+    return rows.log_value_at(y.known[0]) if is_one_number else own
 
 
 def element(vector: StanValue, position: int) -> StanValue:

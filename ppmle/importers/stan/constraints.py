@@ -19,7 +19,14 @@ from ppmle.reader.pytensor_ops import op_name
 Range = tuple[float, float]
 
 _ANY = (-np.inf, np.inf)
-_INCREASING = {"Exp": np.exp, "Sigmoid": special.expit, "Tanh": np.tanh, "Erf": special.erf}
+_INCREASING = {
+    "Exp": np.exp,
+    "Log": np.log,
+    "Log1p": np.log1p,
+    "Sigmoid": special.expit,
+    "Tanh": np.tanh,
+    "Erf": special.erf,
+}
 _FIXED = {
     **dict.fromkeys(["Sqrt", "Sqr", "Abs", "Softplus"], (0.0, np.inf)),
     "Softmax": (0.0, 1.0),
@@ -59,6 +66,11 @@ def violations(
         yield elementwise(lambda xp, x, bound: x > bound, [value, upper], "int")
 
 
+def greatest_value(value: StanValue, ranges: Mapping[Any, Range]) -> float:
+    """Return a number that no element can exceed, or NaN."""
+    return _range(value.tensor, ranges)[1]
+
+
 @np.errstate(all="ignore")
 def _range(tensor: TensorVariable, given: Mapping[Any, Range]) -> Range:
     ranges = dict(given)
@@ -86,6 +98,8 @@ def _rule(op: Any, inputs: list[Range]) -> Range:
         return lows[:2].min(), highs[:2].max()
     if name == "Add":
         return lows.sum(), highs.sum()
+    if name == "Neg":
+        return -highs[0], -lows[0]
     if name == "Sub":
         return lows[0] - highs[1], highs[0] - lows[1]
     if name == "Mul" and lows.min() >= 0:

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.distributions.mixture import _Hurdle
 from pytensor.tensor import TensorVariable
 
 from ppmle.importers.draft import Law
-from ppmle.importers.stan.families import FAMILIES, GLM_FAMILIES, StanFamily
+from ppmle.importers.stan.families import FAMILIES, GLM_FAMILIES, ZERO_COUNT, ZERO_REAL, StanFamily
+from ppmle.importers.stan.library import call_builtin, stack
 from ppmle.importers.stan.operators import binary, transpose
 from ppmle.importers.stan.syntax import StanError
 from ppmle.importers.stan.values import (
@@ -18,6 +20,7 @@ from ppmle.importers.stan.values import (
     StanValue,
     as_real,
     compute,
+    lane_count,
     literal,
     spread,
     take_lanes,
@@ -57,8 +60,8 @@ class Form:
             }
             return Law(pm.CustomDist, keywords, tuple(own))
         parts = [part.law(arguments) for part in self.parts]
-        if self.wrapper is pm.Mixture:
-            return Law(pm.Mixture, {"w": next(arguments), "comp_dists": parts})
+        if self.wrapper in (pm.Mixture, _Hurdle):
+            return Law(self.wrapper, {"w": next(arguments), "comp_dists": parts})
         bounds = {side: next(arguments) - family.first for side in self.sides}
         return Law(self.wrapper, {"dist": parts[0], "lower": None, "upper": None} | bounds)
 
@@ -96,17 +99,22 @@ class DensityRows:
 
     def log_values(self) -> StanValue:
         """Return each row's value, without its weight."""
-        form = self.form
-
-        def formula(xp: Any, y: TensorVariable, *arguments: TensorVariable) -> TensorVariable:
-            if form.wrapper is None and form.family.formula is not None:
-                return form.family.formula(y, *arguments)
-            function = {"lpdf": pm.logp, "lcdf": pm.logcdf, "lccdf": pm.logccdf}[self.kind]
-            y = y - form.family.first if form.family.first else y
-            return function(form.law(iter(arguments)).distribution(), y)
-
-        rows = compute(formula, [self.variate, *self.arguments], "real", shape=(self.count,))
+        rows = compute(self._formula, [self.variate, *self.arguments], "real", shape=(self.count,))
         return replace(rows, variates=rows.variates | {self.variate.reads})
+
+    def log_value_at(self, number: float) -> StanValue:
+        """Return each row's value if its variate were this number. They may all share one."""
+        lanes = lane_count(self.arguments)
+        shape = () if lanes is None else (lanes,)
+        return compute(self._formula, [literal(number), *self.arguments], "real", shape=shape)
+
+    def _formula(self, xp: Any, y: TensorVariable, *arguments: TensorVariable) -> TensorVariable:
+        form = self.form
+        if form.wrapper is None and form.family.formula is not None:
+            return form.family.formula(y, *arguments)
+        function = {"lpdf": pm.logp, "lcdf": pm.logcdf, "lccdf": pm.logccdf}[self.kind]
+        y = y - form.family.first if form.family.first else y
+        return function(form.law(iter(arguments)).distribution(), y)
 
     def weighted_values(self) -> StanValue:
         """Return what each row adds."""
@@ -211,6 +219,17 @@ def mixed(components: Sequence[DensityRows], log_weights: StanValue) -> DensityR
     form = Form(first.form.family, pm.Mixture, tuple(each.form for each in components))
     arguments = [argument for each in components for argument in each.arguments]
     return replace(first, form=form, arguments=(*arguments, weights))
+
+
+def with_zeros(
+    rows: DensityRows, log_zero: StanValue, log_rest: StanValue, *, is_hurdle: bool
+) -> DensityRows:
+    """Return rows that are zero, or else drawn as before, with these two log-probabilities."""
+    family = rows.form.family
+    zero = Form(ZERO_COUNT if family.support is None else ZERO_REAL)
+    form = Form(family, _Hurdle if is_hurdle else pm.Mixture, (zero, rows.form))
+    weights = call_builtin("exp", [stack([log_zero, log_rest], "vector")])
+    return replace(rows, form=form, arguments=(*rows.arguments, weights))
 
 
 def _linear_predictor(name: str, values: Sequence[StanValue]) -> list[StanValue]:

@@ -229,6 +229,8 @@ class ExpressionRunner(ABC):
     def _user_density(self, name: str, arguments: Sequence[StanValue]) -> StanValue:
         """Call a user's density. Unless it only wraps built-in ones, it is a family of its own."""
         value = self.call_user(name, arguments)
+        if self.state.opens_densities:
+            return value
         variate = arguments[0]
         inner = [x.rows for x in value.addends if x.rows is not None or x.value.reads]
         if inner and all(rows is not None and rows.variate.cells is not None for rows in inner):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from inspect import signature
 from typing import Any
 
@@ -59,6 +60,12 @@ def _law(family: Any, **keywords: Any) -> Law:
 
 def _categories(law: Callable[..., Law], *ranks: int) -> StanFamily:
     return StanFamily(law, (0, *ranks), None, first=1)
+
+
+@cache
+def categories_from(first: int) -> StanFamily:
+    """Return the family of the whole numbers from ``first`` on, given their log-probabilities."""
+    return StanFamily(lambda logs: _law(pm.Categorical, logit_p=logs), (0, 1), None, first)
 
 
 def _ordinal(family: Any) -> StanFamily:
@@ -156,6 +163,10 @@ FAMILIES: dict[str, StanFamily] = {
     "wishart": _formula(matrix_densities.wishart, 2, 0, 2),
     "inv_wishart": _formula(matrix_densities.inverse_wishart, 2, 0, 2),
 }
+
+# A certain zero, as a count and as a real number.
+ZERO_COUNT = _scalar(lambda: _law(pm.DiracDelta, c=np.int64(0)), None)
+ZERO_REAL = _scalar(lambda: _law(pm.DiracDelta, c=np.float64(0)))
 
 # The family of each generalised linear model, which takes the linear predictor first.
 GLM_FAMILIES = {

@@ -142,11 +142,22 @@ class StanInterpreter(ExpressionRunner):
         new = self.value(right)
         if new.known is None:
             self._count(builds_graph=True)
+            indices = [self._as_size(each) for each in indices]
         if operator == "-":
             operator, new = "+", operate("*", literal(-1), new, state.frame)
         if operator not in ("", "+"):
             new = operate(operator, state.read(name, indices), new, state.frame)
         state.write(name, indices, new, add=operator == "+")
+
+    def _as_size(self, index: StanValue | None) -> StanValue | None:
+        """Fix a position that summarises the data, as in ``b[sum(m)] = -sum(free)``.
+
+        It is a size, like a lone int, and does not make what is written there a function of data.
+        """
+        if index is None or index.known is None or index.known.ndim or index.cells is not None:
+            return index
+        self.state.frozen |= index.reads
+        return literal(index.known)
 
     def _increment(self, tree: Tree) -> None:
         self._count(builds_graph=True)

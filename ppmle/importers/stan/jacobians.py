@@ -14,7 +14,8 @@ from ppmle.importers.arrays import plain_function
 from ppmle.importers.stan.addends import TargetTerm
 from ppmle.importers.stan.families import FAMILIES
 from ppmle.importers.stan.running import Owner, StanRun
-from ppmle.importers.stan.sorting import arbitrary_point, rows_in
+from ppmle.importers.stan.sorting import rows_in
+from ppmle.importers.stan.trial_points import arbitrary_point
 
 _MOST_ELEMENTS = 100  # of a parameter, each of which costs an evaluation
 _MOST_PAIRS = 50  # of a term and a prior, beyond which the terms are left in doubt

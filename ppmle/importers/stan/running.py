@@ -12,10 +12,11 @@ from ppmle.errors import InputError
 from ppmle.importers.arrays import parameter_placeholder, placeholder
 from ppmle.importers.draft import DraftData
 from ppmle.importers.stan.addends import TargetTerm
-from ppmle.importers.stan.constraints import declared_range, range_of, violations
+from ppmle.importers.stan.constraints import Range, declared_range, range_of, violations
 from ppmle.importers.stan.data import check_constraints, declared_values
 from ppmle.importers.stan.declarations import Declaration
 from ppmle.importers.stan.interpreter import StanInterpreter
+from ppmle.importers.stan.state import Slot
 from ppmle.importers.stan.syntax import StanError, StanProgram
 from ppmle.importers.stan.values import Names, StanValue, dtype_of, literal, symbolic
 
@@ -33,6 +34,7 @@ class Owner:
 class StanRun:
     """What running a program gave. ``frozen`` are the data that decided which statements ran."""
 
+    interpreter: StanInterpreter
     data: list[DraftData] = field(default_factory=list)
     given: dict[str, np.ndarray] = field(default_factory=dict)
     declared_parameters: list[Declaration] = field(default_factory=list)
@@ -41,6 +43,7 @@ class StanRun:
     derived: dict[str, StanValue] = field(default_factory=dict)
     target: list[TargetTerm] = field(default_factory=list)
     frozen: set[str] = field(default_factory=set)
+    before_model: dict[str, Slot] = field(default_factory=dict)
 
     def own(self, declared: Declaration, value: StanValue) -> Owner:
         """Number the elements of a variable."""
@@ -60,16 +63,43 @@ class StanRun:
     def placeholders(self) -> dict[TensorVariable, np.ndarray]:
         return {each.placeholder: each.values for each in self.data}
 
+    def ranges(self) -> dict[TensorVariable, Range]:
+        """Return the least and the greatest value that each placeholder can have."""
+        ranges = {each.placeholder: range_of(each.values) for each in self.data}
+        return ranges | {
+            x.value.tensor: declared_range(x.declared) for x in self.parameters.values()
+        }
+
+    def target_if(self, owner: Owner, number: float) -> list[TargetTerm]:
+        """Return what the model block would add if a variable held only this number.
+
+        The program's own densities are taken apart into the terms that they return.
+        """
+        declared = owner.declared
+        value = literal(np.full(declared.shape, number), declared.kind)
+        slot = replace(
+            self.before_model[declared.name], value=replace(value, cells=owner.value.cells)
+        )
+        variables = self.before_model | {declared.name: slot}
+        target: list[TargetTerm] = []
+        with self.interpreter.state.changed(
+            variables=variables, target=target, opens_densities=True
+        ):
+            self.interpreter.run_block("model")
+        self.frozen |= self.interpreter.state.frozen.union(*(x.value.frozen for x in target))
+        return target
+
 
 def run_program(program: StanProgram, data: Mapping[str, Any]) -> StanRun:
     """Run every block that the density depends on."""
     interpreter = StanInterpreter(program)
-    run = StanRun()
+    run = StanRun(interpreter)
     _data(interpreter, run, data)
     _transformed_data(interpreter, run)
     interpreter.needs_numbers = False
     _parameters(interpreter, run)
     _transformed_parameters(interpreter, run)
+    run.before_model = dict(interpreter.state.variables)
     interpreter.run_block("model")
     run.target = interpreter.state.target
     values = [*run.derived.values(), *(addend.value for addend in run.target)]
@@ -136,8 +166,7 @@ def _parameters(interpreter: StanInterpreter, run: StanRun) -> None:
 def _transformed_parameters(interpreter: StanInterpreter, run: StanRun) -> None:
     state = interpreter.state
     interpreter.run_block("transformed parameters")
-    ranges = {each.placeholder: range_of(each.values) for each in run.data}
-    ranges |= {x.value.tensor: declared_range(x.declared) for x in run.parameters.values()}
+    ranges = run.ranges()
     for declared in _declared(interpreter, "transformed parameters", strict=False):
         value = state.read(declared.name)
         if not prod(declared.shape):

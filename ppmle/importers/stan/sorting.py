@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -15,6 +14,7 @@ from ppmle.importers.stan.addends import TargetTerm
 from ppmle.importers.stan.densities import DensityRows
 from ppmle.importers.stan.operators import binary
 from ppmle.importers.stan.running import Owner, StanRun
+from ppmle.importers.stan.trial_points import arbitrary_point
 from ppmle.importers.stan.values import (
     Lanes,
     Names,
@@ -112,19 +112,6 @@ def _without_zeros(run: StanRun) -> list[TargetTerm]:
     values = evaluate(graphs, run.placeholders() | arbitrary_point(run))
     zeros = {id(x) for x, value in zip(normalisers, values) if np.all(np.abs(value) < _UNIT_SUM)}
     return [addend for addend in run.target if id(addend) not in zeros]
-
-
-def arbitrary_point(run: StanRun) -> dict[Any, np.ndarray]:
-    """Return values of the parameters with no special relation, other than a simplex's."""
-    rng = np.random.default_rng(0)
-    point: dict[Any, np.ndarray] = {}
-    for owner in run.parameters.values():
-        x = np.asarray(rng.uniform(0.1, 0.4, owner.declared.shape))
-        axis = {"simplex": -1, "row_stochastic_matrix": -1, "column_stochastic_matrix": -2}.get(
-            owner.declared.constraint or ""
-        )
-        point[owner.value.tensor] = x if axis is None else x / x.sum(axis, keepdims=True)
-    return point
 
 
 def _with_truncations(target: Sequence[TargetTerm]) -> list[TargetTerm]:

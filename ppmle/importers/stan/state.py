@@ -51,6 +51,8 @@ class RunState:
         The data that the enclosing branches and loop bounds read.
     frozen
         All the data that any of those have read.
+    opens_densities
+        Whether a density of the program's own is run as any other function is.
     """
 
     variables: dict[str, Slot] = field(default_factory=dict)
@@ -61,6 +63,7 @@ class RunState:
     read_only: Names = frozenset()
     frozen: set[str] = field(default_factory=set)
     target: list[TargetTerm] = field(default_factory=list)
+    opens_densities: bool = False
 
     @contextmanager
     def changed(self, **changes: Any) -> Iterator[None]:

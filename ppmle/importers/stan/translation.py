@@ -10,19 +10,21 @@ from pytensor.tensor import TensorVariable
 
 from ppmle.errors import InputError
 from ppmle.importers.draft import Draft, DraftVariable, descendants
-from ppmle.importers.stan.addends import TargetTerm
+from ppmle.importers.stan.addends import TargetTerm, pass_totals
 from ppmle.importers.stan.jacobians import find_jacobians
+from ppmle.importers.stan.outcome_cases import name_outcome_cases
 from ppmle.importers.stan.outcomes import adopt_censored_rows, is_whole, observe
 from ppmle.importers.stan.priors import DeclaredPrior, bounds_of, choose_prior
 from ppmle.importers.stan.roles import CONSTANT, RoleFinder
 from ppmle.importers.stan.running import StanRun
 from ppmle.importers.stan.sorting import SortedTarget, rows_in, sort_target
 from ppmle.importers.stan.syntax import StanProgram
-from ppmle.importers.stan.values import Lanes, total
+from ppmle.importers.stan.values import Lanes, spread
 
 
 def translate(program: StanProgram, run: StanRun) -> Draft:
     """Return the draft, in which as much of ``target`` as possible belongs to named variables."""
+    name_outcome_cases(run)
     found = sort_target(run)
     adopt_censored_rows(found, run)
     priors = _priors(run, found)
@@ -112,12 +114,7 @@ def _add_potentials(
 
 
 def _pass_rows(addends: Sequence[TargetTerm]) -> TensorVariable:
-    loop = addends[0].frame.loop
-    rows = pt.zeros(loop.count)
-    for addend in addends:
-        own = total(addend.value).tensor
-        rows = rows + own if addend.frame is loop else rows[addend.frame.within(loop)].inc(own)
-    return rows
+    return spread(pass_totals(addends), addends[0].frame.loop.count).tensor
 
 
 def _statement_rows(addends: Sequence[TargetTerm]) -> TensorVariable:
