@@ -1,6 +1,6 @@
 """``ppmle.from_stan`` and ``ppmle.from_numpyro``."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -44,7 +44,14 @@ def from_stan(
     if not isinstance(source, str | PathLike):
         raise InputError(f"source must be a path or a program's text, not {type(source).__name__}.")
     is_text = isinstance(source, str) and "{" in source and not source.endswith(".stan")
-    return import_stan(source if is_text else Path(source), data)  # type: ignore[arg-type]
+    program = str(source) if is_text else Path(source)
+    return import_stan(program, data, _ask_cmdstan)
+
+
+def _ask_cmdstan(text: str, data: Mapping[str, Any], points: Sequence[Any]) -> list[float]:
+    from ppmle.engines.porting import evaluate_stan_text
+
+    return evaluate_stan_text(text, data, points)
 
 
 def from_numpyro(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> pm.Model:

@@ -134,7 +134,8 @@ class Addend:
     """One addend of the objective: the sum of ``weights`` times the log-density of ``value``.
 
     With no ``distribution``, ``value`` is the log-density itself, as the user wrote it. The
-    addends of a series that is described in parts each name it in ``part_of``.
+    addends of a series that is described in parts each name it in ``part_of``. In a Bayesian
+    model, ``is_prior`` marks those that a maximum-likelihood fit would leave out.
     """
 
     name: str
@@ -142,6 +143,7 @@ class Addend:
     distribution: Distribution | None
     weights: np.ndarray | None = None
     part_of: str = ""
+    is_prior: bool = False
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from ppmle.engines.processes import EngineError, python_worker
 from ppmle.engines.registry import ENGINES
 
 KINDS = ("stan", "r", "numpyro", "python")
+_COMPILING_SECONDS = 600.0  # ten times what a first compile takes
 
 
 def port_kind(source: Any) -> str:
@@ -87,6 +88,18 @@ def evaluate_port(
     if answer.densities is None:
         raise EngineError(answer.error)
     return answer.densities
+
+
+def evaluate_stan_text(
+    text: str, data: Mapping[str, Array], points: Sequence[Point]
+) -> list[float]:
+    """Return a Stan program's ``target`` at each point, with no Jacobian, from CmdStan."""
+    if remedy := ENGINES["stan"].missing():
+        raise EngineError(f"CmdStan is not installed: {remedy}")
+    with TemporaryDirectory(prefix="ppmle-") as name:
+        source = Path(name) / "model.stan"
+        source.write_text(text, encoding="utf-8", newline="")
+        return evaluate_port("stan", source, "", data, points, _COMPILING_SECONDS, False).tolist()
 
 
 def _without_booleans(data: Mapping[str, Array]) -> dict[str, Array]:

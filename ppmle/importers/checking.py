@@ -1,6 +1,6 @@
 """Compares an imported model's density with its source's, at a few points."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pymc as pm
@@ -12,7 +12,10 @@ from ppmle.reader.compat import no_compiler
 from ppmle.reader.point_values import traced_function
 
 Point = Mapping[str, np.ndarray]
+SourceDensities = Callable[[Sequence[Point]], Sequence[float]]
 OwnDensity = Callable[[list[np.ndarray]], tuple[Point, float]]
+
+NO_POINTS = "its density is zero or undefined at every point that was tried."
 
 _ROUNDING = 1e-8  # relative to the log-density: far above the error of a sum of a million terms
 _POINTS = 4
@@ -22,10 +25,14 @@ _CLIMBING_STEPS = 300  # which reach the bulk of a density of a few parameters
 _NEAR = 50.0  # in log-density; much further down, rounding would hide a difference
 
 
+class DensitiesDiffer(ModelError):
+    """An imported model's log-density is not the one that its source framework gives."""
+
+
 def compare_densities(
     model: pm.Model,
     source: str,
-    density: Callable[[Point], float],
+    densities: SourceDensities,
     tolerance: float = _ROUNDING,
     step: float = _FIRST_STEP,
 ) -> str | None:
@@ -35,26 +42,28 @@ def compare_densities(
     """
     centre = _initial_values(model)
     own = _density(model, centre)
-    ours, theirs = _both(_test_points(own, centre, step), density)
+    ours, theirs = _both(_test_points(own, centre, step), densities)
     has_solver = tolerance > _ROUNDING
     if has_solver or len(ours) < _POINTS or not np.isfinite(theirs).all():
         # Far from the mode the source may underflow, or an ODE solver give up or lose its digits.
-        ours, theirs = _both(_test_points(own, _climbed(own, centre), step), density)
+        ours, theirs = _both(_test_points(own, _climbed(own, centre), step), densities)
     if len(ours) < 2:
-        return "its density is zero or undefined at every point that was tried."
+        return NO_POINTS
     shared = np.isfinite(theirs)
     gap = np.ptp((ours - theirs)[shared]) if shared.any() else 0.0
     if not gap <= tolerance * (1 + np.abs(ours).max()):
-        raise ModelError(
+        raise DensitiesDiffer(
             f"The imported model's log-density differs from {source}'s by {gap:.3g}, beyond a "
             "constant. Either the import or that evaluation is at fault, so no model is returned."
         )
     return None if shared.all() else f"{source} rejects a point that the model accepts."
 
 
-def _both(points: Iterable[tuple[Point, float]], density: Callable[[Point], float]) -> np.ndarray:
+def _both(trials: Iterable[tuple[Point, float]], densities: SourceDensities) -> np.ndarray:
     """Return the model's log-densities in one row, and the source's in another."""
-    return np.array([(value, density(point)) for point, value in points]).reshape(-1, 2).T
+    tried = list(trials)
+    theirs = densities([point for point, _ in tried]) if tried else []
+    return np.array([[value for _, value in tried], theirs], float)
 
 
 def _initial_values(model: pm.Model) -> list[np.ndarray]:

@@ -105,7 +105,10 @@ class DraftData:
 
 @dataclass
 class Draft:
-    """All of a model. A Potential's role is "likelihood", "prior", or None if it is in doubt."""
+    """All of a model. A Potential's role is "likelihood", "prior", or None if it is in doubt.
+
+    ``nobs`` is the number of observations in the Potentials, where their rows do not tell it.
+    """
 
     data: list[DraftData] = field(default_factory=list)
     variables: list[DraftVariable] = field(default_factory=list)
@@ -113,6 +116,7 @@ class Draft:
     deterministics: dict[str, TensorVariable] = field(default_factory=dict)
     coords: dict[str, Any] = field(default_factory=dict)
     dims: dict[str, tuple[str | None, ...]] = field(default_factory=dict)
+    nobs: int | None = None
 
     def unused_name(self, name: str) -> str:
         """Return the name, with a number if a variable or a Potential already has it."""
@@ -173,7 +177,7 @@ def build(draft: Draft) -> pm.Model:
         for name, tensor in draft.deterministics.items():
             pm.Deterministic(name, copy(tensor), dims=draft.dims.get(name))
         for name, (tensor, role) in draft.potentials.items():
-            mark(pm.Potential(name, copy(tensor).copy()), role=role or "doubtful")
+            mark(pm.Potential(name, copy(tensor).copy()), role=role or "doubtful", nobs=draft.nobs)
     return model
 
 

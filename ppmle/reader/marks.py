@@ -4,6 +4,8 @@ An importer leaves them, so that ``fit`` needs no option. The user's options ove
 
 role
     A Potential's: "likelihood", "prior", or "doubtful" if the user must say.
+nobs
+    On a Potential: the number of observations in all of them, where their rows do not tell it.
 latent
     Whether a variable is a random effect whose density is in Potentials.
 reads_outcome

@@ -144,6 +144,12 @@ class PyMCModel(Model):
     def measure(self) -> str:
         return measure(self.spec.observed)
 
+    @property
+    def nobs(self) -> float:
+        if self.spec.nobs is None or self.spec.observed:
+            return super().nobs
+        return float(self.spec.nobs)
+
     @cached_property
     def fingerprint(self) -> str:
         """Interval-censored data are told apart by their ends too."""

@@ -93,6 +93,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         deterministics=computable(derived),
         potentials=potentials,
         penalties=computable(penalties),
+        nobs=next(filter(None, (marked(x, "nobs") for x in model.potentials)), None),
         priors=bool(options.priors),
         data={v.name: reader.copy(v) for v in model.data_vars},
         coords={dim: tuple(labels) for dim, labels in model.coords.items() if labels is not None},

@@ -87,6 +87,8 @@ class Spec:
         The names of those ``deterministics`` that were added after the fit.
     potentials, penalties
         The Potentials that belong to the likelihood, and those that belong to the prior.
+    nobs
+        The number of observations in the ``potentials``, if an importer counted them.
     priors
         Whether the objective includes the parameters' priors and the penalties (the MAP).
     correction
@@ -110,6 +112,7 @@ class Spec:
     derived: tuple[str, ...] = ()
     potentials: tuple[Variable, ...] = ()
     penalties: tuple[Variable, ...] = ()
+    nobs: int | None = None
     priors: bool = False
     correction: Correction | None = None
     data: dict[str, TensorVariable] = field(default_factory=dict)

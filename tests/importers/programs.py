@@ -2,16 +2,26 @@
 
 import warnings
 from importlib.util import find_spec
+from unittest.mock import patch
 
 import numpy as np
 
 import ppmle
+from ppmle.engines import porting
+from ppmle.engines.processes import EngineError
 from ppmle.reader.point_values import traced_function
 
 
-def imported(source, data=None):
-    """Import a program. If Stan is installed, it must have checked the import."""
-    with warnings.catch_warnings():
+def no_cmdstan(text, data, points):
+    raise EngineError("CmdStan is not installed")
+
+
+def imported(source, data=None, cmdstan=no_cmdstan):
+    """Import a program. If Stan is installed, it must have checked the import.
+
+    CmdStan would take a minute to compile it, so ``cmdstan`` is asked in its place.
+    """
+    with warnings.catch_warnings(), patch.object(porting, "evaluate_stan_text", cmdstan):
         if find_spec("stanli") is None:
             warnings.filterwarnings("ignore", "The import was not checked")
         return ppmle.from_stan(source, data)

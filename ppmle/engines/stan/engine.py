@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppmle.core.likelihood import Array, Point
+from ppmle.description.expressions import Expr
 from ppmle.description.records import Description
 from ppmle.engines.coordinates import Box, Coordinate, coordinates
 from ppmle.engines.engine import Engine, ExportedProgram, SearchRegion, run_worker
@@ -165,13 +166,12 @@ def _blocks(
     transformed = list(printer.lines)
 
     # The last two blocks see what that one declares, but not each other's variables.
-    terms = list(printer.terms)
-    if printer.description.has_priors:
-        slopes = [part.log_jacobian for part in parts if part.log_jacobian is not None]
-        terms += [x for x in slopes if x.value is None]
-    with printer.block(terms, ""):
+    terms, priors = _likelihood_and_priors(printer, parts)
+    with printer.block(terms + priors, ""):
         for term in terms:
             printer.increment(term)
+        if priors:
+            printer.increment_by_priors(priors)
     model_end = len(printer.lines)
     printer.generated_quantities()
 
@@ -187,6 +187,20 @@ def _blocks(
         "model": printer.lines[len(transformed) : model_end],
         "generated quantities": printer.lines[model_end:],
     }
+
+
+def _likelihood_and_priors(
+    printer: StanLoopPrinter, parts: Sequence[Coordinate]
+) -> tuple[list[Expr], list[Expr]]:
+    """Sort the terms. A sampler needs each Jacobian, which goes with its variable's density."""
+    description = printer.description
+    terms = [(x, term.is_prior) for x, term in zip(printer.terms, description.terms)]
+    for part in parts if description.has_priors else ():
+        if part.log_jacobian is not None and part.log_jacobian.value is None:
+            terms.append((part.log_jacobian, part.symbol.name not in description.latent))
+    likelihood = [x for x, is_prior in terms if not is_prior]
+    priors = [x for x, is_prior in terms if is_prior]
+    return likelihood, priors
 
 
 def _braced(title: str, lines: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
 """Statements in Stan: declarations, loops, and additions to the target."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -86,16 +86,24 @@ class StanPrinter(StanExpressionPrinter):
         sizes = [f"int<lower=0> {name};" for name in self.sizes.values()]
         return sizes + arrays
 
-    def increment(self, x: Expr) -> None:
-        """Add the statements that add the sum of ``x`` to the target."""
+    def increment(self, x: Expr, total: str = "target") -> None:
+        """Add the statements that add the sum of ``x`` to the target, or to another total."""
         if not self._is_vectorised_density(x):
             element = self.element(x, self._counters(x.ndim))
-            self._add_loop(_StanLoop(x.shape, [f"target += {element.text};"]))
+            self._add_loop(_StanLoop(x.shape, [f"{total} += {element.text};"]))
             return
         args = []
         for arg, integer in zip(x.args, x.detail.integers):
             args.append(self.code(arg) if integer and arg.integer else self.container(arg))
-        self.lines.append(f"target += {native_call(x, args).text};")
+        self.lines.append(f"{total} += {native_call(x, args).text};")
+
+    def increment_by_priors(self, priors: Sequence[Expr]) -> None:
+        """Gather the priors in ``lprior``, as brms does, so that they can be told from the rest."""
+        total = self.names.give("log prior", "lprior")
+        self.lines.append(f"real {total} = 0;")
+        for prior in priors:
+            self.increment(prior, total)
+        self.lines.append(f"target += {total};")
 
     def _is_vectorised_density(self, x: Expr) -> bool:
         """Whether one call to a native distribution can sum over all the rows."""

@@ -22,7 +22,9 @@ def import_numpyro(
         call = NumpyroCall(function, args, kwargs)
         try:
             model = build(SiteTranslator(call, call.first_run()).draft)
-            unchecked = compare_densities(model, "NumPyro", call.log_density)
+            unchecked = compare_densities(
+                model, "NumPyro", lambda points: [call.log_density(x) for x in points]
+            )
         except IndexError as error:
             raise InputError(
                 f"In the model, {str(error).splitlines()[0]}. JAX would silently use the nearest "

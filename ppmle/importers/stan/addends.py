@@ -28,8 +28,8 @@ class TargetTerm:
     statement
         Where in the program's text the statement that added it starts.
     purpose
-        "jacobian" or "constraint" where the program says so, and "normaliser" for the logarithm of
-        the sum of a mixture's weights.
+        "jacobian", "constraint" or "prior" where the program says so, and "normaliser" for the
+        logarithm of the sum of a mixture's weights.
     """
 
     value: StanValue

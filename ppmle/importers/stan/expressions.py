@@ -218,7 +218,9 @@ class ExpressionRunner(ABC):
         if own is not None and kind == "lpdf":
             return self._user_density(own, arguments)
         frame = self.state.frame
-        value = density_value(read_call(family, kind, arguments, frame.lanes), frame)
+        rows = read_call(family, kind, arguments, frame.lanes)
+        self.state.note_variate(rows.variate)
+        value = density_value(rows, frame)
         if self.needs_numbers and all(argument.known is not None for argument in arguments):
             constants = [replace(argument, graph=None) for argument in arguments]
             value = _computed(
@@ -235,6 +237,7 @@ class ExpressionRunner(ABC):
         inner = [x.rows for x in value.addends if x.rows is not None or x.value.reads]
         if inner and all(rows is not None and rows.variate.cells is not None for rows in inner):
             return value
+        self.state.note_variate(variate)
         rows = self._user_rows(name, arguments) if not variate.shape else None
         value = replace(value, variates=frozenset([variate.reads]), addends=())
         if rows is None:

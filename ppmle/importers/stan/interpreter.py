@@ -31,6 +31,7 @@ from ppmle.importers.stan.values import (
 
 MOST_STATEMENTS = 200_000  # that are run one at a time, which takes some seconds
 MOST_GRAPH_STATEMENTS = 5_000  # of those, on parameters: no later step could cope with more
+_LOG_PRIOR = Tree("name", ["lprior"])  # where brms, and ppmle's own export, gather the priors
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,9 @@ class StanInterpreter(ExpressionRunner):
 
     def _increment(self, tree: Tree) -> None:
         self._count(builds_graph=True)
-        self.state.increment(self.value(tree.children[0]), tree.meta.start_pos)
+        (added,) = tree.children
+        purpose = "prior" if added == _LOG_PRIOR else ""
+        self.state.increment(self.value(added), tree.meta.start_pos, purpose)
 
     def _tilde(self, tree: Tree) -> None:
         self._count(builds_graph=True)
@@ -180,6 +183,7 @@ class StanInterpreter(ExpressionRunner):
         rows = truncated(
             read_call(str(family), "lpdf", arguments, frame.lanes), bounds, frame.lanes
         )
+        self.state.note_variate(rows.variate)
         self.state.increment(density_value(rows, frame), tree.meta.start_pos)
 
     def _perform(self, tree: Tree) -> None:

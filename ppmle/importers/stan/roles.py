@@ -97,6 +97,8 @@ class RoleFinder:
             return "prior"
         if self._is_of_data(addend):
             return "likelihood"
+        if addend.purpose == "prior" and not self._is_of_elements(addend):
+            return "prior" if reads else CONSTANT
         if self.is_of_parameters(addend):
             return self._prior_role(addend)
         if addend.statement in self._statements or addend.selected_by & self.outcomes:

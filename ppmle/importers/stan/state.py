@@ -51,6 +51,8 @@ class RunState:
         The data that the enclosing branches and loop bounds read.
     frozen
         All the data that any of those have read.
+    variates
+        The data that have stood left of a bar.
     opens_densities
         Whether a density of the program's own is run as any other function is.
     """
@@ -63,6 +65,7 @@ class RunState:
     read_only: Names = frozenset()
     frozen: set[str] = field(default_factory=set)
     target: list[TargetTerm] = field(default_factory=list)
+    variates: list[StanValue] = field(default_factory=list)
     opens_densities: bool = False
 
     @contextmanager
@@ -95,6 +98,10 @@ class RunState:
         reads = frozenset().union(*(value.reads for value in deciders))
         self.frozen |= reads
         return self.changed(selected_by=self.selected_by | reads)
+
+    def note_variate(self, value: StanValue) -> None:
+        if value.known is not None and value.reads:
+            self.variates.append(value)
 
     def declare(self, name: str, value: StanValue) -> None:
         self.variables[name] = Slot(value, self.frame, self.condition)

@@ -17,6 +17,7 @@ from ppmle.importers.stan.outcomes import adopt_censored_rows, is_whole, observe
 from ppmle.importers.stan.priors import DeclaredPrior, bounds_of, choose_prior
 from ppmle.importers.stan.roles import CONSTANT, RoleFinder
 from ppmle.importers.stan.running import StanRun
+from ppmle.importers.stan.sample_size import count_observations
 from ppmle.importers.stan.sorting import SortedTarget, rows_in, sort_target
 from ppmle.importers.stan.syntax import StanProgram
 from ppmle.importers.stan.values import Lanes, spread
@@ -55,6 +56,7 @@ def translate(program: StanProgram, run: StanRun) -> Draft:
         for name, own in found.outcomes.items():
             observe(draft, run, name, own, finder.outcomes)
     _add_potentials(draft, program, run, terms)
+    draft.nobs = count_observations(run, [x for x, role in terms if role == "likelihood"])
     return draft
 
 

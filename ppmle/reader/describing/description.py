@@ -65,13 +65,14 @@ def describe_whole(spec: Spec) -> Description:
     terms = _likelihood_terms(joint, translate)
     for variable in joint.parameters if spec.priors else spec.latents:
         if op_name(variable.rv.owner.op) not in _FLAT:
-            terms += tied_terms(variable, translate) or _prior_terms(joint, variable, translate)
+            own = tied_terms(variable, translate) or _prior_terms(joint, variable, translate)
+            terms += own if variable in spec.latents else _as_priors(own)
     latent = tuple(variable.name for variable in spec.latents)
     parameters = _parameters(joint, translate)
     if not spec.priors:
         return Description(parameters, tuple(terms), latent)
 
-    terms += [_potential_term(penalty, translate) for penalty in spec.penalties]
+    terms += _as_priors([_potential_term(penalty, translate) for penalty in spec.penalties])
     derived = []
     omitted = list(spec.dropped)
     for variable in spec.deterministics:
@@ -83,6 +84,10 @@ def describe_whole(spec: Spec) -> Description:
         is_named = x.op == "named" and x.name == variable.name
         derived.append(x if is_named else ex.named(x, variable.name))
     return Description(parameters, tuple(terms), latent, True, tuple(derived), tuple(omitted))
+
+
+def _as_priors(terms: list[Addend]) -> list[Addend]:
+    return [replace(term, is_prior=True) for term in terms]
 
 
 def _likelihood_terms(spec: Spec, translate: Translator) -> list[Addend]:
