@@ -27,8 +27,15 @@ def at_every_step(outputs: Sequence[Node]) -> list[Node]:
 
 
 def at_any_state(outputs: Sequence[Node]) -> list[Node]:
-    """Give each body an unknown state, so that the arguments show only as the body reads them."""
-    return _opened(outputs, lambda loop, rows, step: fresh_symbol(loop.args[0].shape))
+    """Give each body an unknown state, so that the arguments show only as the body reads them.
+
+    The state depends on the first one, which a reader of only the last step would otherwise lose.
+    """
+
+    def state(loop: Node, rows: Recursion, step: Callable[[Node], Node]) -> Node:
+        return loop.args[0] + fresh_symbol(loop.args[0].shape)
+
+    return _opened(outputs, state)
 
 
 def at_second_step(outputs: Sequence[Node]) -> list[Node]:
