@@ -7,6 +7,7 @@ from pytensor.tensor import TensorVariable
 
 from ppmle.algebra.node import Shape, symbol
 from ppmle.algebra.program import Program
+from ppmle.reader.drawing.random_ops import STREAM, Sampler, Stream
 from ppmle.reader.tracing import Tracer
 
 
@@ -27,5 +28,20 @@ def traced_function(
     def function(*values: np.ndarray) -> list[np.ndarray] | None:
         results = program(*(np.asarray(value, float) for value in values))
         return results[: len(nodes)] if all(x.all() for x in results[len(nodes) :]) else None
+
+    return function
+
+
+def traced_draw(
+    graph: TensorVariable, inputs: Mapping[TensorVariable, Shape]
+) -> Callable[..., np.ndarray]:
+    """Return the function from a generator and the inputs' values to one draw of a random graph."""
+    symbols = {x: symbol(f"input {i}", shape) for i, (x, shape) in enumerate(inputs.items())}
+    node = Sampler(symbols)(graph)
+    program = Program([node], [STREAM, *symbols.values()])
+
+    def function(rng: np.random.Generator, *values: np.ndarray) -> np.ndarray:
+        (drawn,) = program(Stream(rng, 1), *(np.asarray(value, float) for value in values))
+        return np.reshape(drawn, node.shape)
 
     return function

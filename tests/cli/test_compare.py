@@ -51,3 +51,31 @@ def test_export_prints_or_writes_and_replaces_nothing_unasked(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["fit.R", "fit.R.json"]
     assert invoke(*arguments).exit_code == 2
     assert invoke(*arguments, "--force").exit_code == 0
+
+
+def test_export_adds_the_priors_only_when_asked():
+    prior = "exponential_lpdf(alpha | "
+    assert prior in invoke("export", "gamma", FILE, "--to", "stan", "--priors").stdout
+    assert prior not in invoke("export", "gamma", FILE, "--to", "stan").stdout
+
+
+@pytest.mark.slow
+def test_the_posterior_is_set_beside_the_estimate(tmp_path):
+    program = tmp_path / "poisson.stan"
+    program.write_text(
+        "data { array[4] int y; } parameters { real<lower=0> mu; }"
+        "model { mu ~ gamma(3, 3); y ~ poisson(mu); }"
+    )
+    data = tmp_path / "counts.json"
+    data.write_text('{"y": [3, 5, 4, 8]}')
+    pytest.importorskip("stanli")
+    options = ["--engines", "scipy", "--posterior", "--draws", 200, "--json"]
+    result = invoke("compare", program, data, *options)
+    assert result.exit_code == 0, result.output
+    printed = json.loads(result.stdout)
+    rows = {row["method"]: row for row in printed["posterior"]}
+    # The posterior is Gamma(23, 7).
+    assert rows["MLE"]["estimate"] == pytest.approx(20 / 4)
+    assert rows["MAP"]["estimate"] == pytest.approx(22 / 7)
+    assert rows["pymc"]["estimate"] == pytest.approx(23 / 7, abs=5 * rows["pymc"]["mcse"])
+    assert printed["samplers"]["pymc"]["verdict"] == "the reference"

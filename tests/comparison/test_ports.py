@@ -11,6 +11,7 @@ import ppmle
 from ppmle import Port
 from ppmle.comparison.compare import fit_baseline
 from ppmle.comparison.diagnosis import Diagnosis
+from ppmle.engines.porting import evaluate_stan_text
 from ppmle.reader.model import read_model
 from tests import cases
 from tests.engines import models
@@ -198,6 +199,11 @@ def test_stan_files(tmp_path, monkeypatch):
         }
     )
     assert found["right"] == ("the same", "")  # no term of this density is free of parameters
+    data = {"N": np.array(2), "x": np.array([1.0, 3.0]), "adjust": np.array(0)}
+    (target,) = evaluate_stan_text(
+        file.read_text(), data, [{"a": np.array(2.0), "b": np.array(0.5)}]
+    )
+    assert target == pytest.approx(stats.gamma.logpdf([1, 3], 2, scale=2).sum())
     assert found["swapped"][0] == "different"
     assert found["swapped"][1].startswith("it has a and b swapped; its estimates are up to")
     assert "Jacobian of the transform of beta" in found["adjusted"][1]

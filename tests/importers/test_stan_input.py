@@ -1,8 +1,11 @@
 """Bad programs and bad data, includes, limits, and the check against Stan."""
 
 import json
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
+from scipy import stats
 
 import ppmle
 from ppmle import InputError, ModelError
@@ -123,6 +126,23 @@ def test_a_wrong_translation_is_caught(monkeypatch):
     monkeypatch.setitem(families.FAMILIES, "poisson", families.FAMILIES["poisson_log"])
     with pytest.raises(ModelError, match="differs from Stan's"):
         imported(POISSON, DATA)
+
+
+def poisson_target(text, data, points):
+    return [stats.poisson.logpmf(data["y"], point["mu"]).sum() for point in points]
+
+
+@pytest.mark.parametrize("fault", ["differs", "rejects", "cannot run"])
+def test_cmdstan_has_the_last_word_where_stanli_fails(monkeypatch, fault):
+    stanli = pytest.importorskip("stanli")
+    faulty = Mock()
+    faulty.return_value.log_prob_grad.return_value = (0.0 if fault == "differs" else -np.inf, None)
+    faulty.side_effect = RuntimeError("unknown function") if fault == "cannot run" else None
+    monkeypatch.setattr(stanli, "Model", faulty)
+    assert imported(POISSON, DATA, poisson_target).free_RVs[0].name == "mu"
+    monkeypatch.setitem(families.FAMILIES, "poisson", families.FAMILIES["poisson_log"])
+    with pytest.raises(ModelError, match="differs from Stan's"):
+        imported(POISSON, DATA, poisson_target)
 
 
 def test_without_stan_it_says_that_it_was_not_checked(monkeypatch):

@@ -10,7 +10,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import ppmle
 from ppmle.reader.point_values import traced_function
-from tests import cases
+from tests import cases, hierarchies
 from tests.fitted_cases import MODELS, fitted, quiet
 from tests.importers.programs import imported, log_density, names
 
@@ -382,3 +382,56 @@ def test_a_reference_case_survives_its_export(case, tmp_path):
     fit = quiet(imported(path, f"{path}.json"))
     assert fit.loglik == pytest.approx(fitted(case).loglik)
     assert fit.nobs == fitted(case).nobs
+
+
+@slow
+def test_the_priors_of_an_export_are_priors_even_with_no_family_in_stan(tmp_path):
+    path = tmp_path / "model.stan"
+    ppmle.export(hierarchies.sleepstudy("lkj"), "stan", path, priors=True)
+    fit = quiet(imported(path, f"{path}.json"))
+    assert fit.loglik == pytest.approx(cases.expected("lmm_sleepstudy")["loglik"])
+
+
+def test_what_is_gathered_in_lprior_is_a_prior():
+    body = "real lprior = -100 * square(mu); lprior += log(sigma); y ~ normal(mu, sigma);"
+    fit = quiet(sample(body + "target += lprior;"))
+    assert float(fit.estimates["mu"]) == pytest.approx(Y.mean())
+    assert float(fit.estimates["sigma"]) == pytest.approx(Y.std())
+
+
+def test_a_size_that_is_found_from_the_data_does_not_put_them_in_a_prior():
+    body = """vector[10] all; all[1:max(g) - 1] = b; all[max(g)] = -sum(b);
+    all ~ normal(0, 0.1); y ~ normal(mu + all[g], s);"""
+    head = "data { int N; vector[N] y; array[N] int g; }"
+    head += "parameters { real mu; real<lower=0> s; vector[9] b; }"
+    means = GROUPED.reshape(10, 6).mean(1)
+    fit = quiet(sample(body, GROUPED, head, g=GROUP + 1))
+    np.testing.assert_allclose(fit.estimates["b"], means[:9] - means.mean(), atol=1e-6)
+
+
+@slow
+def test_a_hidden_markov_model_counts_its_data_and_estimates_its_first_state():
+    head = "data { int N; vector[N] y; } parameters { real<lower=0, upper=1> first; }"
+    body = """array[N] vector[2] l;
+    for (j in 1:2) l[1, j] = normal_lpdf(y[1] | j, 1) + bernoulli_lpmf(j - 1 | first);
+    for (t in 2:N - 1) for (j in 1:2)
+      l[t, j] = normal_lpdf(y[t] | j, 1) + log_mix(0.9, l[t - 1, j], l[t - 1, 3 - j]);
+    target += log_sum_exp(l[N - 1]);"""
+    emitted = stats.norm.pdf(Y[:-1, None], [1, 2])
+    later = np.ones(2)
+    for each in emitted[:0:-1]:
+        later = np.array([[0.9, 0.1], [0.1, 0.9]]) @ (each * later)
+    fit = quiet(sample(body, head=head))
+    assert fit.nobs == N - 1
+    assert fit.loglik == pytest.approx(np.log(emitted[0] * later).max())
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "target += -N * log(sigma) - dot_self(y - mu) / (2 * sigma^2);",
+        "y[1] - mu ~ normal(0, sigma); for (t in 2:N) y[t] - mu ~ normal(0, sigma);",
+    ],
+)
+def test_observations_outside_a_loop_are_counted(body):
+    assert quiet(sample(body)).nobs == N

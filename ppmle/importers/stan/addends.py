@@ -10,6 +10,7 @@ from ppmle.importers.stan.densities import DensityRows, lane_totals, mixed
 from ppmle.importers.stan.indexing import index
 from ppmle.importers.stan.library import call_builtin, stack
 from ppmle.importers.stan.operators import binary
+from ppmle.importers.stan.rounding import rounded
 from ppmle.importers.stan.values import Lanes, Names, StanValue, compute, literal, spread, total
 
 MOST_COMPONENTS = 30  # of a named mixture, each of which is a graph of its own
@@ -112,12 +113,14 @@ def _multiples(addends: Sequence[TargetTerm], factor: StanValue) -> tuple[Target
 
 
 def call_keeping_addends(name: str, arguments: Sequence[StanValue], frame: Lanes) -> StanValue:
-    """Return the value of a built-in function, with its addends if it is a sum or a mixture."""
+    """Return the value of a built-in function, with its addends if they can be followed."""
     if name == "log_mix":
         return _log_mix(arguments, frame)
     result = call_builtin(name, arguments)
     if name == "sum":
         return replace(result, addends=arguments[0].addends)
+    if name == "log_diff_exp":
+        return _as_rounded(result, arguments, frame)
     if name != "log_sum_exp" or result.shape:
         return result
     if len(arguments) == 2:
@@ -126,6 +129,14 @@ def call_keeping_addends(name: str, arguments: Sequence[StanValue], frame: Lanes
     if vector.shape != (len(vector.parts),):
         return result
     return _as_mixture(result, [vector.parts[k] for k in range(vector.shape[0])], frame)
+
+
+def _as_rounded(result: StanValue, tails: Sequence[StanValue], frame: Lanes) -> StanValue:
+    """Give a difference of two tails its rows, if it is the probability of a rounded value."""
+    own = [x.addends[0].rows for x in tails if len(x.addends) == 1 and x.addends[0].frame is frame]
+    each = [rows for rows in own if rows is not None and rows.count == frame.count]
+    rows = rounded(*each) if len(each) == 2 else None
+    return result if rows is None else replace(result, addends=(TargetTerm(result, frame, rows),))
 
 
 def _log_mix(arguments: Sequence[StanValue], frame: Lanes) -> StanValue:

@@ -55,6 +55,7 @@ class Form:
             ]
             keywords = {
                 "logp": family.formula,
+                "random": family.random,
                 "signature": f"{','.join(core[1:])}->{core[0]}" if own else None,
                 "dtype": "int64" if family.support is None else "float64",
             }
@@ -74,6 +75,7 @@ class DensityRows:
     """Some rows of an "lpdf", an "lcdf" or an "lccdf", each multiplied by its weight.
 
     The variate has a lane for each row. An argument has too, unless all the rows share it.
+    ``is_split`` marks the elements of a density of a whole vector, which may not add up to it.
     """
 
     form: Form
@@ -82,6 +84,7 @@ class DensityRows:
     arguments: tuple[StanValue, ...]
     weights: np.ndarray
     shape: tuple[int, ...]  # of the rows, before they were put in one line
+    is_split: bool = False
 
     @property
     def count(self) -> int:
@@ -142,6 +145,22 @@ def read_call(name: str, kind: str, values: Sequence[StanValue], lanes: int | No
     if kind != "lpdf" and (family.law is None or family.ranks[0]):
         raise StanError(f"{name}_{kind} is not supported.")
     return rows_of(Form(family), kind, values, family.ranks, lanes)
+
+
+def draw(name: str, arguments: Sequence[StanValue], lanes: int) -> StanValue:
+    """Return the value of ``name_rng(arguments)``: in each lane, one draw or an array of them."""
+    family = FAMILIES.get(name)
+    if family is None or family.ranks[0]:
+        raise StanError(f"{name}_rng is not supported.")
+    rows = read_call(name, "lpdf", [literal(0), *arguments], lanes)
+
+    def formula(xp: Any, y: TensorVariable, *given: TensorVariable) -> TensorVariable:
+        law = rows.form.law(iter(given))
+        sized = replace(law, keywords={**law.keywords, "size": rows.count})
+        return (sized.distribution() + family.first).reshape(rows.shape)
+
+    kind = "int" if family.support is None else "real"
+    return compute(formula, [rows.variate, *rows.arguments], kind, shape=rows.shape)
 
 
 def rows_of(

@@ -10,34 +10,27 @@ import numpy as np
 from lark import Tree
 from pymc.logprob.utils import ParameterValueError
 
-from ppmle.errors import ModelError
-from ppmle.importers.arrays import evaluate, placeholder
-from ppmle.importers.draft import Substitution
+from ppmle.importers.arrays import evaluate
 from ppmle.importers.stan import equations
 from ppmle.importers.stan.addends import addends_of, call_keeping_addends, density_value, operate
 from ppmle.importers.stan.densities import (
-    DensityRows,
-    Form,
+    draw,
     is_family,
     lane_totals,
     read_call,
-    rows_of,
 )
-from ppmle.importers.stan.families import REAL, StanFamily
 from ppmle.importers.stan.indexing import Subscript, span
 from ppmle.importers.stan.library import call_builtin, stack
 from ppmle.importers.stan.operators import binary, transpose
 from ppmle.importers.stan.state import RunState
 from ppmle.importers.stan.syntax import StanError
+from ppmle.importers.stan.user_densities import UserDensity
 from ppmle.importers.stan.values import (
     Lanes,
-    NeedsOrder,
     StanValue,
-    dtype_of,
     join_lanes,
     literal,
     select,
-    symbolic,
     take_lanes,
 )
 
@@ -190,6 +183,8 @@ class ExpressionRunner(ABC):
             return self.density(density[1], density[2], arguments)
         if name in self.functions:
             return self.call_user(name, arguments)
+        if self.state.may_draw and name.endswith("_rng"):
+            return draw(name.removesuffix("_rng"), arguments, self.state.frame.count)
         return call_keeping_addends(name, arguments, self.state.frame)
 
     def _higher_order(self, name: str, function: str, arguments: list[StanValue]) -> StanValue:
@@ -238,42 +233,12 @@ class ExpressionRunner(ABC):
         if inner and all(rows is not None and rows.variate.cells is not None for rows in inner):
             return value
         self.state.note_variate(variate)
-        rows = self._user_rows(name, arguments) if not variate.shape else None
+        rows = UserDensity(self.state, self.call_user, name, arguments).rows()
         value = replace(value, variates=frozenset([variate.reads]), addends=())
         if rows is None:
             return value
         (addend,) = addends_of(value, self.state.frame)
         return replace(value, addends=(replace(addend, rows=rows),))
-
-    def _user_rows(self, name: str, arguments: Sequence[StanValue]) -> DensityRows | None:
-        """Return the rows of a user's density, if it can be run on any value of its arguments."""
-        count = self.state.frame.count
-        if any(argument.shape and argument.lanes is not None for argument in arguments):
-            return None
-        blanks = [placeholder("", len(x.shape) or 1, dtype_of(x.kind)) for x in arguments]
-        stand_ins = [
-            symbolic(blank, x, lanes=None if x.shape else count)
-            for blank, x in zip(blanks, arguments)
-        ]
-        frame = Lanes(Lanes(), np.zeros(count, int), is_loop=True)
-        try:
-            with self.state.changed(frame=frame, condition=None, target=[]):
-                template = self.call_user(name, stand_ins).tensor
-        except (NeedsOrder, ModelError):
-            return None
-
-        def formula(y: Any, *given: Any) -> Any:
-            filled = [x if own.shape else x + 0 * y for x, own in zip(given, arguments[1:])]
-            pairs = zip(blanks, [y, *filled], arguments)
-            copy = Substitution(
-                {b: (x if own.shape else x.ravel()).astype(b.dtype) for b, x, own in pairs}
-            )
-            return copy(template).reshape(y.shape) if y.ndim != 1 else copy(template)
-
-        ranks = tuple(len(argument.shape) for argument in arguments)
-        support = None if arguments[0].kind == "int" else REAL
-        family = StanFamily(None, ranks, support, formula=formula)
-        return rows_of(Form(family), "lpdf", arguments, ranks, self.state.frame.lanes)
 
 
 def _computed(value: StanValue) -> StanValue:

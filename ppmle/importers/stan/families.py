@@ -34,6 +34,8 @@ class StanFamily:
         The ends of a continuous variate's range, as far as they are fixed. None for a count.
     first
         The number by which Stan calls the category that PyMC calls zero.
+    random
+        Draws from a ``formula``, as ``pm.CustomDist`` asks, if that can be done.
     """
 
     law: Callable[..., Law] | None
@@ -41,6 +43,7 @@ class StanFamily:
     support: tuple[float, float] | None = REAL
     first: int = 0
     formula: Callable[..., TensorVariable] | None = None
+    random: Callable[..., np.ndarray] | None = None
 
 
 def _scalar(law: Callable[..., Law], support: Any = REAL) -> StanFamily:
@@ -77,9 +80,23 @@ def _scaled_inverse_chi_square(nu: TensorVariable, s: Any = None) -> Law:
 
 
 def _formula(
-    formula: Callable[..., TensorVariable], *ranks: int, support: Any = REAL
+    formula: Callable[..., TensorVariable], *ranks: int, support: Any = REAL, random: Any = None
 ) -> StanFamily:
-    return StanFamily(None, ranks, support, formula=formula)
+    return StanFamily(None, ranks, support, formula=formula, random=random)
+
+
+def _draw_frechet(alpha: Any, sigma: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
+    return sigma / rng.weibull(alpha, size)
+
+
+def _draw_pareto_type_2(
+    mu: Any, scale: Any, alpha: Any, rng: np.random.Generator, size: Any
+) -> np.ndarray:
+    return mu + scale * rng.pareto(alpha, size)
+
+
+def _draw_loglogistic(alpha: Any, beta: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
+    return np.exp(rng.logistic(np.log(alpha), 1 / beta, size))
 
 
 def _frechet(y: Any, alpha: Any, sigma: Any) -> TensorVariable:
@@ -121,9 +138,9 @@ FAMILIES: dict[str, StanFamily] = {
     "scaled_inv_chi_square": _scalar(_scaled_inverse_chi_square, POSITIVE),
     "rayleigh": _scalar(lambda s: _law(pm.Weibull, alpha=2.0, beta=s * np.sqrt(2)), POSITIVE),
     "pareto": _direct(pm.Pareto, "m alpha", POSITIVE),
-    "pareto_type_2": _formula(_pareto_type_2, 0, 0, 0, 0),
-    "frechet": _formula(_frechet, 0, 0, 0, support=POSITIVE),
-    "loglogistic": _formula(_loglogistic, 0, 0, 0, support=POSITIVE),
+    "pareto_type_2": _formula(_pareto_type_2, 0, 0, 0, 0, random=_draw_pareto_type_2),
+    "frechet": _formula(_frechet, 0, 0, 0, support=POSITIVE, random=_draw_frechet),
+    "loglogistic": _formula(_loglogistic, 0, 0, 0, support=POSITIVE, random=_draw_loglogistic),
     "beta": _direct(pm.Beta, "alpha beta", UNIT),
     "beta_proportion": _scalar(lambda m, k: _law(pm.Beta, alpha=m * k, beta=(1 - m) * k), UNIT),
     "bernoulli": _direct(pm.Bernoulli, "p", None),

@@ -21,42 +21,42 @@ from ppmle.importers.stan.families import FAMILIES, categories_from
 from ppmle.importers.stan.library import call_builtin, stack
 from ppmle.importers.stan.operators import binary
 from ppmle.importers.stan.running import Owner, StanRun
-from ppmle.importers.stan.trial_points import trial_values
+from ppmle.importers.stan.trial_points import is_identity, trial_values
 from ppmle.importers.stan.values import Lanes, StanValue, cells_of, compute, literal
-
-# In a log-probability: the rounding of a few dozen terms, each of which may have lost some digits.
-_IDENTITY = 1e-9
 
 
 def name_outcome_cases(run: StanRun) -> None:
     """Replace the terms of each such loop by one density of its outcome."""
-    for owner in run.owners:
-        loop = _loop_over(run, owner)
-        if loop is None:
+    loops = filter(None, (_loop_over(run, owner) for owner in run.owners))
+    found = [(loop, rows) for loop in loops if (rows := _distribution(loop)) is not None]
+    for loop, rows in found:
+        # Terms that sum to one over either of two variables do not say which is the outcome.
+        if any(other is not loop and other.statements & loop.statements for other, _ in found):
             continue
-        try:
-            rows = _zero_modified(loop) or _categorical(loop)
-        except ModelError:  # the program cannot be run on one of the cases
-            continue
-        if rows is not None:
-            statement = min(term.statement for term in loop.terms)
-            named = TargetTerm(rows.log_values(), loop.frame, rows, statement=statement)
-            run.target = [*loop.unrelated, named]
+        named = TargetTerm(rows.log_values(), loop.frame, rows, statement=min(loop.statements))
+        run.target = [*(x for x in run.target if x.statement not in loop.statements), named]
+
+
+def _distribution(loop: "_OutcomeLoop") -> DensityRows | None:
+    try:
+        return _zero_modified(loop) or _categorical(loop)
+    except ModelError:  # the program cannot be run on one of the cases
+        return None
 
 
 @dataclass(frozen=True)
 class _OutcomeLoop:
-    """The ``terms`` of ``target`` that depend on a data variable, which are all in one loop."""
+    """The ``terms`` of ``target`` that depend on a data variable, all in loops of one length."""
 
     run: StanRun
     outcome: Owner
     frame: Lanes
     terms: list[TargetTerm]
-    unrelated: list[TargetTerm]
+    statements: set[int]
 
     def terms_if(self, number: float) -> list[TargetTerm]:
         """Return the loop's terms if every element of the outcome were this number."""
-        others = {term.statement for term in self.unrelated}
+        others = {term.statement for term in self.run.target} - self.statements
         target = self.run.target_if(self.outcome, number)
         terms = [term for term in target if term.statement not in others]
         if any(term.frame.loop.count != self.frame.count for term in terms):
@@ -80,27 +80,19 @@ def _loop_over(run: StanRun, owner: Owner) -> _OutcomeLoop | None:
         if (term.value.reads | term.selected_by) & roots and term.purpose in ("", "normaliser")
     }
     terms = [term for term in run.target if term.statement in statements]
-    loops = {term.frame.loop for term in terms}
-    if len(loops) != 1 or all(map(_is_named, terms)):
+    loops = [term.frame.loop for term in terms]
+    if len({loop.count for loop in loops}) != 1 or all(map(_is_named, terms)):
         return None
-    (frame,) = loops
-    if not frame.is_loop or frame.count > owner.value.known.size:
+    frame = loops[0]
+    if not all(loop.is_loop for loop in loops) or frame.count > owner.value.known.size:
         return None
-    unrelated = [term for term in run.target if term.statement not in statements]
-    return _OutcomeLoop(run, owner, frame, terms, unrelated)
+    return _OutcomeLoop(run, owner, frame, terms, statements)
 
 
 def _is_named(term: TargetTerm) -> bool:
     if term.purpose == "normaliser":
         return True
     return term.rows is not None and term.rows.form.is_named and term.rows.variate.cells is not None
-
-
-def _is_identity(left: np.ndarray, right: np.ndarray | float) -> bool:
-    """Whether two sides (points, lanes) agree wherever both are finite, as each lane's must be."""
-    is_finite = np.isfinite(left) & np.isfinite(right)
-    is_close = np.isclose(left, right, rtol=_IDENTITY, atol=_IDENTITY)
-    return bool(is_finite.any(0).all() and is_close[is_finite].all())
 
 
 # Zeros that have a probability of their own
@@ -129,7 +121,7 @@ def _zero_modified(loop: _OutcomeLoop) -> DensityRows | None:
     added, z, w, f_zero, f = trial_values(loop.run, values, rows.count)
     total = np.logaddexp(z, w + np.log(-np.expm1(f_zero)))
     rebuilt = np.where(rows.variate.known == 0, z, w + f)
-    if not (_is_identity(total, 0.0) and _is_identity(added, rebuilt)):
+    if not (is_identity(total, 0.0) and is_identity(added, rebuilt)):
         return None
 
     has_own_zeros = not np.isneginf(f_zero).all()
@@ -183,7 +175,7 @@ def _categorical(loop: _OutcomeLoop) -> DensityRows | None:
     added, *cases = trial_values(loop.run, [pass_totals(loop.terms), *logs], count)
     chosen = variate.known.astype(int) - numbers[0]
     rebuilt = np.array(cases)[chosen, :, np.arange(count)].T
-    if not (_is_identity(special.logsumexp(cases, 0), 0.0) and _is_identity(added, rebuilt)):
+    if not (is_identity(special.logsumexp(cases, 0), 0.0) and is_identity(added, rebuilt)):
         return None
     form = Form(categories_from(numbers[0]))
     return DensityRows(form, "lpdf", variate, (stack(logs, "vector"),), np.ones(count), (count,))

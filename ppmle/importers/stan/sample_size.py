@@ -6,11 +6,12 @@ import numpy as np
 
 from ppmle.importers.stan.addends import TargetTerm
 from ppmle.importers.stan.running import StanRun
+from ppmle.importers.stan.sorting import rows_in
 from ppmle.importers.stan.values import NO_CELL, StanValue, cells_of
 
 
 def count_observations(run: StanRun, likelihood: Sequence[TargetTerm]) -> int | None:
-    """Return the number of data left of a bar, or else the length of all the arrays that are read.
+    """Return the number of data left of a bar; or else of densities; or else of the data's rows.
 
     Return None if the Potentials' own rows are the observations, or if there is no telling.
     """
@@ -25,6 +26,9 @@ def count_observations(run: StanRun, likelihood: Sequence[TargetTerm]) -> int | 
         cells = np.concatenate([_one_cell_for_each_row(variate) for variate in variates])
         if NO_CELL not in cells:
             return len(np.unique(cells))
+    if all(term.rows is not None for term in terms):
+        passes = sum(loop.count for loop in {x.frame.loop for x in terms} if loop.is_loop)
+        return passes + sum(rows_in(x).count for x in terms if not x.frame.loop.is_loop)
     read = frozenset().union(*(term.value.reads for term in terms)) & arrays.keys()
     lengths = {len(arrays[name]) for name in read}
     has_vector = any(arrays[name].ndim == 1 for name in read)

@@ -14,12 +14,13 @@ from ppmle.importers.stan.addends import TargetTerm
 from ppmle.importers.stan.densities import DensityRows
 from ppmle.importers.stan.operators import binary
 from ppmle.importers.stan.running import Owner, StanRun
-from ppmle.importers.stan.trial_points import arbitrary_point
+from ppmle.importers.stan.trial_points import arbitrary_point, is_identity, trial_values
 from ppmle.importers.stan.values import (
     Lanes,
     Names,
     StanValue,
     cells_of,
+    compute,
     join_lanes,
     literal,
     take_lanes,
@@ -50,7 +51,8 @@ def rows_in(addend: TargetTerm) -> DensityRows:
 def sort_target(run: StanRun) -> SortedTarget:
     """Give each row of each density to the variable that it is a density of."""
     found = SortedTarget()
-    for addend in _with_truncations(_without_zeros(run)):
+    target = [_whole_unless_a_sum(run, addend) for addend in _without_zeros(run)]
+    for addend in _with_truncations(target):
         if addend.rows is None:
             found.others.append(addend)
             continue
@@ -80,7 +82,7 @@ def _file(found: SortedTarget, run: StanRun, addend: TargetTerm, owner: Owner | 
         name, roots = owner.declared.name, owner.value.reads
     else:
         roots = rows.variate.reads
-        name = f"{'_'.join(sorted(roots))}_transformed"
+        name = _name_of(run, rows.variate)
     is_datum = rows.variate.known is not None and (owner is not None or bool(roots))
     is_count = (weights > 0).all() and not (weights % 1).any() and weights.sum() <= _MOST_REPEATS
     is_tail = rows.kind != "lpdf"
@@ -93,6 +95,13 @@ def _file(found: SortedTarget, run: StanRun, addend: TargetTerm, owner: Owner | 
         found.roots[name] = roots
 
 
+def _name_of(run: StanRun, variate: StanValue) -> str:
+    """Name a function of the data, which may give back the very numbers of one variable."""
+    name = "_".join(sorted(variate.reads))
+    is_same = name in run.given and np.array_equal(run.given[name].ravel(), variate.known)
+    return name if is_same else f"{name}_transformed"
+
+
 def _part(addend: TargetTerm, chosen: np.ndarray) -> TargetTerm:
     """Return some of the rows of a density, as an addend."""
     whole = rows_in(addend)
@@ -101,6 +110,19 @@ def _part(addend: TargetTerm, chosen: np.ndarray) -> TargetTerm:
     rows = whole.take(chosen)
     frame = Lanes(addend.frame, chosen // (whole.count // addend.frame.count))
     return replace(addend, value=rows.weighted_values(), frame=frame, rows=rows)
+
+
+def _whole_unless_a_sum(run: StanRun, addend: TargetTerm) -> TargetTerm:
+    """Take away the rows of a density of a whole vector, unless it is the sum of theirs."""
+    rows = addend.rows
+    if rows is None or not rows.is_split:
+        return addend
+    lanes = addend.frame.count
+    by_lane = compute(
+        lambda xp, x: x.reshape((lanes, -1)).sum(-1), [rows.weighted_values()], "real"
+    )
+    whole, summed = trial_values(run, [addend.value, by_lane], lanes)
+    return addend if is_identity(whole, summed) else replace(addend, rows=None)
 
 
 def _without_zeros(run: StanRun) -> list[TargetTerm]:

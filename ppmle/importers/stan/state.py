@@ -53,6 +53,8 @@ class RunState:
         All the data that any of those have read.
     variates
         The data that have stood left of a bar.
+    may_draw
+        Whether random numbers can be drawn, as only a density's own ``_rng`` function may.
     opens_densities
         Whether a density of the program's own is run as any other function is.
     """
@@ -66,6 +68,7 @@ class RunState:
     frozen: set[str] = field(default_factory=set)
     target: list[TargetTerm] = field(default_factory=list)
     variates: list[StanValue] = field(default_factory=list)
+    may_draw: bool = False
     opens_densities: bool = False
 
     @contextmanager

@@ -16,6 +16,8 @@ from ppmle.reader.point_values import traced_function
 # On the unconstrained scale. The least keeps a large covariate from saturating a probability, and
 # the greatest moves mass far into a tail.
 _SPREADS = (1e-4, 0.01, 1.0, 4.0)
+# In a log-density: the rounding of a sum of terms, each of which may have lost some digits.
+_IDENTITY = 1e-9
 _SIMPLEX_AXES = {"simplex": -1, "row_stochastic_matrix": -1, "column_stochastic_matrix": -2}
 
 
@@ -50,6 +52,13 @@ def trial_values(run: StanRun, values: Sequence[StanValue], lanes: int) -> np.nd
             if results is not None:
                 found.append([np.broadcast_to(x, lanes) for x in results])
     return np.reshape(found, (-1, len(values), lanes)).swapaxes(0, 1)
+
+
+def is_identity(left: np.ndarray, right: np.ndarray | float) -> bool:
+    """Whether two sides (points, lanes) agree wherever both are finite, as each lane's must be."""
+    is_finite = np.isfinite(left) & np.isfinite(right)
+    is_close = np.isclose(left, right, rtol=_IDENTITY, atol=_IDENTITY)
+    return bool(is_finite.any(0).all() and is_close[is_finite].all())
 
 
 def _within(declared: Declaration, u: np.ndarray) -> np.ndarray:
