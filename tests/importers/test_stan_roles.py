@@ -435,3 +435,9 @@ def test_a_hidden_markov_model_counts_its_data_and_estimates_its_first_state():
 )
 def test_observations_outside_a_loop_are_counted(body):
     assert quiet(sample(body)).nobs == N
+
+
+def test_the_probability_of_a_written_count_is_likelihood():
+    head = "data { int N; array[N] int y; } parameters { real<lower=0, upper=1> p; }"
+    fit = quiet(sample("y ~ bernoulli(p); 7 ~ binomial(10, p);", [1, 0, 0, 0], head))
+    assert float(fit.estimates["p"]) == pytest.approx(8 / 14)

@@ -103,6 +103,8 @@ class RoleFinder:
             return self._prior_role(addend)
         if addend.statement in self._statements or addend.selected_by & self.outcomes:
             return "likelihood"
+        if reads and _is_mass(addend):
+            return "likelihood"  # no parameter is a count, so this is the probability of an event
         reads_outcome = bool(addend.value.reads & self.outcomes)
         if not reads:
             return "likelihood" if reads_outcome else CONSTANT  # the former as log(y)'s Jacobian is
@@ -115,3 +117,8 @@ class RoleFinder:
         has_vector = any(self._run.parameters[name].declared.shape for name in left)
         may_be_standardised = len(left) > 1 and has_vector and not self._is_of_elements(addend)
         return None if right or may_be_standardised else "prior"
+
+
+def _is_mass(addend: TargetTerm) -> bool:
+    rows = addend.rows
+    return rows is not None and rows.kind == "lpdf" and rows.form.family.support is None
