@@ -194,6 +194,24 @@ def test_intervals_on_no_grid_are_counted_but_not_drawn():
         drawn(model)
 
 
+def test_residuals_are_the_outcome_less_its_mean():
+    model = regression("y - mu ~ student_t(9, 1, p);", REALS, declared="vector[N] y;")
+    expected = stats.t(9, MEANS + 1, 0.3)
+    assert log_density(model, **POINT) == pytest.approx(expected.logpdf(REALS).sum())
+    assert stats.kstest(expected.cdf(drawn(model)).ravel(), "uniform").pvalue > 1e-4
+
+
+def test_residuals_may_read_earlier_values_but_not_later_ones():
+    body = "for (t in 2:N) y[t] - mu[t] - p * y[%s] ~ normal(0, 1);"
+    earlier = regression(body % "t - 1", REALS, declared="vector[N] y;")
+    assert names(earlier.observed_RVs) == ["y"]
+    rows = stats.norm.logpdf(REALS[1:], MEANS[1:] + 0.3 * REALS[:-1])
+    assert log_density(earlier, **POINT) == pytest.approx(rows.sum())
+    with pytest.raises(ppmle.ModelError, match="computed from observed values"):
+        drawn(earlier)
+    assert regression(body % "N + 1 - t", REALS, declared="vector[N] y;").observed_RVs == []
+
+
 GENERATOR = """real wide_rng(real mu, real s) {
   real size = s * exponential_rng(1);
   if (uniform_rng(0, 1) < 0.5) return mu - size;

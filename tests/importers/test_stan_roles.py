@@ -441,3 +441,10 @@ def test_the_probability_of_a_written_count_is_likelihood():
     head = "data { int N; array[N] int y; } parameters { real<lower=0, upper=1> p; }"
     fit = quiet(sample("y ~ bernoulli(p); 7 ~ binomial(10, p);", [1, 0, 0, 0], head))
     assert float(fit.estimates["p"]) == pytest.approx(8 / 14)
+
+
+def test_a_pass_that_skips_a_missing_value_is_no_observation():
+    body = (
+        "for (n in 1:N) if (y[n] != -99) target += -log(sigma) - square((y[n] - mu) / sigma) / 2;"
+    )
+    assert quiet(sample(body, np.where(X > 0, Y, -99))).nobs == (X > 0).sum()

@@ -57,6 +57,11 @@ def pass_totals(addends: Sequence[TargetTerm]) -> StanValue:
     return reduce(partial(binary, "+"), totals)
 
 
+def passes_of(addends: Sequence[TargetTerm]) -> np.ndarray:
+    """Return the passes of their loop in which any of some terms is added."""
+    return np.unique(np.concatenate([x.frame.within(x.frame.loop) for x in addends]))
+
+
 def _in_each_pass(addend: TargetTerm) -> StanValue:
     loop = addend.frame.loop
     own = total(addend.value.before_spread or addend.value)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppmle.importers.stan.addends import TargetTerm
+from ppmle.importers.stan.addends import TargetTerm, passes_of
 from ppmle.importers.stan.running import StanRun
 from ppmle.importers.stan.sorting import rows_in
 from ppmle.importers.stan.values import NO_CELL, StanValue, cells_of
@@ -27,7 +27,8 @@ def count_observations(run: StanRun, likelihood: Sequence[TargetTerm]) -> int | 
         if NO_CELL not in cells:
             return len(np.unique(cells))
     if all(term.rows is not None for term in terms):
-        passes = sum(loop.count for loop in {x.frame.loop for x in terms} if loop.is_loop)
+        loops = {x.frame.loop for x in terms if x.frame.loop.is_loop}
+        passes = sum(len(passes_of([x for x in terms if x.frame.loop is loop])) for loop in loops)
         return passes + sum(rows_in(x).count for x in terms if not x.frame.loop.is_loop)
     read = frozenset().union(*(term.value.reads for term in terms)) & arrays.keys()
     lengths = {len(arrays[name]) for name in read}

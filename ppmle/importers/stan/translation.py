@@ -10,22 +10,24 @@ from pytensor.tensor import TensorVariable
 
 from ppmle.errors import InputError
 from ppmle.importers.draft import Draft, DraftVariable, descendants
-from ppmle.importers.stan.addends import TargetTerm, pass_totals
+from ppmle.importers.stan.addends import TargetTerm, pass_totals, passes_of
 from ppmle.importers.stan.jacobians import find_jacobians
 from ppmle.importers.stan.outcome_cases import name_outcome_cases
 from ppmle.importers.stan.outcomes import adopt_censored_rows, is_whole, observe
 from ppmle.importers.stan.priors import DeclaredPrior, bounds_of, choose_prior
+from ppmle.importers.stan.residuals import name_residuals
 from ppmle.importers.stan.roles import CONSTANT, RoleFinder
 from ppmle.importers.stan.running import StanRun
 from ppmle.importers.stan.sample_size import count_observations
 from ppmle.importers.stan.sorting import SortedTarget, rows_in, sort_target
 from ppmle.importers.stan.syntax import StanProgram
-from ppmle.importers.stan.values import Lanes, spread
+from ppmle.importers.stan.values import Lanes, spread, take_lanes
 
 
 def translate(program: StanProgram, run: StanRun) -> Draft:
     """Return the draft, in which as much of ``target`` as possible belongs to named variables."""
     name_outcome_cases(run)
+    name_residuals(run)
     found = sort_target(run)
     adopt_censored_rows(found, run)
     priors = _priors(run, found)
@@ -116,7 +118,9 @@ def _add_potentials(
 
 
 def _pass_rows(addends: Sequence[TargetTerm]) -> TensorVariable:
-    return spread(pass_totals(addends), addends[0].frame.loop.count).tensor
+    """Return a row for each pass that adds something. One that skips a missing value has none."""
+    every = spread(pass_totals(addends), addends[0].frame.loop.count)
+    return take_lanes(every, passes_of(addends)).tensor
 
 
 def _statement_rows(addends: Sequence[TargetTerm]) -> TensorVariable:

@@ -1,6 +1,6 @@
 """Values of a program's expressions at arbitrary parameters, to test identities between them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,12 +33,19 @@ def arbitrary_point(run: StanRun) -> dict[Any, np.ndarray]:
 
 
 @np.errstate(all="ignore")
-def trial_values(run: StanRun, values: Sequence[StanValue], lanes: int) -> np.ndarray:
+def trial_values(
+    run: StanRun,
+    values: Sequence[StanValue],
+    lanes: int,
+    data: Mapping[Any, np.ndarray] | None = None,
+) -> np.ndarray:
     """Return scalars (values, points, lanes) at points all over the parameters' domain.
 
-    A point at which some distribution's arguments are not valid is left out.
+    They are NaN where some distribution's arguments are not valid. ``data`` has other numbers for
+    some placeholders.
     """
-    with_data = Substitution({x.placeholder: pytensor.shared(x.values) for x in run.data})
+    numbers = {**run.placeholders(), **(data or {})}
+    with_data = Substitution({blank: pytensor.shared(x) for blank, x in numbers.items()})
     owners = run.parameters.values()
     shapes = {owner.value.tensor: owner.declared.shape for owner in owners}
     function = traced_function([with_data(value.tensor) for value in values], shapes)
@@ -48,10 +55,9 @@ def trial_values(run: StanRun, values: Sequence[StanValue], lanes: int) -> np.nd
         normals = [rng.normal(size=shape) for shape in shapes.values()]
         for step in (spread, -spread):
             point = [_within(x.declared, step * z) for x, z in zip(owners, normals)]
-            results = function(*point)
-            if results is not None:
-                found.append([np.broadcast_to(x, lanes) for x in results])
-    return np.reshape(found, (-1, len(values), lanes)).swapaxes(0, 1)
+            results = function(*point) or [np.array(np.nan)] * len(values)
+            found.append([np.broadcast_to(x, lanes) for x in results])
+    return np.swapaxes(found, 0, 1)
 
 
 def is_identity(left: np.ndarray, right: np.ndarray | float) -> bool:
