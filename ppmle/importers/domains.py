@@ -56,10 +56,13 @@ def _below(*inputs: TensorVariable) -> tuple[Any, Any]:
     return None, inputs[-2]
 
 
-def ordering(domain: ParameterDomain, *, positive: bool) -> dict[str, Any]:
-    """Return the options that keep a variable in increasing order."""
+def ordering(domain: ParameterDomain, *, positive: bool, centre: float = 0.0) -> dict[str, Any]:
+    """Return the options that keep a variable in increasing order, and start it near a centre."""
     size = domain.shape[-1]
-    start = np.linspace(1 / size, 1, size) if positive else np.arange(size) - (size - 1) / 2
+    if positive:
+        start = np.linspace(1 / size, 1, size) * (centre if centre > 0 else 1.0)
+    else:
+        start = centre + np.arange(size) - (size - 1) / 2
     return {
         "default_transform": Ordered(positive=positive),
         "initval": np.broadcast_to(start, domain.shape).copy(),

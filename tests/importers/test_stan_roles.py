@@ -448,3 +448,11 @@ def test_a_pass_that_skips_a_missing_value_is_no_observation():
         "for (n in 1:N) if (y[n] != -99) target += -log(sigma) - square((y[n] - mu) / sigma) / 2;"
     )
     assert quiet(sample(body, np.where(X > 0, Y, -99))).nobs == (X > 0).sum()
+
+
+@pytest.mark.parametrize("kind", ["ordered", "positive_ordered"])
+def test_an_ordered_vector_starts_where_its_prior_is(kind):
+    model = imported(f"parameters {{ {kind}[3] x; }} model {{ x ~ normal(700, 200); }}")
+    start = model.rvs_to_initial_values[model["x"]]
+    assert (np.diff(start) > 0).all()
+    assert (np.abs(start - 700) < 3 * 200).all()

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.distribution import support_point
 from pytensor.tensor import TensorVariable
 
-from ppmle.importers.arrays import as_tensor
+from ppmle.importers.arrays import as_tensor, evaluate
 from ppmle.importers.domains import ParameterDomain, flat_prior, ordering
 from ppmle.importers.draft import Law
 from ppmle.importers.stan.addends import TargetTerm
@@ -116,7 +117,8 @@ def _named(
     if domain.kind in ("ordered", "positive_ordered"):
         if reads or form.wrapper is not None or law.family is pm.Uniform:
             return None
-        options = ordering(domain, positive=domain.kind != "ordered" or support == POSITIVE)
+        is_positive = domain.kind != "ordered" or support == POSITIVE
+        options = ordering(domain, positive=is_positive, centre=_centre(run, law))
         return replace(prior, options=options) if support in (REAL, POSITIVE) else None
     if domain.kind != "interval":
         return None
@@ -133,6 +135,12 @@ def _named(
     return _cut(
         prior, ParameterDomain("interval", domain.shape, _tensor(lower), _tensor(upper)), is_moving
     )
+
+
+def _centre(run: StanRun, law: Law) -> float:
+    """Return where PyMC would start a variable of a law that reads no parameter."""
+    (point,) = evaluate([support_point(law.distribution())], run.placeholders())
+    return float(np.nan_to_num(point.mean(), posinf=0, neginf=0))
 
 
 def _support(form: Form, arguments: Sequence[StanValue]) -> tuple[float, float]:
