@@ -75,7 +75,7 @@ class _Argument:
 
 
 @dataclass(frozen=True)
-class _Template:
+class _LanedGraph:
     """A graph with a value for each of ``count`` rows, and the placeholders that it reads.
 
     ``ranks`` has the number of axes in one row of each, or None for one that all the rows share.
@@ -116,7 +116,9 @@ def _in_lanes(xp: Any, x: Any, rank: int | None, ndim: int, like: Any) -> Any:
 
 
 @lru_cache(maxsize=16)
-def _drawing(template: _Template, shapes: tuple[tuple[int, ...], ...]) -> Callable[..., np.ndarray]:
+def _drawing(
+    template: _LanedGraph, shapes: tuple[tuple[int, ...], ...]
+) -> Callable[..., np.ndarray]:
     return traced_draw(template.graph, dict(zip(template.blanks, shapes)))
 
 
@@ -175,7 +177,7 @@ class UserDensity:
         rows = rows_of(Form(family), "lpdf", values, ranks, self._state.frame.lanes)
         return replace(rows, is_split=bool(self._batch))
 
-    def _template(self, name: str, values: Sequence[StanValue], first: int) -> _Template | None:
+    def _template(self, name: str, values: Sequence[StanValue], first: int) -> _LanedGraph | None:
         """Run a function of the arguments from the ``first`` on, or return None if that fails."""
         frame = Lanes(Lanes(), np.zeros(self._count, int), is_loop=True)
         may_draw = name.endswith("_rng")
@@ -189,4 +191,4 @@ class UserDensity:
         graph = spread(result, self._count).tensor
         blanks = tuple(stand_in.tensor for stand_in in self._stand_ins[first:])
         ranks = tuple(None if x.is_shared else len(x.row_shape) for x in self._arguments[first:])
-        return _Template(graph[:, 0] if result.shape else graph, blanks, ranks, self._count)
+        return _LanedGraph(graph[:, 0] if result.shape else graph, blanks, ranks, self._count)
