@@ -96,6 +96,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         deterministics=computable(derived),
         potentials=potentials,
         penalties=computable(penalties),
+        nobs=next(filter(None, (marked(x, "nobs") for x in model.potentials)), None),
         estimator=options.estimator,
         priors=bool(options.priors),
         data={v.name: reader.copy(v) for v in model.data_vars},

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from ppmle.importers.stan.densities import DensityRows, lane_totals, mixed
 from ppmle.importers.stan.indexing import index
 from ppmle.importers.stan.library import call_builtin, stack
 from ppmle.importers.stan.operators import binary
-from ppmle.importers.stan.values import Lanes, Names, StanValue, literal, spread
+from ppmle.importers.stan.rounding import rounded
+from ppmle.importers.stan.values import Lanes, Names, StanValue, compute, literal, spread, total
 
 MOST_COMPONENTS = 30  # of a named mixture, each of which is a graph of its own
 
@@ -27,8 +29,8 @@ class TargetTerm:
     statement
         Where in the program's text the statement that added it starts.
     purpose
-        "jacobian" or "constraint" where the program says so, and "normaliser" for the logarithm of
-        the sum of a mixture's weights.
+        "jacobian", "constraint" or "prior" where the program says so, and "normaliser" for the
+        logarithm of the sum of a mixture's weights.
     """
 
     value: StanValue
@@ -47,6 +49,35 @@ def density_value(rows: DensityRows, frame: Lanes) -> StanValue:
     """Return the value of a call, which knows its rows."""
     value = lane_totals(rows, frame.lanes)
     return replace(value, addends=(TargetTerm(value, frame, rows),))
+
+
+def pass_totals(addends: Sequence[TargetTerm]) -> StanValue:
+    """Return what some terms of one loop add in each of its passes, or in all of them alike."""
+    totals = [_in_each_pass(addend) for addend in addends] or [literal(0.0)]
+    return reduce(partial(binary, "+"), totals)
+
+
+def passes_of(addends: Sequence[TargetTerm]) -> np.ndarray:
+    """Return the passes of their loop in which any of some terms is added."""
+    return np.unique(np.concatenate([x.frame.within(x.frame.loop) for x in addends]))
+
+
+def _in_each_pass(addend: TargetTerm) -> StanValue:
+    loop = addend.frame.loop
+    own = total(addend.value.before_spread or addend.value)
+    if addend.frame is not loop:
+        passes = addend.frame.within(loop)
+        shape = (loop.count,)
+        return compute(
+            lambda xp, x: xp.zeros(shape)[passes].inc(x), [own], "real", laned=True, shape=shape
+        )
+    rows = addend.rows
+    if rows is None or not rows.form.is_named or rows.variate.full_shape != (loop.count,):
+        return own
+    y = rows.variate
+    is_one_number = y.is_constant and (y.known == y.known[0]).all() and (rows.weights == 1).all()
+    # Without a copy of that number for each pass, the term serves new data of any length.
+    return rows.log_value_at(y.known[0]) if is_one_number else own
 
 
 def element(vector: StanValue, position: int) -> StanValue:
@@ -87,12 +118,14 @@ def _multiples(addends: Sequence[TargetTerm], factor: StanValue) -> tuple[Target
 
 
 def call_keeping_addends(name: str, arguments: Sequence[StanValue], frame: Lanes) -> StanValue:
-    """Return the value of a built-in function, with its addends if it is a sum or a mixture."""
+    """Return the value of a built-in function, with its addends if they can be followed."""
     if name == "log_mix":
         return _log_mix(arguments, frame)
     result = call_builtin(name, arguments)
     if name == "sum":
         return replace(result, addends=arguments[0].addends)
+    if name == "log_diff_exp":
+        return _as_rounded(result, arguments, frame)
     if name != "log_sum_exp" or result.shape:
         return result
     if len(arguments) == 2:
@@ -101,6 +134,14 @@ def call_keeping_addends(name: str, arguments: Sequence[StanValue], frame: Lanes
     if vector.shape != (len(vector.parts),):
         return result
     return _as_mixture(result, [vector.parts[k] for k in range(vector.shape[0])], frame)
+
+
+def _as_rounded(result: StanValue, tails: Sequence[StanValue], frame: Lanes) -> StanValue:
+    """Give a difference of two tails its rows, if it is the probability of a rounded value."""
+    own = [x.addends[0].rows for x in tails if len(x.addends) == 1 and x.addends[0].frame is frame]
+    each = [rows for rows in own if rows is not None and rows.count == frame.count]
+    rows = rounded(*each) if len(each) == 2 else None
+    return result if rows is None else replace(result, addends=(TargetTerm(result, frame, rows),))
 
 
 def _log_mix(arguments: Sequence[StanValue], frame: Lanes) -> StanValue:
