@@ -31,6 +31,7 @@ from ppmle.importers.stan.values import (
 
 MOST_STATEMENTS = 200_000  # that are run one at a time, which takes some seconds
 MOST_GRAPH_STATEMENTS = 5_000  # of those, on parameters: no later step could cope with more
+_LOG_PRIOR = Tree("name", ["lprior"])  # where brms, and ppmle's own export, gather the priors
 
 
 @dataclass(frozen=True)
@@ -142,15 +143,28 @@ class StanInterpreter(ExpressionRunner):
         new = self.value(right)
         if new.known is None:
             self._count(builds_graph=True)
+            indices = [self._as_size(each) for each in indices]
         if operator == "-":
             operator, new = "+", operate("*", literal(-1), new, state.frame)
         if operator not in ("", "+"):
             new = operate(operator, state.read(name, indices), new, state.frame)
         state.write(name, indices, new, add=operator == "+")
 
+    def _as_size(self, index: StanValue | None) -> StanValue | None:
+        """Fix a position that summarises the data, as in ``b[sum(m)] = -sum(free)``.
+
+        It is a size, like a lone int, and does not make what is written there a function of data.
+        """
+        if index is None or index.known is None or index.known.ndim or index.cells is not None:
+            return index
+        self.state.frozen |= index.reads
+        return literal(index.known)
+
     def _increment(self, tree: Tree) -> None:
         self._count(builds_graph=True)
-        self.state.increment(self.value(tree.children[0]), tree.meta.start_pos)
+        (added,) = tree.children
+        purpose = "prior" if added == _LOG_PRIOR else ""
+        self.state.increment(self.value(added), tree.meta.start_pos, purpose)
 
     def _tilde(self, tree: Tree) -> None:
         self._count(builds_graph=True)
@@ -169,6 +183,7 @@ class StanInterpreter(ExpressionRunner):
         rows = truncated(
             read_call(str(family), "lpdf", arguments, frame.lanes), bounds, frame.lanes
         )
+        self.state.note_variate(rows.variate)
         self.state.increment(density_value(rows, frame), tree.meta.start_pos)
 
     def _perform(self, tree: Tree) -> None:
