@@ -65,10 +65,22 @@ def diagonal(matrices: Array) -> Array:
     return np.einsum("...ii->...i", matrices)
 
 
+def _by_lapack(matrices: Array) -> tuple[Array, Array]:
+    """Diagonalise, even where the elements span so many orders of magnitude that LAPACK gives up.
+
+    Those that are then dropped are within its rounding error in any case.
+    """
+    try:
+        return np.linalg.eigh(matrices)
+    except np.linalg.LinAlgError:
+        largest = np.abs(matrices).max((-2, -1), keepdims=True)
+        return np.linalg.eigh(np.where(np.abs(matrices) > EPS * largest, matrices, 0.0))
+
+
 def _eigh(matrices: Array) -> tuple[Array, Array]:
     """Diagonalise; a 2 × 2 by one rotation, which for a large batch is far quicker than LAPACK."""
     if matrices.shape[-1] != 2 or len(matrices) < _LARGE_BATCH:
-        return np.linalg.eigh(matrices)
+        return _by_lapack(matrices)
     a = matrices[:, 0, 0]
     b = matrices[:, 0, 1]
     c = matrices[:, 1, 1]
@@ -95,14 +107,14 @@ def _by_cholesky(matrices: Array) -> tuple[Array, Array]:
                 values[k] = 1 / squares[order]
                 unit[k] = root[:, order] * np.sqrt(values[k])
                 continue
-        values[k], unit[k] = np.linalg.eigh(matrix)
+        values[k], unit[k] = _by_lapack(matrix)
     return values, unit
 
 
 def _conjugate(matrices: Array) -> tuple[Array, Array]:
     """Diagonalise nearly diagonal matrices, without mixing directions of equal curvature."""
     spread = 4.0 ** np.linspace(0, 1, matrices.shape[-1])
-    curvature, turn = np.linalg.eigh(matrices * spread[:, None] * spread)
+    curvature, turn = _by_lapack(matrices * spread[:, None] * spread)
     return spread[:, None] * turn, curvature
 
 

@@ -6,6 +6,7 @@ integrated out, it leaves the probability of its interval in the likelihood.
 """
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,12 @@ def censored_terms(
         log_mass = LogMass(variable, parents)(*_limits(variable.support), *parents)
         terms.append(Variable(variable.name, log_mass, variable.shape, variable.dims))
     return terms
+
+
+def censored_rows(potentials: Sequence[Variable]) -> int:
+    """Count the rows of those terms that ``censored_terms`` made."""
+    made = [v for v in potentials if v.rv.owner is not None and isinstance(v.rv.owner.op, LogMass)]
+    return sum(prod(variable.shape) for variable in made)
 
 
 def _parents(rv: TensorVariable, free: dict[TensorVariable, str]) -> list[TensorVariable]:

@@ -35,6 +35,7 @@ from ppmle.core.starts import StartScales
 from ppmle.description.expressions import Expr
 from ppmle.errors import InferenceError, ModelError
 from ppmle.reader import edges, guesses, pricing, scales, screening, terms
+from ppmle.reader.censored_draws import censored_rows
 from ppmle.reader.coordinates import TracedCoordinates
 from ppmle.reader.describing.describer import SpecDescriber
 from ppmle.reader.drawing.frequencies import with_rows_repeated
@@ -132,6 +133,11 @@ class PyMCModel(Model):
     @property
     def observations(self) -> tuple[Observations, ...]:
         return self.spec.observed
+
+    @property
+    def nobs(self) -> float:
+        """Censored rows that are written as free variables count too."""
+        return super().nobs + censored_rows(self.spec.potentials)
 
     @property
     def estimator(self) -> str:
@@ -288,6 +294,11 @@ class PyMCModel(Model):
 
     def notes(self, u: Array) -> tuple[str, ...]:
         said = () if self.latent is None else self.latent.notes(u)
+        for name in self.spec.presumed:
+            said += (
+                f"The Potential {name} is taken for censored rows of the likelihood, which n does "
+                'not count. If it is a penalty, pass potentials="prior".',
+            )
         return said if self._restricted_terms is None else (*said, self._restricted_terms.note)
 
     def is_prior_bound(self, j: int, side: int) -> bool:

@@ -15,6 +15,10 @@ from ppmle.core.options import ESTIMATORS, ML, LikelihoodOptions
 from ppmle.errors import InputError, ModelError
 from ppmle.reader.bambi import CentredIntercept, centred_intercepts
 from ppmle.reader.censored_draws import censored_terms
+from ppmle.reader.censored_potentials import holds_censored_rows
+from ppmle.reader.overwriting import imputed_by_hand, overwritten_elements
+from ppmle.reader.terms import Known
+from ppmle.core.likelihood import Point
 from ppmle.reader.copying import copy_graphs
 from ppmle.reader.fixing import read_fixed
 from ppmle.reader.marks import marked
@@ -40,13 +44,21 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
     model = reader.model
     free = [reader.free(rv) for rv in model.free_RVs]
     observed = marked_conditional([reader.observed(rv) for rv in model.observed_RVs])
-    potentials, penalties = _sort_potentials(reader, options.potentials)
+    declared = [*(v.rv for v in free), *map(reader.copy, model.observed_RVs)]
+    known = {rv: reader.tracer.known[rv] for rv in declared}
+    presumed = _presumed_likelihood(reader, options.potentials, observed, free, known)
+    potentials, penalties = _sort_potentials(reader, options.potentials, presumed)
     penalties += reader.intercept_priors()
 
+    held = set(options.fixed) if isinstance(options.fixed, Mapping) else set()
+    arguments = [x for variable in observed for x in variable.rv.owner.inputs]
     declared_latent = {rv.name for rv in model.free_RVs if marked(rv, "latent")}
+    if options.latent is None:
+        likelihood = arguments + [variable.rv for variable in potentials]
+        not_held = [variable for variable in free if variable.name not in held]
+        declared_latent |= imputed_by_hand(not_held, likelihood, known)
 
     def roles_with(terms: Sequence[Variable], latent: Sequence[str] | None) -> Roles:
-        arguments = [x for variable in observed for x in variable.rv.owner.inputs]
         return assign_roles(
             free,
             [variable.rv for variable in observed],
@@ -64,10 +76,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         potentials += tuple(censored)
         roles = roles_with(potentials, options.latent)
     if options.latent is None:
-        held = set(options.fixed) if isinstance(options.fixed, Mapping) else set()
         undecided = roles.needed - roles.latent - held
-        declared = [*(v.rv for v in free), *map(reader.copy, model.observed_RVs)]
-        known = {rv: reader.tracer.known[rv] for rv in declared}
         effects = non_centred_effects(free, undecided, roles.latent, observed, potentials, known)
         roles = roles_with(potentials, sorted(roles.latent | effects)) if effects else roles
     if options.weights is not None and potentials:
@@ -86,8 +95,13 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         observed = list(with_weights(observed, options.weights))
     derived = [reader.variable(v) for v in model.deterministics if v.name not in reader.joined]
     accounted_for = reader.imputed | {term.name for term in censored}
+    parameters = tuple(v for v in needed if v.name not in {*roles.latent, *fixed})
+    if not options.priors:  # a prior would determine them
+        graphs = arguments + [x for variable in free for x in variable.rv.owner.inputs]
+        graphs += [variable.rv for variable in (*potentials, *penalties, *derived)]
+        fixed_elements = _merged(fixed_elements, overwritten_elements(parameters, graphs, known))
     return Spec(
-        parameters=tuple(v for v in needed if v.name not in {*roles.latent, *fixed}),
+        parameters=parameters,
         observed=tuple(observed),
         latents=latents,
         fixed=tuple((v, fixed[v.name]) for v in free if v.name in fixed),
@@ -95,6 +109,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         deterministics=computable(derived),
         potentials=potentials,
         penalties=computable(penalties),
+        presumed=presumed,
         estimator=options.estimator,
         priors=bool(options.priors),
         data={v.name: reader.copy(v) for v in model.data_vars},
@@ -106,6 +121,17 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         design=design,
         dropped=tuple(v.name for v in free if v.rv in unknown and v.name not in accounted_for),
     )
+
+
+def _merged(given: Point, overwritten: Point) -> Point:
+    """Add the overwritten elements to those that the user fixed, if any is then left to estimate."""
+    merged = dict(given)
+    for name, values in overwritten.items():
+        own = given.get(name, values)
+        both = np.where(np.isnan(own), values, own)
+        if np.isnan(both).any():
+            merged[name] = both
+    return merged
 
 
 def _pymc_model(given: Any) -> pm.Model:
@@ -229,8 +255,19 @@ class _Reader:
         return replace(observed, reads_outcome=bool(marked(original, "reads_outcome")))
 
 
+def _presumed_likelihood(
+    reader: _Reader, roles: Any, observed: Sequence[Observed], free: Sequence[Variable], known: Known
+) -> tuple[str, ...]:
+    """Name the Potentials that were given no role, and hold censored rows."""
+    if roles is not None and not isinstance(roles, Mapping):
+        return ()
+    unmarked = [p for p in reader.model.potentials if not marked(p, "role")]
+    unsorted = [reader.variable(p) for p in unmarked if p.name not in (roles or {})]
+    return tuple(p.name for p in unsorted if holds_censored_rows(p, observed, free, known))
+
+
 def _sort_potentials(
-    reader: _Reader, roles: str | Mapping[str, str] | None
+    reader: _Reader, roles: str | Mapping[str, str] | None, presumed: Sequence[str]
 ) -> tuple[tuple[Variable, ...], ...]:
     """Return the Potentials that belong to the likelihood, and those that belong to the prior."""
     model = reader.model
@@ -240,6 +277,7 @@ def _sort_potentials(
         roles = "likelihood"
     # A role that an importer found gives way only to one that is given by name.
     by_name: dict[str, Any] = {name: role for name, role in own.items() if role in _ROLES}
+    by_name |= dict.fromkeys(presumed, "likelihood")
     by_name = (
         by_name | dict(roles)
         if isinstance(roles, Mapping)

@@ -3,7 +3,8 @@
 A *hyperparameter* is a free variable that reaches the data only through other variables' densities.
 A variable is *latent*, and is integrated out, when its density depends on a hyperparameter. Any
 other free variable that the objective depends on is a parameter. A prior whose bounds alone depend
-on another variable does not make a hierarchy, since bounds are kept when a prior is flattened.
+on another variable does not make a hierarchy, since bounds are kept when a prior is flattened. Nor
+does that of one ordered vector: cutpoints are not draws from a population.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -87,7 +88,7 @@ def assign_roles(
 
     in_likelihood = used_by(likelihood)
     if latent is None:
-        density_parents = {v.name: used_by(_density_inputs(v.rv)) for v in free}
+        density_parents = {v.name: used_by(_density_inputs(v)) for v in free}
         latents = _infer_latents(in_likelihood, density_parents, imputed)
     else:
         latents = _named_latents(latent, [variable.name for variable in free])
@@ -123,8 +124,11 @@ def _closure(names: set[str], parents: Mapping[str, set[str]]) -> set[str]:
     return found
 
 
-def _density_inputs(rv: TensorVariable) -> list[TensorVariable]:
-    """Return the inputs of a random variable, other than those that are its bounds."""
+def _density_inputs(variable: Variable) -> list[TensorVariable]:
+    """Return the inputs through which a variable's prior could make a hierarchy."""
+    if variable.support.kind == "ordered" and len(variable.shape) == 1:
+        return []
+    rv = variable.rv
     bounds = limits(natural_transform(rv), rv) or ()
     return [x for x in rv.owner.inputs if not any(x is bound for bound in bounds)]
 

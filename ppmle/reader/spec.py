@@ -88,6 +88,8 @@ class Spec:
         The names of those ``deterministics`` that were added after the fit.
     potentials, penalties
         The Potentials that belong to the likelihood, and those that belong to the prior.
+    presumed
+        The names of those ``potentials`` that were given no role, and look like censored rows.
     estimator
         The name of the rule that gives the estimates.
     priors
@@ -113,6 +115,7 @@ class Spec:
     derived: tuple[str, ...] = ()
     potentials: tuple[Variable, ...] = ()
     penalties: tuple[Variable, ...] = ()
+    presumed: tuple[str, ...] = ()
     estimator: str = ML
     priors: bool = False
     correction: Correction | None = None

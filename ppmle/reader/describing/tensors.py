@@ -317,4 +317,4 @@ def _linear_algebra(op: Op, args: list[Expr]) -> Expr:
                 triangle = np.tril(ones) if op.lower else np.triu(ones)
                 given["A"] = ex.apply("mul", args[0], ex.data(triangle))
                 return parse("inverse(A) @ B", given)
-    raise Untranslatable(f"the operation {name}")
+    raise Untranslatable(f"the operation {name or type(op).__name__}")
