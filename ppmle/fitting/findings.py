@@ -1,5 +1,6 @@
 """Puts a verdict into words: which parameters, why, and what to do."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -74,12 +75,13 @@ def findings(maximum: Maximum) -> tuple[Finding, ...]:
         found = [*_limits(maximum), *_steps(maximum), *_ridges(maximum), *_edges(maximum)]
     effects = maximum.model.possible_effects() if status > BOUNDARY else []
     if effects:
-        found[0] = _suggesting_latent(found[0], effects)
+        found[0] = _suggesting_latent(found[0], effects, maximum.model.variables.latent)
     return tuple(found)
 
 
-def _suggesting_latent(finding: Finding, effects: list[str]) -> Finding:
-    hint = f"If {listed(effects)} holds random effects, pass latent={effects!r} to integrate them."
+def _suggesting_latent(finding: Finding, effects: list[str], latent: Sequence[str]) -> Finding:
+    every = [*latent, *effects]
+    hint = f"If {listed(effects)} holds random effects, pass latent={every!r} to integrate them."
     otherwise = finding.remedy[0].lower() + finding.remedy[1:]
     return replace(finding, remedy=f"{hint} Otherwise: {otherwise}")
 

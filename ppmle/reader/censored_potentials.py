@@ -14,10 +14,11 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from ppmle.algebra.node import Shape
-from ppmle.reader.pytensor_ops import is_numeric
+from ppmle.reader.pytensor_ops import IDENTITY_OPS, is_numeric, op_name
 from ppmle.reader.roles import used_directly
 from ppmle.reader.spec import Observed, Variable
-from ppmle.reader.terms import Known, potential_term
+from ppmle.reader.terms import Known
+from ppmle.reader.tracing import trace
 
 
 def holds_censored_rows(
@@ -37,11 +38,19 @@ def holds_censored_rows(
         is_continuous = variable.rv.dtype.startswith("float") and not variable.event_axes
         if not is_continuous or used_directly(inputs, known) != read:
             continue
-        rows = potential_term(potential, known, frozenset()).body.shape
+        rows = _row_shape(potential, known)
         own = _data([potential.rv], known).items() - _data(inputs, known).items()
         if len(rows) == 1 and rows[0] > max(sizes) and any(shape == rows for _, shape in own):
             return True
     return False
+
+
+def _row_shape(potential: Variable, known: Known) -> Shape:
+    """Return the shape of a Potential, or of what it sums."""
+    graph = potential.rv
+    while graph.owner is not None and op_name(graph.owner.op) in ("Sum", *IDENTITY_OPS):
+        graph = graph.owner.inputs[0]
+    return trace(potential.name, graph, known)[0].shape
 
 
 def _data(graphs: Iterable[TensorVariable], known: Known) -> dict[bytes, Shape]:

@@ -23,3 +23,8 @@ def mark(variable: Variable, **notes: Any) -> None:
 def marked(variable: Variable, note: str) -> Any:
     """Return one of a variable's notes, or None."""
     return getattr(variable.tag, "ppmle", {}).get(note)
+
+
+def is_imported(variable: Variable) -> bool:
+    """Whether an importer declared a variable, and so has said all that there is to say of it."""
+    return hasattr(variable.tag, "ppmle")

@@ -47,10 +47,10 @@ from ppmle.reader.interval_censoring import (
     require_drawable,
     uncensored,
 )
+from ppmle.reader.non_centred import scaled_vectors
 from ppmle.reader.observations import measure
 from ppmle.reader.pickling import pack, unpack
 from ppmle.reader.reading import read
-from ppmle.reader.roles import scaled_vectors
 from ppmle.reader.scalars import scalar_quantity
 from ppmle.reader.spec import Spec, Variable
 from ppmle.reader.supports import is_argument

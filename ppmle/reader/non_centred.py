@@ -11,13 +11,13 @@ from math import prod
 
 import numpy as np
 
-from ppmle.algebra.node import Node
+from ppmle.algebra.node import Node, symbol
 from ppmle.errors import ModelError
 from ppmle.reader.products import Names, ProductGraph, Uses
 from ppmle.reader.pytensor_ops import distribution_arguments, op_name
 from ppmle.reader.roles import used_directly
-from ppmle.reader.spec import Observed, Variable
-from ppmle.reader.terms import Known
+from ppmle.reader.spec import Observed, Spec, Variable
+from ppmle.reader.terms import Known, constants
 from ppmle.reader.tracing import trace
 
 _IMPROPER = ("FlatRV", "HalfFlatRV")
@@ -102,6 +102,22 @@ def non_centred_effects(
     return found
 
 
+def scaled_vectors(spec: Spec) -> list[str]:
+    """Name the vector parameters that can undo a change in a shorter one that multiplies them.
+
+    Whatever their priors, these look like the z of a non-centred hierarchy, or its local scales.
+    """
+    free = (*spec.parameters, *spec.latents)
+    known = constants(spec) | {v.rv: symbol(f"free {v.name}", v.shape) for v in free}
+    try:
+        arguments = {v.name: _arguments(v, known) for v in spec.observed}
+    except ModelError:
+        return []
+    finder = _Finder({known[v.rv].attr: v for v in free}, arguments, [])
+    vectors = [v for v in spec.parameters if v.support.kind in ("interval", "zero_sum")]
+    return [v.name for v in vectors if finder.is_ever_scaled(known[v.rv])]
+
+
 def _arguments(variable: Variable | Observed, known: Known) -> list[Node]:
     graphs = distribution_arguments(variable.rv, known)
     return [trace(variable.name, graph, known)[0] for graph in graphs]
@@ -147,8 +163,8 @@ class _Finder:
         self._uses = {v.symbol: self._graph.uses(v.symbol) for v in vectors if v.is_centred}
         absorbing = [
             product.node
-            for symbol, uses in self._uses.items()
-            for product, partners in zip(uses.products, self._partners(symbol, uses))
+            for vector, uses in self._uses.items()
+            for product, partners in zip(uses.products, self._partners(vector, uses))
             if partners
         ]
         self._unscaled = self._graph.unscaled(set(absorbing))
@@ -160,15 +176,19 @@ class _Finder:
         supports = [self._free[name].support for name in names]
         return any(each.lower is not None or each.kind == "cholesky" for each in supports)
 
-    def _partners(self, symbol: Node, uses: Uses) -> list[Names]:
+    def _partners(self, vector: Node, uses: Uses) -> list[Names]:
         """Return, for each product, the shorter variables whose changes the vector can undo."""
         unscalable = sum(product.size for product in uses.products if not product.scales)
         partners = []
         for product in uses.products:
-            undoes_anything = max(product.size, unscalable) <= symbol.size
+            undoes_anything = max(product.size, unscalable) <= vector.size
             names = product.others if undoes_anything else product.scales
-            partners.append(frozenset(x for x in names if self._size(x) < symbol.size))
+            partners.append(frozenset(x for x in names if self._size(x) < vector.size))
         return partners
+
+    def is_ever_scaled(self, vector: Node) -> bool:
+        """Whether the symbol ``vector`` can undo a change in some product that it is in."""
+        return any(self._partners(vector, self._graph.uses(vector)))
 
     def _is_always_scaled(self, vector: _Vector) -> bool:
         uses = self._uses.get(vector.symbol)

@@ -23,6 +23,9 @@ from ppmle.reader.support_maps import traced_limits
 from ppmle.reader.terms import Known
 from ppmle.reader.tracing import trace
 
+# With so few distinct numbers, an array may be a template whose NaN mark the free parameters.
+_MOST_IN_TEMPLATE = 4
+
 
 def imputed_by_hand(
     free: Sequence[Variable], likelihood: Sequence[TensorVariable], known: Known
@@ -67,11 +70,11 @@ def _merged(node: Apply) -> list[tuple[TensorVariable, TensorVariable]]:
 def _has_gaps(graph: TensorVariable, known: Known) -> bool:
     """Whether a graph reads an array of data that has a NaN in it."""
     for leaf in ancestors([graph], blockers=list(known)):
-        if not isinstance(leaf, TensorVariable) or not leaf.ndim:
+        if not isinstance(leaf, Constant | SharedVariable) or not isinstance(leaf, TensorVariable):
             continue
-        if isinstance(leaf, Constant) and np.isnan(leaf.data).any():
-            return True
-        if isinstance(leaf, SharedVariable) and np.isnan(leaf.get_value(borrow=True)).any():
+        array = leaf.data if isinstance(leaf, Constant) else leaf.get_value(borrow=True)
+        is_gap = np.isnan(array)
+        if is_gap.any() and np.unique(array[~is_gap]).size > _MOST_IN_TEMPLATE:
             return True
     return False
 

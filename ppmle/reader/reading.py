@@ -11,25 +11,25 @@ from pytensor.tensor import TensorVariable
 
 from ppmle.algebra.node import symbol
 from ppmle.core.arguments import check_choice
+from ppmle.core.likelihood import Point
 from ppmle.core.options import ESTIMATORS, ML, LikelihoodOptions
 from ppmle.errors import InputError, ModelError
 from ppmle.reader.bambi import CentredIntercept, centred_intercepts
 from ppmle.reader.censored_draws import censored_terms
 from ppmle.reader.censored_potentials import holds_censored_rows
-from ppmle.reader.overwriting import imputed_by_hand, overwritten_elements
-from ppmle.reader.terms import Known
-from ppmle.core.likelihood import Point
 from ppmle.reader.copying import copy_graphs
 from ppmle.reader.fixing import read_fixed
-from ppmle.reader.marks import marked
+from ppmle.reader.marks import is_imported, marked
 from ppmle.reader.named_dims import lowered, plain_transform
 from ppmle.reader.non_centred import non_centred_effects
 from ppmle.reader.observations import marked_conditional, read_observed, with_weights
+from ppmle.reader.overwriting import imputed_by_hand, overwritten_elements
 from ppmle.reader.roles import Roles, assign_roles, used_directly
 from ppmle.reader.rows.designs import read_design
 from ppmle.reader.spec import Observed, Spec, Support, Variable
 from ppmle.reader.supports import read_support
-from ppmle.reader.tracing import Tracer
+from ppmle.reader.terms import Known
+from ppmle.reader.tracing import Tracer, trace
 
 _ROLES = ("likelihood", "prior")
 _MOST_QUADRATURE_POINTS = 300  # the outer weights of a finer Gauss-Hermite rule underflow
@@ -48,15 +48,17 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
     known = {rv: reader.tracer.known[rv] for rv in declared}
     presumed = _presumed_likelihood(reader, options.potentials, observed, free, known)
     potentials, penalties = _sort_potentials(reader, options.potentials, presumed)
-    penalties += reader.intercept_priors()
+    on_intercepts = reader.intercept_priors()
+    penalties += tuple(p for p in on_intercepts if options.priors or _is_valid(p, known))
 
     held = set(options.fixed) if isinstance(options.fixed, Mapping) else set()
     arguments = [x for variable in observed for x in variable.rv.owner.inputs]
     declared_latent = {rv.name for rv in model.free_RVs if marked(rv, "latent")}
     if options.latent is None:
         likelihood = arguments + [variable.rv for variable in potentials]
-        not_held = [variable for variable in free if variable.name not in held]
-        declared_latent |= imputed_by_hand(not_held, likelihood, known)
+        settled = held | {rv.name for rv in model.free_RVs if is_imported(rv)}
+        unsettled = [variable for variable in free if variable.name not in settled]
+        declared_latent |= imputed_by_hand(unsettled, likelihood, known)
 
     def roles_with(terms: Sequence[Variable], latent: Sequence[str] | None) -> Roles:
         return assign_roles(
@@ -123,8 +125,17 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
     )
 
 
+def _is_valid(prior: Variable, known: Known) -> bool:
+    """Whether a prior has a density. Bambi's default for a truncated response has NaN in it."""
+    try:
+        trace(prior.name, prior.rv, known)
+    except ModelError:
+        return False
+    return True
+
+
 def _merged(given: Point, overwritten: Point) -> Point:
-    """Add the overwritten elements to those that the user fixed, if any is then left to estimate."""
+    """Add the overwritten elements to those that the user fixed, unless none is then free."""
     merged = dict(given)
     for name, values in overwritten.items():
         own = given.get(name, values)
@@ -256,7 +267,11 @@ class _Reader:
 
 
 def _presumed_likelihood(
-    reader: _Reader, roles: Any, observed: Sequence[Observed], free: Sequence[Variable], known: Known
+    reader: _Reader,
+    roles: Any,
+    observed: Sequence[Observed],
+    free: Sequence[Variable],
+    known: Known,
 ) -> tuple[str, ...]:
     """Name the Potentials that were given no role, and hold censored rows."""
     if roles is not None and not isinstance(roles, Mapping):

@@ -9,15 +9,12 @@ does that of one ordered vector: cutpoints are not draws from a population.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import permutations
-from math import prod
 
-from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from ppmle.errors import InputError, ModelError
-from ppmle.reader.pytensor_ops import SHAPE_OPS, core_op, op_name
-from ppmle.reader.spec import Spec, Variable
+from ppmle.reader.pytensor_ops import SHAPE_OPS, op_name
+from ppmle.reader.spec import Variable
 from ppmle.reader.supports import limits, natural_transform
 
 
@@ -159,43 +156,3 @@ def _named_latents(latent: Sequence[str], free: list[str]) -> set[str]:
                 f"latent names {name!r}, but the free variables are {', '.join(free)}."
             )
     return set(given)
-
-
-def scaled_vectors(spec: Spec) -> list[str]:
-    """Name the vector parameters that look like the z of a non-centred hierarchy.
-
-    Such a vector has no lower bound, and is multiplied by a function of what could be a scale.
-    """
-    by_rv = {variable.rv: variable for variable in spec.parameters}
-    graphs = [x for observed in spec.observed for x in observed.rv.owner.inputs]
-    found: set[str] = set()
-    stops = [*by_rv, *(variable.rv for variable in spec.latents)]
-    for product in ancestors(graphs, blockers=stops):
-        if product in stops or not _is_product(product):
-            continue
-        # The parameters in each factor.
-        factors = [
-            [by_rv[rv] for rv in used_directly([x], stops) if rv in by_rv]
-            for x in product.owner.inputs
-        ]
-        for own, other in permutations(factors, 2):
-            if len(own) == 1 and _could_be_effects(own[0]) and any(map(_could_be_scale, other)):
-                found.add(own[0].name)
-    return [variable.name for variable in spec.parameters if variable.name in found]
-
-
-def _is_product(x: TensorVariable) -> bool:
-    if x.owner is None:
-        return False
-    op = getattr(x.owner.op, "scalar_op", core_op(x.owner.op))
-    return op_name(op) in ("Mul", "Dot")
-
-
-def _could_be_effects(variable: Variable) -> bool:
-    return prod(variable.shape) > 1 and not _could_be_scale(variable)
-
-
-def _could_be_scale(variable: Variable) -> bool:
-    support = variable.support
-    is_scalar = not variable.shape  # which may be the logarithm of one
-    return is_scalar or support.lower is not None or support.kind in ("cholesky", "simplex")

@@ -94,3 +94,18 @@ def test_the_intercepts_of_a_categorical_response():
     slopes = log_odds[1] - log_odds[0]
     assert_allclose(fit.estimates["x"], slopes, rtol=1e-5)
     assert_allclose(fit.estimates["Intercept"], log_odds[0] - 10 * slopes, rtol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")
+def test_a_truncated_response_whose_default_priors_are_nan():
+    y = np.abs(np.random.default_rng(5).normal(1.5, 1, 80))
+    model = bmb.Model("truncated(y, 0) ~ x", pd.DataFrame({"x": np.arange(80.0) % 2, "y": y}))
+    model.build()
+    fit = regular(model)
+    mean = float(fit.estimates["Intercept"]) + float(fit.estimates["x"]) * (np.arange(80) % 2)
+    sigma = float(fit.estimates["sigma"])
+    fitted = stats.truncnorm(-mean / sigma, np.inf, mean, sigma)
+    # In an exponential family, the maximum matches the moments.
+    assert_allclose(fitted.mean()[:2], [y[::2].mean(), y[1::2].mean()], 1e-6)
+    assert_allclose(np.mean(fitted.var() + fitted.mean() ** 2), np.mean(y**2), 1e-6)

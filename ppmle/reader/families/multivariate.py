@@ -12,6 +12,7 @@ from ppmle.algebra.primitives.tails import HALF_LOG_TWO_PI
 from ppmle.algebra.views import reshape
 from ppmle.reader.families.adjacency import Adjacency
 from ppmle.reader.families.family import log
+from ppmle.reader.families.kronecker import kronecker_log_density
 from ppmle.reader.families.univariate import derived_by_pymc
 from ppmle.reader.pytensor_ops import op_name
 from ppmle.reader.tracing import Tracer
@@ -23,7 +24,10 @@ _LARGEST_DENSE = 500  # the length of a vector whose covariance is written out
 def multivariate_log_density(rv: TensorVariable, y: Node, tracer: Tracer) -> Node:
     """Return the log-density of a variable whose draws are vectors, matrices or series."""
     name = op_name(rv.owner.op)
-    if name == "KroneckerNormalRV" and y.shape[-1] <= _LARGEST_DENSE:
+    if name == "KroneckerNormalRV":
+        if y.shape[-1] > _LARGEST_DENSE:
+            mu, sigma, *factors = map(tracer, rv.owner.inputs[2:])
+            return kronecker_log_density(y - mu, sigma * sigma, factors)
         rv = _kronecker_as_dense(rv, y.shape[-1])
     density = derived_by_pymc(pm.logp, rv, y, tracer)
     if name == "ICARRV":
