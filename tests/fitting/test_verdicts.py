@@ -272,6 +272,16 @@ def test_a_line_is_exact_only_within_rounding(ulps, status):
     assert_allclose(flat(fit.estimates, "a", "b"), [1.1, 0.7], 1e-9)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0, 2])
+def test_separation_is_seen_after_a_leap_to_where_all_is_level(seed):
+    x = 2000 + np.random.default_rng(seed).normal(size=30)
+    with pm.Model() as model:
+        logit = np.c_[x**0, x, x**2] @ pm.Normal("b", 1, 1, shape=3)
+        pm.Bernoulli("y", logit_p=logit, observed=x > np.median(x))
+    assert irregular(model, "no_maximum").loglik == pytest.approx(0, abs=1e-5)
+
+
 def test_a_scaled_vector_with_a_flat_prior_suggests_latent():
     with pm.Model() as model:
         mean = pm.Flat("mu") + pm.HalfFlat("tau") * pm.Flat("z", shape=4)

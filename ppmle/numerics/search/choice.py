@@ -18,7 +18,7 @@ from ppmle.numerics.optimise.ascent import Ascent, pinned
 from ppmle.numerics.optimise.maximise import maximise
 from ppmle.numerics.search.starts import sizes_of
 from ppmle.numerics.spectrum import decompose, diagonal
-from ppmle.numerics.verdict.judge import Solution, judge
+from ppmle.numerics.verdict.judge import Solution, judge, solve
 from ppmle.numerics.verdict.runaways import is_exhausted
 from ppmle.numerics.verdict.screening import is_drifting
 
@@ -94,7 +94,34 @@ def judge_patiently(problem: Problem, top: Ascent) -> Solution:
     has_moved = is_drifting(problem, top).any() or not top.decrement[0] < _STILL
     if top.converged[0] and cost < _CHEAP and has_moved:
         top.hessian = problem.likelihood.derivatives(top.u, problem.data_index)[1]
-    return judge(problem, top)
+    solution = judge(problem, top)
+    if solution.status[0] == UNIDENTIFIED:
+        limit = _limit_behind(problem, solution)
+        if limit is not None:
+            return limit
+    return solution
+
+
+def _limit_behind(problem: Problem, level: Solution) -> Solution | None:
+    """Return the finite limit that a point has leapt far along, if it has.
+
+    All is level out there, as on a ridge. The way back to the origin shows where the rise was.
+    """
+    further = np.clip(2 * level.u, problem.lower, problem.upper)
+    if not problem.value(further)[0] > level.value[0] - tolerances.NEGLIGIBLE:
+        return None
+    _, halvings = np.frexp(np.abs(level.u).max(initial=0.0))
+    points = level.u * 0.5 ** np.arange(1, halvings + 1)[:, None]
+    points = np.clip(points, problem.lower, problem.upper)
+    if not len(points):
+        return None
+    falls = level.value - problem.value(points[None])[0]
+    fallen = np.flatnonzero(np.isfinite(falls) & (falls > tolerances.NEGLIGIBLE))
+    if not fallen.size:
+        return None
+    again = solve(problem, points[fallen[:1]])
+    is_as_high = again.value[0] > level.value[0] - tie_margin(again.noise[0])
+    return again if is_as_high and again.reason[0] == Reason.finite_limit else None
 
 
 def choose(problem: Problem, found: Ascent, start: Array, scales: StartScales) -> SearchResult:
