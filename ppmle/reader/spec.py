@@ -90,6 +90,8 @@ class Spec:
         The Potentials that belong to the likelihood, and those that belong to the prior.
     presumed
         The names of those ``potentials`` that were given no role, and look like censored rows.
+    nobs
+        The number of observations in the ``potentials``, if an importer counted them.
     estimator
         The name of the rule that gives the estimates.
     priors
@@ -116,6 +118,7 @@ class Spec:
     potentials: tuple[Variable, ...] = ()
     penalties: tuple[Variable, ...] = ()
     presumed: tuple[str, ...] = ()
+    nobs: int | None = None
     estimator: str = ML
     priors: bool = False
     correction: Correction | None = None

@@ -218,6 +218,7 @@ _PLOT_ARRAYS = {
     "grid": "grid",
     "curve": "curve",
     "steps": "steps",
+    "step name": "step_name",
     "lower": "lower",
     "upper": "upper",
     "times": "times",
@@ -225,6 +226,7 @@ _PLOT_ARRAYS = {
     "labels": "labels",
     "estimates": "estimates",
     "errors": "errors",
+    "ranges": "ranges",
     "status": "status",
 }
 _PLOT = _optional(_dict_of(_PLAIN, keys=_words(_PLOT_ARRAYS)))
@@ -501,8 +503,9 @@ _COMPARISON = _record(
         "results": ("results", _dict_of(_ENGINE_RESULT)),
         "absent": ("absent", _PLAIN),
         "posterior": ("posterior", _optional(_POSTERIOR)),
+        "ranges": ("ranges", _PLAIN),
     },
-    optional={"posterior"},
+    optional={"posterior", "ranges"},
 )
 
 _KINDS: dict[str, tuple[type, _Codec]] = {

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.distributions.mixture import _Hurdle
 from pytensor.tensor import TensorVariable
 
 from ppmle.importers.draft import Law
-from ppmle.importers.stan.families import FAMILIES, GLM_FAMILIES, StanFamily
+from ppmle.importers.stan.families import FAMILIES, GLM_FAMILIES, ZERO_COUNT, ZERO_REAL, StanFamily
+from ppmle.importers.stan.library import call_builtin, stack
 from ppmle.importers.stan.operators import binary, transpose
 from ppmle.importers.stan.syntax import StanError
 from ppmle.importers.stan.values import (
@@ -18,6 +20,7 @@ from ppmle.importers.stan.values import (
     StanValue,
     as_real,
     compute,
+    lane_count,
     literal,
     spread,
     take_lanes,
@@ -52,13 +55,14 @@ class Form:
             ]
             keywords = {
                 "logp": family.formula,
+                "random": family.random,
                 "signature": f"{','.join(core[1:])}->{core[0]}" if own else None,
                 "dtype": "int64" if family.support is None else "float64",
             }
             return Law(pm.CustomDist, keywords, tuple(own))
         parts = [part.law(arguments) for part in self.parts]
-        if self.wrapper is pm.Mixture:
-            return Law(pm.Mixture, {"w": next(arguments), "comp_dists": parts})
+        if self.wrapper in (pm.Mixture, _Hurdle):
+            return Law(self.wrapper, {"w": next(arguments), "comp_dists": parts})
         bounds = {side: next(arguments) - family.first for side in self.sides}
         return Law(self.wrapper, {"dist": parts[0], "lower": None, "upper": None} | bounds)
 
@@ -71,6 +75,7 @@ class DensityRows:
     """Some rows of an "lpdf", an "lcdf" or an "lccdf", each multiplied by its weight.
 
     The variate has a lane for each row. An argument has too, unless all the rows share it.
+    ``is_split`` marks the elements of a density of a whole vector, which may not add up to it.
     """
 
     form: Form
@@ -79,6 +84,7 @@ class DensityRows:
     arguments: tuple[StanValue, ...]
     weights: np.ndarray
     shape: tuple[int, ...]  # of the rows, before they were put in one line
+    is_split: bool = False
 
     @property
     def count(self) -> int:
@@ -96,17 +102,22 @@ class DensityRows:
 
     def log_values(self) -> StanValue:
         """Return each row's value, without its weight."""
-        form = self.form
-
-        def formula(xp: Any, y: TensorVariable, *arguments: TensorVariable) -> TensorVariable:
-            if form.wrapper is None and form.family.formula is not None:
-                return form.family.formula(y, *arguments)
-            function = {"lpdf": pm.logp, "lcdf": pm.logcdf, "lccdf": pm.logccdf}[self.kind]
-            y = y - form.family.first if form.family.first else y
-            return function(form.law(iter(arguments)).distribution(), y)
-
-        rows = compute(formula, [self.variate, *self.arguments], "real", shape=(self.count,))
+        rows = compute(self._formula, [self.variate, *self.arguments], "real", shape=(self.count,))
         return replace(rows, variates=rows.variates | {self.variate.reads})
+
+    def log_value_at(self, number: float) -> StanValue:
+        """Return each row's value if its variate were this number. They may all share one."""
+        lanes = lane_count(self.arguments)
+        shape = () if lanes is None else (lanes,)
+        return compute(self._formula, [literal(number), *self.arguments], "real", shape=shape)
+
+    def _formula(self, xp: Any, y: TensorVariable, *arguments: TensorVariable) -> TensorVariable:
+        form = self.form
+        if form.wrapper is None and form.family.formula is not None:
+            return form.family.formula(y, *arguments)
+        function = {"lpdf": pm.logp, "lcdf": pm.logcdf, "lccdf": pm.logccdf}[self.kind]
+        y = y - form.family.first if form.family.first else y
+        return function(form.law(iter(arguments)).distribution(), y)
 
     def weighted_values(self) -> StanValue:
         """Return what each row adds."""
@@ -134,6 +145,22 @@ def read_call(name: str, kind: str, values: Sequence[StanValue], lanes: int | No
     if kind != "lpdf" and (family.law is None or family.ranks[0]):
         raise StanError(f"{name}_{kind} is not supported.")
     return rows_of(Form(family), kind, values, family.ranks, lanes)
+
+
+def draw(name: str, arguments: Sequence[StanValue], lanes: int) -> StanValue:
+    """Return the value of ``name_rng(arguments)``: in each lane, one draw or an array of them."""
+    family = FAMILIES.get(name)
+    if family is None or family.ranks[0]:
+        raise StanError(f"{name}_rng is not supported.")
+    rows = read_call(name, "lpdf", [literal(0), *arguments], lanes)
+
+    def formula(xp: Any, y: TensorVariable, *given: TensorVariable) -> TensorVariable:
+        law = rows.form.law(iter(given))
+        sized = replace(law, keywords={**law.keywords, "size": rows.count})
+        return (sized.distribution() + family.first).reshape(rows.shape)
+
+    kind = "int" if family.support is None else "real"
+    return compute(formula, [rows.variate, *rows.arguments], kind, shape=rows.shape)
 
 
 def rows_of(
@@ -211,6 +238,17 @@ def mixed(components: Sequence[DensityRows], log_weights: StanValue) -> DensityR
     form = Form(first.form.family, pm.Mixture, tuple(each.form for each in components))
     arguments = [argument for each in components for argument in each.arguments]
     return replace(first, form=form, arguments=(*arguments, weights))
+
+
+def with_zeros(
+    rows: DensityRows, log_zero: StanValue, log_rest: StanValue, *, is_hurdle: bool
+) -> DensityRows:
+    """Return rows that are zero, or else drawn as before, with these two log-probabilities."""
+    family = rows.form.family
+    zero = Form(ZERO_COUNT if family.support is None else ZERO_REAL)
+    form = Form(family, _Hurdle if is_hurdle else pm.Mixture, (zero, rows.form))
+    weights = call_builtin("exp", [stack([log_zero, log_rest], "vector")])
+    return replace(rows, form=form, arguments=(*rows.arguments, weights))
 
 
 def _linear_predictor(name: str, values: Sequence[StanValue]) -> list[StanValue]:
