@@ -35,6 +35,7 @@ from ppmle.core.starts import StartScales
 from ppmle.description.expressions import Expr
 from ppmle.errors import InferenceError, ModelError
 from ppmle.reader import edges, guesses, pricing, scales, screening, terms
+from ppmle.reader.censored_draws import censored_rows
 from ppmle.reader.coordinates import TracedCoordinates
 from ppmle.reader.describing.describer import SpecDescriber
 from ppmle.reader.drawing.frequencies import with_rows_repeated
@@ -46,11 +47,11 @@ from ppmle.reader.interval_censoring import (
     require_drawable,
     uncensored,
 )
+from ppmle.reader.non_centred import scaled_vectors
 from ppmle.reader.observations import measure
 from ppmle.reader.pickling import pack, unpack
 from ppmle.reader.pytensor_ops import op_names
 from ppmle.reader.reading import read
-from ppmle.reader.roles import scaled_vectors
 from ppmle.reader.scalars import scalar_quantity
 from ppmle.reader.spec import Spec, Variable
 from ppmle.reader.supports import is_argument
@@ -155,7 +156,7 @@ class PyMCModel(Model):
     @property
     def nobs(self) -> float:
         if self.spec.nobs is None or self.spec.observed:
-            return super().nobs
+            return super().nobs + censored_rows(self.spec.potentials)
         return float(self.spec.nobs)
 
     @cached_property
@@ -295,6 +296,11 @@ class PyMCModel(Model):
 
     def notes(self, u: Array) -> tuple[str, ...]:
         said = () if self.latent is None else self.latent.notes(u)
+        for name in self.spec.presumed:
+            said += (
+                f"The Potential {name} is taken for censored rows of the likelihood, which n does "
+                'not count. If it is a penalty, pass potentials="prior".',
+            )
         return said if self._restricted_terms is None else (*said, self._restricted_terms.note)
 
     def is_prior_bound(self, j: int, side: int) -> bool:

@@ -12,21 +12,25 @@ from pytensor.tensor import TensorVariable
 
 from ppmle.algebra.node import symbol
 from ppmle.core.arguments import check_choice
+from ppmle.core.likelihood import Point
 from ppmle.core.options import ESTIMATORS, ML, LikelihoodOptions
 from ppmle.errors import InputError, ModelError
 from ppmle.reader.bambi import CentredIntercept, centred_intercepts
 from ppmle.reader.censored_draws import censored_terms
+from ppmle.reader.censored_potentials import holds_censored_rows
 from ppmle.reader.copying import copy_graphs
 from ppmle.reader.fixing import read_fixed
-from ppmle.reader.marks import marked
+from ppmle.reader.marks import is_imported, marked
 from ppmle.reader.named_dims import lowered, plain_transform
 from ppmle.reader.non_centred import non_centred_effects
 from ppmle.reader.observations import marked_conditional, read_observed, with_weights
+from ppmle.reader.overwriting import imputed_by_hand, overwritten_elements
 from ppmle.reader.roles import Roles, assign_roles, used_directly
 from ppmle.reader.rows.designs import read_design
 from ppmle.reader.spec import Observed, Spec, Support, Variable
 from ppmle.reader.supports import read_support
-from ppmle.reader.tracing import Tracer
+from ppmle.reader.terms import Known
+from ppmle.reader.tracing import Tracer, trace
 
 _ROLES = ("likelihood", "prior")
 _MOST_QUADRATURE_POINTS = 300  # the outer weights of a finer Gauss-Hermite rule underflow
@@ -41,13 +45,23 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
     model = reader.model
     free = [reader.free(rv) for rv in model.free_RVs]
     observed = marked_conditional([reader.observed(rv) for rv in model.observed_RVs])
-    potentials, penalties = _sort_potentials(reader, options.potentials)
-    penalties += reader.intercept_priors()
+    declared = [*(v.rv for v in free), *map(reader.copy, model.observed_RVs)]
+    known = {rv: reader.tracer.known[rv] for rv in declared}
+    presumed = _presumed_likelihood(reader, options.potentials, observed, free, known)
+    potentials, penalties = _sort_potentials(reader, options.potentials, presumed)
+    on_intercepts = reader.intercept_priors()
+    penalties += tuple(p for p in on_intercepts if options.priors or _is_valid(p, known))
 
+    held = set(options.fixed) if isinstance(options.fixed, Mapping) else set()
+    arguments = [x for variable in observed for x in variable.rv.owner.inputs]
     declared_latent = {rv.name for rv in model.free_RVs if marked(rv, "latent")}
+    if options.latent is None:
+        likelihood = arguments + [variable.rv for variable in potentials]
+        settled = held | {rv.name for rv in model.free_RVs if is_imported(rv)}
+        unsettled = [variable for variable in free if variable.name not in settled]
+        declared_latent |= imputed_by_hand(unsettled, likelihood, known)
 
     def roles_with(terms: Sequence[Variable], latent: Sequence[str] | None) -> Roles:
-        arguments = [x for variable in observed for x in variable.rv.owner.inputs]
         return assign_roles(
             free,
             [variable.rv for variable in observed],
@@ -65,10 +79,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         potentials += tuple(censored)
         roles = roles_with(potentials, options.latent)
     if options.latent is None:
-        held = set(options.fixed) if isinstance(options.fixed, Mapping) else set()
         undecided = roles.needed - roles.latent - held
-        declared = [*(v.rv for v in free), *map(reader.copy, model.observed_RVs)]
-        known = {rv: reader.tracer.known[rv] for rv in declared}
         effects = non_centred_effects(free, undecided, roles.latent, observed, potentials, known)
         roles = roles_with(potentials, sorted(roles.latent | effects)) if effects else roles
     if options.weights is not None and potentials:
@@ -87,8 +98,13 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         observed = list(with_weights(observed, options.weights))
     derived = [reader.variable(v) for v in model.deterministics if v.name not in reader.joined]
     accounted_for = reader.imputed | {term.name for term in censored}
+    parameters = tuple(v for v in needed if v.name not in {*roles.latent, *fixed})
+    if not options.priors:  # a prior would determine them
+        graphs = arguments + [x for variable in free for x in variable.rv.owner.inputs]
+        graphs += [variable.rv for variable in (*potentials, *penalties, *derived)]
+        fixed_elements = _merged(fixed_elements, overwritten_elements(parameters, graphs, known))
     return Spec(
-        parameters=tuple(v for v in needed if v.name not in {*roles.latent, *fixed}),
+        parameters=parameters,
         observed=tuple(observed),
         latents=latents,
         fixed=tuple((v, fixed[v.name]) for v in free if v.name in fixed),
@@ -96,6 +112,7 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         deterministics=computable(derived),
         potentials=potentials,
         penalties=computable(penalties),
+        presumed=presumed,
         nobs=next(filter(None, (marked(x, "nobs") for x in model.potentials)), None),
         estimator=options.estimator,
         priors=bool(options.priors),
@@ -108,6 +125,26 @@ def read(model: pm.Model, options: LikelihoodOptions | None = None) -> Spec:
         design=design,
         dropped=tuple(v.name for v in free if v.rv in unknown and v.name not in accounted_for),
     )
+
+
+def _is_valid(prior: Variable, known: Known) -> bool:
+    """Whether a prior has a density. Bambi's default for a truncated response has NaN in it."""
+    try:
+        trace(prior.name, prior.rv, known)
+    except ModelError:
+        return False
+    return True
+
+
+def _merged(given: Point, overwritten: Point) -> Point:
+    """Add the overwritten elements to those that the user fixed, unless none is then free."""
+    merged = dict(given)
+    for name, values in overwritten.items():
+        own = given.get(name, values)
+        both = np.where(np.isnan(own), values, own)
+        if np.isnan(both).any():
+            merged[name] = both
+    return merged
 
 
 def _pymc_model(given: Any) -> pm.Model:
@@ -245,8 +282,23 @@ class _Reader:
         return pd.Index(coords, name=dim)
 
 
+def _presumed_likelihood(
+    reader: _Reader,
+    roles: Any,
+    observed: Sequence[Observed],
+    free: Sequence[Variable],
+    known: Known,
+) -> tuple[str, ...]:
+    """Name the Potentials that were given no role, and hold censored rows."""
+    if roles is not None and not isinstance(roles, Mapping):
+        return ()
+    unmarked = [p for p in reader.model.potentials if not marked(p, "role")]
+    unsorted = [reader.variable(p) for p in unmarked if p.name not in (roles or {})]
+    return tuple(p.name for p in unsorted if holds_censored_rows(p, observed, free, known))
+
+
 def _sort_potentials(
-    reader: _Reader, roles: str | Mapping[str, str] | None
+    reader: _Reader, roles: str | Mapping[str, str] | None, presumed: Sequence[str]
 ) -> tuple[tuple[Variable, ...], ...]:
     """Return the Potentials that belong to the likelihood, and those that belong to the prior."""
     model = reader.model
@@ -256,6 +308,7 @@ def _sort_potentials(
         roles = "likelihood"
     # A role that an importer found gives way only to one that is given by name.
     by_name: dict[str, Any] = {name: role for name, role in own.items() if role in _ROLES}
+    by_name |= dict.fromkeys(presumed, "likelihood")
     by_name = (
         by_name | dict(roles)
         if isinstance(roles, Mapping)

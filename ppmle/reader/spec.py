@@ -88,6 +88,8 @@ class Spec:
         The names of those ``deterministics`` that were added after the fit.
     potentials, penalties
         The Potentials that belong to the likelihood, and those that belong to the prior.
+    presumed
+        The names of those ``potentials`` that were given no role, and look like censored rows.
     nobs
         The number of observations in the ``potentials``, if an importer counted them.
     estimator
@@ -115,6 +117,7 @@ class Spec:
     derived: tuple[str, ...] = ()
     potentials: tuple[Variable, ...] = ()
     penalties: tuple[Variable, ...] = ()
+    presumed: tuple[str, ...] = ()
     nobs: int | None = None
     estimator: str = ML
     priors: bool = False
