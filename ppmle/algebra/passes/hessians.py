@@ -4,21 +4,28 @@ Coordinates that never meet share a colour, and move together (Curtis, Powell an
 each row of the density reads few coordinates, each row is differentiated in each pair of colours:
 two crossed factors need three derivatives, however many levels they have. Otherwise the gradient is
 differentiated in each colour.
+
+In ``a[home] - a[away]`` every level may meet every other, and need a colour of its own. So each
+index is given its own copy of the coordinates, which makes them two crossed factors.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import reduce
 from itertools import combinations_with_replacement
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ppmle.algebra.derivatives import forward
 from ppmle.algebra.node import Node, constant, symbol, walk
+from ppmle.algebra.passes.separating import separate_indices
 from ppmle.algebra.passes.sparsity import Sparsity
 from ppmle.algebra.passes.stacking import stack
 from ppmle.algebra.patterns import Pattern
+from ppmle.algebra.rebuilding import substitute
 from ppmle.algebra.views import broadcast, scatter, take
 from ppmle.core.likelihood import Array
 from ppmle.numerics.integration.elimination import TooDense
@@ -29,12 +36,32 @@ from ppmle.numerics.integration.joint import occurrence_numbers
 _FEW_PER_ROW = 6
 # and the last resort up to this many.
 _MOST_PER_ROW = 24
+# Rows that read few may still need many colours. Beyond this, going by columns is tried first.
+_MANY_COLOURS = 12
 # A row that reads no more coordinates than this is not worth splitting.
 _UNSPLIT = 2
 # A column with more entries than this would conflict with too many others to share a colour.
 _CROWDED = 32
 # The most elements in one array of the derivatives along all the crowded columns.
 _LARGEST_ARRAY = 10_000_000
+
+
+class _Coloured(NamedTuple):
+    """An array in the symbol ``copies``, which is z repeated one or more times.
+
+    ``colour`` has a colour for each element of ``copies``, and ``owners`` (colours, ...) the element
+    of each colour that each element of the array reads, or -1.
+    """
+
+    addend: Node
+    copies: Node
+    colour: Array
+    owners: Array
+
+    @property
+    def used(self) -> list[int]:
+        """The colours that some element reads."""
+        return [colour for colour, owner in enumerate(self.owners) if (owner >= 0).any()]
 
 
 def sparse_hessian(
@@ -71,7 +98,11 @@ def sparse_hessian(
         except TooDense:
             if most > _MOST_PER_ROW:
                 raise
-    return _by_rows(addends, group, sparsity)
+    coloured = _colour_rows(addends, group, sparsity)
+    if most <= _FEW_PER_ROW and max(len(x.used) for x in coloured) > _MANY_COLOURS:
+        with suppress(TooDense):
+            return _by_columns(slope, sparsity)
+    return _by_rows(coloured, sparsity.z)
 
 
 def colours(conflicts: sparse.csr_array) -> Array:
@@ -121,25 +152,39 @@ def split_sum(x: Node, sparsity: Sparsity) -> list[Node]:
     return found if is_finer else [x]
 
 
-def _by_rows(
-    addends: Sequence[Node], group: Array, sparsity: Sparsity
-) -> tuple[Array, Array, Node]:
-    """Differentiate each row twice, and add the results into the entries that they belong to."""
-    z = sparsity.z
+def _colour_rows(addends: Sequence[Node], group: Array, sparsity: Sparsity) -> list[_Coloured]:
+    """Colour the coordinates so that no row reads two of one colour."""
     sets = sparse.vstack([sparsity(addend).used() for addend in addends], "csr")
     # Numbering within each group is a colouring, and the best one if some row reads that many.
     colour = occurrence_numbers(group)
     if colour.max() >= np.diff(sets.indptr).max():
         colour = colours((sets.T @ sets).tocsr())
-    seeds = [constant((colour == c).astype(float)) for c in range(colour.max() + 1)]
+    shared = [_Coloured(x, sparsity.z, colour, _owners(sparsity(x), colour)) for x in addends]
+    return [_with_fewer_colours(x) if len(x.used) > _FEW_PER_ROW else x for x in shared]
 
+
+def _with_fewer_colours(shared: _Coloured) -> _Coloured:
+    """Give each index its own copy of the coordinates, if that saves colours."""
+    separated = separate_indices(shared.addend, shared.copies, _MOST_PER_ROW)
+    if separated is None:
+        return shared
+    addend, copies = separated
+    pattern = Sparsity(copies)(addend)
+    sets = pattern.used()
+    colour = colours((sets.T @ sets).tocsr())
+    if colour.max() + 1 >= len(shared.used):
+        return shared
+    return _Coloured(addend, copies, colour, _owners(pattern, colour))
+
+
+def _by_rows(coloured: Sequence[_Coloured], z: Node) -> tuple[Array, Array, Node]:
+    """Differentiate each row twice, and add the results into the entries that they belong to."""
     # Each entry has a key, which sorts the diagonal first and what belongs to no entry last.
     no_entry = z.size * (z.size + 1)
     seconds = []
     keys = []
-    for addend in addends:
-        owners = _owners(sparsity(addend), colour)
-        for second, row, column in _second_derivatives(addend, z, seeds, owners):
+    for addend in coloured:
+        for second, row, column in _in_coordinates(addend, z):
             key = np.where(row == column, column, z.size * (1 + row) + column)
             seconds.append(second)
             keys.append(np.where(column < 0, no_entry, key))
@@ -163,24 +208,37 @@ def _owners(pattern: Pattern, colour: Array) -> Array:
     return owners[:, pattern.index]
 
 
-def _second_derivatives(
-    addend: Node, z: Node, seeds: Sequence[Node], owners: Array
-) -> Iterator[tuple[Node, Array, Array]]:
+def _second_derivatives(coloured: _Coloured) -> Iterator[tuple[Node, Array, Array]]:
     """Yield the derivative in each pair of colours, with each element's row and column.
 
     The column is -1 where an element does not read both colours.
     """
-    firsts = {}
-    for colour, seed in enumerate(seeds):
-        if (owners[colour] >= 0).any():
-            firsts[colour] = forward([addend], {z: seed})[0]
+    addend, copies, colour, owners = coloured
+    seeds = {c: constant((colour == c).astype(float)) for c in coloured.used}
+    firsts = {c: forward([addend], {copies: seed})[0] for c, seed in seeds.items()}
     for a, b in combinations_with_replacement(firsts, 2):
         column = np.minimum(owners[a], owners[b])
         if not (column >= 0).any():
             continue
-        (second,) = forward([firsts[a]], {z: seeds[b]})
+        (second,) = forward([firsts[a]], {copies: seeds[b]})
         if second.number != 0:
             yield second, np.maximum(owners[a], owners[b]), column
+
+
+def _in_coordinates(coloured: _Coloured, z: Node) -> Iterator[tuple[Node, Array, Array]]:
+    """Yield the same with z in place of each copy of it."""
+    if coloured.copies is z:
+        yield from _second_derivatives(coloured)
+        return
+    repeated = take(z, np.arange(coloured.copies.size) % z.size)
+    for second, row, column in _second_derivatives(coloured):
+        pair = np.stack([row, column]) % z.size
+        # Between two copies of one coordinate, both triangles fall on the diagonal.
+        is_twice = (row != column) & (column >= 0) & (pair[0] == pair[1])
+        if is_twice.any():
+            second = second * constant(np.where(is_twice, 2.0, 1.0))
+        (in_z,) = substitute([second], {coloured.copies: repeated})
+        yield in_z, pair.max(0), np.where(column < 0, -1, pair.min(0))
 
 
 def _by_columns(slope: Node, sparsity: Sparsity) -> tuple[Array, Array, Node]:

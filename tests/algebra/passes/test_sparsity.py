@@ -6,7 +6,7 @@ import pytest
 from ppmle.algebra import views
 from ppmle.algebra.arithmetic import apply, where
 from ppmle.algebra.derivatives import forward, gradient
-from ppmle.algebra.node import constant, symbol
+from ppmle.algebra.node import constant, symbol, walk
 from ppmle.algebra.passes.hessians import sparse_hessian
 from ppmle.algebra.passes.sparsity import Sparsity, independent_groups
 from ppmle.algebra.passes.stacking import stack
@@ -22,6 +22,10 @@ SECOND = RNG.integers(30, 48, size=200)
 SPARSE = RNG.normal(size=(20, 48)) * (RNG.random((20, 48)) < 0.06)
 LATER = views.subscript(Z, np.s_[1:])
 EARLIER = views.subscript(Z, np.s_[:-1])
+HOME, AWAY = np.indices((24, 24)).reshape(2, -1)  # each level meets every one, itself included
+MIXED = matmul(views.reshape(Z, (24, 2)), constant(np.array([[1.0, 0.4], [-0.3, 2.0]])))
+MATCHES = views.take(Z, HOME) - 0.5 * views.take(Z, AWAY)
+CONTRASTS = np.eye(48)[HOME] - 0.5 * np.eye(48)[AWAY]
 
 
 def curved(x):
@@ -39,6 +43,11 @@ EXPRESSIONS = {
     "cumulative": curved(cumsum(Z, 0)),
     "joined": curved(views.concat([total(Z), views.take(Z, FIRST)])),
     "bordered": curved(views.subscript(Z, np.s_[8:]) + total(views.subscript(Z, np.s_[:8]))),
+    "paired": curved(MATCHES),
+    "paired products": curved(views.take(curved(Z), HOME) * views.take(Z, AWAY)),
+    "paired blocks": curved(views.take(MIXED, 2 * HOME) + views.take(curved(MIXED), 2 * AWAY + 1)),
+    "paired and repeated": curved(views.take(MATCHES, np.arange(700) % len(HOME))),
+    "paired by a design": curved(matmul(constant(CONTRASTS), views.reshape(Z, (48, 1)))),
 }
 POINT = RNG.normal(size=48)
 
@@ -70,6 +79,23 @@ def test_the_sparse_hessian_is_the_dense_one(name):
     np.testing.assert_allclose(found, jacobian(slope), atol=1e-11)
     if name == "series":
         assert len(rows) == 47
+
+
+@pytest.mark.parametrize("by_design", [False, True])
+def test_the_hessian_of_paired_comparisons_does_not_grow_with_the_levels(by_design):
+    def count_nodes(levels):
+        z = symbol("z", (levels,))
+        home, away = np.triu_indices(levels, 1)
+        difference = views.take(z, home) - views.take(z, away)
+        if by_design:
+            design = np.eye(levels)[home] - np.eye(levels)[away]
+            difference = matmul(constant(design), views.reshape(z, (levels, 1)))
+        rows = [curved(difference), apply("square", z)]
+        slope = gradient(rows[0], z) + gradient(rows[1], z)
+        _, _, entries = sparse_hessian(rows, slope, np.zeros(levels, int), Sparsity(z))
+        return len(walk([entries]))
+
+    assert count_nodes(120) == count_nodes(60) < 60
 
 
 @pytest.mark.parametrize("name", EXPRESSIONS)
