@@ -2,7 +2,8 @@
 
 Quadrature is approximated by a coarse rule, and where even Laplace's is dear, by the model with no
 random effects. An approximation only proposes points: the likelihood itself is then maximised and
-judged. Unless that gives a maximum with a sound integral, the thorough search follows.
+judged. Unless that gives a maximum with a sound integral, or on a dear likelihood a finite limit that
+a second climb reaches too, the thorough search follows.
 """
 
 from dataclasses import replace
@@ -12,11 +13,13 @@ import numpy as np
 from ppmle.core.latent import Approximations, LatentVariables
 from ppmle.core.likelihood import Array, Problem
 from ppmle.core.model import Model
+from ppmle.core.reasons import Reason
 from ppmle.core.status import NO_MAXIMUM, UNIDENTIFIED
 from ppmle.errors import ModelError
 from ppmle.fitting.enumeration import LocalSearch
+from ppmle.numerics import tolerances
 from ppmle.numerics.optimise.maximise import maximise
-from ppmle.numerics.search.choice import SearchResult, choose
+from ppmle.numerics.search.choice import SearchResult, choose, tie_margin
 from ppmle.numerics.verdict.judge import solve
 
 _DEAR = 8e6  # operations in one value: a thorough search then takes several seconds
@@ -44,6 +47,9 @@ def search_with_warm_start(
         is_maximum = found is not None and found.best.status[0] <= UNIDENTIFIED
         if found is not None and is_maximum and latent.inaccuracy(found.best.u) is None:
             return found
+        is_dear = approximations.laplace.cost > _DEAR
+        if found is not None and is_dear and _is_confirmed_limit(found, start):
+            return replace(found, starts=found.starts + 1, reached=found.reached + 1)
 
     found = thorough(problem, start)
     if found.best.status[0] == NO_MAXIMUM:
@@ -52,6 +58,19 @@ def search_with_warm_start(
     if inaccuracy is not None:
         raise ModelError(inaccuracy)
     return found
+
+
+def _is_confirmed_limit(found: SearchResult, start: Array) -> bool:
+    """Whether a search ended at a finite limit, and a plain climb from ``start`` does too.
+
+    A limit may be a plateau that the proposal leapt onto, so it needs more than a maximum does.
+    """
+    best = found.best
+    if best.reason[0] != Reason.finite_limit:
+        return False
+    plain = maximise(found.problem, start[None], _DEAR_ITERATIONS)
+    margin = tie_margin(best.noise[0] + plain.noise[0])
+    return bool(abs(plain.value[0] - best.value[0]) < min(margin, tolerances.FALL))
 
 
 def _from_approximation(

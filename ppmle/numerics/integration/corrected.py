@@ -5,6 +5,8 @@ import numpy as np
 from ppmle.core.correction import Correction
 from ppmle.core.likelihood import Array
 from ppmle.numerics.integration.marginal import MarginalLikelihood
+from ppmle.numerics.integration.modes import Modes
+from ppmle.numerics.integration.refinement import Integral
 
 
 class CorrectedLikelihood(MarginalLikelihood):
@@ -12,8 +14,12 @@ class CorrectedLikelihood(MarginalLikelihood):
 
     def __init__(self, laplace: MarginalLikelihood, correction: Correction) -> None:
         super().__init__(laplace.joint, laplace.rest, laplace.orders, laplace.copies)
-        self._cache = laplace._cache
+        self._uncorrected = laplace
         self._correction = correction
+
+    def integrate(self, u: Array, data_index: Array) -> tuple[Modes, Integral]:
+        """The modes are those of the plain approximation, which may have them already."""
+        return self._uncorrected.integrate(u, data_index)
 
     @np.errstate(all="ignore")
     def _added(self, u: Array) -> list[Array]:

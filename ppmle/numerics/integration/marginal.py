@@ -72,6 +72,8 @@ class MarginalLikelihood(Likelihood):
         and 1 is the Laplace approximation.
     copies
         How often each group occurs in each data set (data sets, groups); by default, once.
+    smooth_gap
+        The gap between the finest rules beyond which it counts as noise.
 
     Attributes
     ----------
@@ -82,7 +84,12 @@ class MarginalLikelihood(Likelihood):
     expansion: ClassVar[type[Expansion]] = Expansion
 
     def __init__(
-        self, joint: Joint, rest: Likelihood, orders: Sequence[int], copies: Array | None = None
+        self,
+        joint: Joint,
+        rest: Likelihood,
+        orders: Sequence[int],
+        copies: Array | None = None,
+        smooth_gap: float = _SMOOTH_GAP,
     ) -> None:
         structure = joint.structure
         self.joint = joint
@@ -96,7 +103,7 @@ class MarginalLikelihood(Likelihood):
         self.rows = rest.rows + structure.groups
         self.tolerance = AGREEMENT * int((structure.dimensions > 0).sum())
         self._dimensions = 1 if self.orders == (1,) else int(structure.dimensions.max())
-        self._smooth_gap = _SMOOTH_GAP
+        self._smooth_gap = smooth_gap
         self._width = max(joint.width, structure.plan.width)
         self._cache: OrderedDict[tuple[bytes, int], _CachedIntegral] = OrderedDict()
         self.cost = self._cost_far_from_maximum()
@@ -122,9 +129,8 @@ class MarginalLikelihood(Likelihood):
         """
         if len(self.orders) == 1 or self._dimensions > _MOST_COARSE_DIMENSIONS:
             return self.laplace()
-        coarse = MarginalLikelihood(self.joint, self.rest, _COARSE_ORDERS, self.copies)
-        coarse._smooth_gap *= self.joint.structure.groups
-        return coarse
+        smooth_gap = _SMOOTH_GAP * self.joint.structure.groups
+        return MarginalLikelihood(self.joint, self.rest, _COARSE_ORDERS, self.copies, smooth_gap)
 
     def laplace(self) -> "MarginalLikelihood":
         """Return the same likelihood by the Laplace approximation."""

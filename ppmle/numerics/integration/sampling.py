@@ -51,10 +51,14 @@ class DoesNotMix(Exception):
 
 @dataclass(frozen=True)
 class _State:
-    """Each chain's z - m, with r for each group and its gradient times A⁻¹, as (chains, 1, ·)."""
+    """Each chain's z - m, and what was found there, as (chains, 1, ·).
+
+    That is r for each group, the gradient of f, and the gradient of r times A⁻¹.
+    """
 
     offset: Array
     remainder: Array
+    gradient: Array
     force: Array
 
 
@@ -91,14 +95,14 @@ class _Chains:
         products = x[..., structure.rows] * x[..., structure.columns]
         return structure.totals(structure.copies * self._laplace.modes.matrix * products) / 2
 
-    def _pull(self, offset: Array) -> tuple[Array, Array]:
-        """Return f, and the gradient of r times A⁻¹."""
+    def _pull(self, offset: Array) -> tuple[Array, Array, Array]:
+        """Return f, its gradient, and the gradient of r times A⁻¹."""
         values, gradient = self._laplace.density.slope(self._laplace.modes.z + offset)
-        return values, self._laplace.factor.solve(gradient) + offset
+        return values, gradient, self._laplace.factor.solve(gradient) + offset
 
-    def _state(self, offset: Array, values: Array, force: Array) -> _State:
+    def _state(self, offset: Array, values: Array, gradient: Array, force: Array) -> _State:
         remainder = values - self._laplace.modes.values + self._half_square(offset)
-        return _State(offset, remainder, force)
+        return _State(offset, remainder, gradient, force)
 
     def _at(self, offset: Array) -> _State:
         return self._state(offset, *self._pull(offset))
@@ -126,9 +130,9 @@ class _Chains:
         time = self._rng.uniform(*_ANGLES, (self.count, 1, 1)) / steps
         for _ in range(steps):
             offset, velocity = self._drift(offset, velocity + self._power * time / 2 * force, time)
-            values, force = self._pull(offset)
+            values, gradient, force = self._pull(offset)
             velocity = velocity + self._power * time / 2 * force
-        after = self._state(offset, values, force)
+        after = self._state(offset, values, gradient, force)
 
         saved = energy - self._energy(after, velocity)
         chance = np.where(np.isnan(saved), 0.0, np.exp(np.minimum(saved, 0.0)))
@@ -137,6 +141,7 @@ class _Chains:
         self.state = _State(
             np.where(moves, after.offset, before.offset),
             np.where(accepted, after.remainder, before.remainder),
+            np.where(moves, after.gradient, before.gradient),
             np.where(moves, after.force, before.force),
         )
         return float(chance[..., self._structure.group].mean())
@@ -180,10 +185,9 @@ class GradientError:
         structure = self._laplace.structure
         offset = state.offset[:, 0]
         solved = state.force[:, 0] - offset  # A⁻¹ ∂f/∂z
-        by_z = self._laplace.density.slope(self._laplace.modes.z + state.offset)[1][:, 0]
         products = solved[:, structure.rows] * offset[:, structure.columns]
         products += solved[:, structure.columns] * offset[:, structure.rows]
-        through_mode = by_z @ self._tangents.d_mode[:, 0, 0].T
+        through_mode = state.gradient[:, 0] @ self._tangents.d_mode[:, 0, 0].T
         through_matrix = (structure.copies * products) @ self._tangents.d_matrix[:, 0].T / 4
         return self._in_u(state.offset) - self._at_mode + through_mode - through_matrix
 

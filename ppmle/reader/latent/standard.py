@@ -30,6 +30,7 @@ from ppmle.algebra.reductions import matmul, total
 from ppmle.errors import ModelError
 from ppmle.reader.families.densities import log_density
 from ppmle.reader.families.wrappers import function_of_draw
+from ppmle.reader.latent.large_shapes import COORDINATE_DENSITIES
 from ppmle.reader.latent.roots import covariance_root
 from ppmle.reader.pytensor_ops import event_axes, op_name
 from ppmle.reader.spec import Variable
@@ -182,7 +183,18 @@ def _as_declared(
     if jacobian.ndim > density.ndim:
         jacobian = views.reshape(total(jacobian, range(density.ndim, jacobian.ndim)), density.shape)
     start = _typical_coordinates(variable, known)
-    return StandardForm(value, density + jacobian, jacobian, start, on_parameters)
+    density = _without_cancellation(variable, z, known) or density + jacobian
+    return StandardForm(value, density, jacobian, start, on_parameters)
+
+
+def _without_cancellation(variable: Variable, z: Node, known: Known) -> Node | None:
+    """Return the coordinates' density by the family's own formula, if it has one."""
+    node = variable.rv.owner
+    formula = COORDINATE_DENSITIES.get(op_name(node.op))
+    if formula is None:
+        return None
+    parameters = [trace(variable.name, graph, known)[0] for graph in node.op.dist_params(node)]
+    return formula(z, *parameters)
 
 
 def _typical_coordinates(variable: Variable, known: Known) -> Node:

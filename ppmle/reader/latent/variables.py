@@ -51,6 +51,10 @@ class TracedLatents:
         self._marginal = ordinary if isinstance(ordinary, MarginalLikelihood) else None
 
     def approximations(self) -> Approximations | None:
+        return self._approximations
+
+    @cached_property
+    def _approximations(self) -> Approximations | None:
         if self._marginal is None:
             return None
         if self._restricted is not None:
