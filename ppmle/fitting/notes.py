@@ -56,6 +56,8 @@ def _search_notes(maximum: Maximum, search: SearchResult) -> list[str]:
     said = []
     if isinstance(search.best, SparseSolution) and search.best.parts.remark:
         said.append(search.best.parts.remark)
+    if search.laplace_error != 0:
+        said.append(_laplace_note(search.laplace_error))
     if search.starts > 1:
         goal = "maximum" if search.best.status[0] <= BOUNDARY else "height"
         said.append(f"{search.reached} of {search.starts} starts reached this {goal}.")
@@ -72,6 +74,16 @@ def _search_notes(maximum: Maximum, search: SearchResult) -> list[str]:
             "component shrinks onto one value. This is the best regular maximum found."
         )
     return said
+
+
+def _laplace_note(error: float) -> str:
+    if np.isnan(error):
+        return "The error of the Laplace approximation could not be measured at this limit."
+    return (
+        "The error of the Laplace approximation is not removed at a limit. By Monte Carlo, it puts "
+        f"the other estimates out by roughly {error:.1f} standard errors, and it may be the cause "
+        "of the limit. Fit the limiting model, in which it is checked."
+    )
 
 
 def _tie(maximum: Maximum, u: Array) -> str:

@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import ppmle
+from ppmle.fitting import warm_start
 from tests import cases
-from tests.fits import flat, irregular, regular
+from tests.fits import flat, irregular, named, regular
 
 pytestmark = pytest.mark.slow
 
@@ -245,3 +246,21 @@ def test_a_residual_scale_of_zero(seed):
     tau = np.sqrt(np.mean(np.diff(y) ** 2))
     assert_allclose(flat(fit.estimates, "tau", "sigma"), [tau, 0], 1e-5)
     assert_allclose(fit.se()["tau"], tau / np.sqrt(2 * 59), 1e-3)
+
+
+def test_a_dear_limit_is_judged_once_and_its_laplace_error_is_told(monkeypatch):
+    """The first team's rates vary less than binomial ones, so their concentration has no end."""
+    rng = np.random.default_rng(0)
+    team = np.repeat([0, 1, 2], 60)
+    hits = rng.binomial(8, rng.beta(np.array([1, 1, 3])[team], 5))
+    hits[team == 0] = np.tile([3, 4, 5], 20)
+    with pm.Model() as model:
+        mean = pm.Beta("mean", 3, 6 * pm.HalfNormal("b"), shape=3)
+        rate = pm.Beta("rate", mu=mean[team], nu=pm.HalfNormal("nu", 10, shape=3)[team])
+        pm.Binomial("hits", 8, rate, observed=hits)
+    monkeypatch.setattr(warm_start, "_DEAR", 0)
+    fit = irregular(model, "no_maximum", latent=["mean", "rate"], check=False)
+    assert named(fit) == {"nu[0]"}
+    text = " ".join(str(fit).split())
+    assert "2 of 2 starts" in text
+    assert "is not removed at a limit" in text

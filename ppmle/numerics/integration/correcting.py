@@ -86,6 +86,22 @@ def correct(
         return None
 
 
+@np.errstate(all="ignore")
+def error_at_limit(
+    problem: Problem, laplace: MarginalLikelihood, found: Solution, seed: int
+) -> float:
+    """Return Newton's step for the exact likelihood, in the coordinates that have settled.
+
+    It is in standard errors: 0 if the approximation stands, and NaN if it cannot be measured.
+    """
+    corrector = _Corrector(problem, laplace, seed)
+    try:
+        here = corrector.measure(found.u[0], _columns(found.root[0]), may_stand=True)
+    except DoesNotMix:
+        return np.nan
+    return 0.0 if here.farthest(_PROBABLY) < _ACCEPTABLE else here.farthest(0)
+
+
 class _Corrector:
     """The search for the exact maximum."""
 
@@ -98,7 +114,7 @@ class _Corrector:
         solution = found
         correction = None
         for _ in range(_MOST_ROUNDS):
-            here = self._measure(solution.u[0], _columns(solution.root[0]), correction is None)
+            here = self.measure(solution.u[0], _columns(solution.root[0]), correction is None)
             stands = correction is None and here.farthest(_PROBABLY) < _ACCEPTABLE
             has_settled = correction is not None and here.farthest(-1) < _SETTLED
             inside = self._inside_bounds(solution) if stands or has_settled else None
@@ -116,7 +132,7 @@ class _Corrector:
         corrected = CorrectedLikelihood(self._laplace, correction)
         return solve(replace(self._problem, likelihood=corrected), correction.centre[None])
 
-    def _measure(self, u: Array, root: Array, may_stand: bool) -> _Measurement:
+    def measure(self, u: Array, root: Array, may_stand: bool) -> _Measurement:
         """Draw until it is clear what to do next. With ``may_stand``, that may be nothing."""
         moves = root.any(1)
         if not moves.any():
@@ -152,7 +168,7 @@ class _Corrector:
             if step is None:
                 continue
             root = np.c_[_columns(solution.root[0]), step / np.sqrt(2 * _DROP_INSIDE)]
-            inside = self._measure(u + step, root, may_stand=False)
+            inside = self.measure(u + step, root, may_stand=False)
             own = root.any(1)[:j].sum()
             if inward[j] * inside.step[own] > _PROBABLY * inside.noise[own] - _ACCEPTABLE:
                 return inside

@@ -55,6 +55,9 @@ class SearchResult:
         The maxima (p,) at other points that are as high, and those that are lower.
     beside_spike
         Whether a spike was passed over.
+    laplace_error
+        An error of the Laplace approximation that is left in ``best``, in standard errors; NaN if
+        it could not be measured.
     """
 
     problem: Problem
@@ -64,6 +67,7 @@ class SearchResult:
     ties: tuple[Array, ...] = ()
     others: tuple[Array, ...] = ()
     beside_spike: bool = False
+    laplace_error: float = 0.0
 
 
 def tie_margin(noise: Array) -> Array:

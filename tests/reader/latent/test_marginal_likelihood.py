@@ -124,6 +124,11 @@ def beta_binomial(a, t):
     pm.Binomial("y", 9, pm.Beta("b", 10 * a, 5 * t, shape=N), observed=COUNTS)
 
 
+@model(lambda: stats.t.logpdf(Y, 10 * T, scale=np.sqrt(A / T)).sum())
+def inverse_gamma(a, t):
+    pm.Normal("y", 0, pt.sqrt(pm.InverseGamma("b", 5 * t, 5 * a, shape=N)), observed=Y)
+
+
 TABLE = np.array([[3, 4, 5], [6, 1, 5], [2, 7, 3]])
 
 
@@ -168,6 +173,21 @@ def crossed_binary(a, t):
     pm.Bernoulli("y", logit_p=eta, observed=BITS)
 
 
+HOME, AWAY = np.indices((9, 9)).reshape(2, -1)
+MARGINS = np.sin(np.arange(81.0) ** 2)
+
+
+def paired_truth():
+    design = np.eye(9)[HOME] - A * np.eye(9)[AWAY]
+    return stats.multivariate_normal(cov=T**2 * design @ design.T + np.eye(81)).logpdf(MARGINS)
+
+
+@model(paired_truth)
+def paired_comparisons(a, t):
+    b = pm.Normal("b", 0, t, shape=9)
+    pm.Normal("y", b[HOME] - a * b[AWAY], 1, observed=MARGINS)
+
+
 @model(quadrature=2)
 def groups_of_two_sizes(a, t):
     """Two points are far from exact, so this tests the derivatives of the rule itself."""
@@ -191,6 +211,20 @@ FIRST = np.zeros(1, int)
 @pytest.mark.parametrize("name", [name for name, entry in MODELS.items() if entry[1]])
 def test_value(name):
     assert built(name).likelihood.value(POINT, FIRST)[0] == pytest.approx(MODELS[name][1](), 1e-7)
+
+
+@pytest.mark.parametrize("shape", [1e9, 1e13])
+@pytest.mark.parametrize("name", ["gamma_poisson", "beta_binomial"])
+def test_effects_of_a_vast_shape_are_constants(name, shape):
+    if name == "gamma_poisson":
+        point = [shape, shape]
+        truth = stats.poisson.logpmf(COUNTS, 4).sum()
+    else:
+        point = [shape, 6 * shape]
+        truth = stats.binom.logpmf(COUNTS, 9, 0.25).sum()
+    marginal = built(name).likelihood
+    _, integral = marginal.integrate(np.array([point]), FIRST)
+    assert integral.value[0] == pytest.approx(truth, abs=1e-6)
 
 
 @pytest.mark.parametrize("name", MODELS)
