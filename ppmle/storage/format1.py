@@ -368,14 +368,17 @@ _STUDY_ARRAYS = _words(
         "se_opg": "se_opg",
         "se_sandwich": "se_sandwich",
         "se_cluster": "se_cluster",
+        "degrees": "degrees",
         "scores": "scores",
         "information": "information",
         "lr": "lr",
+        "rstar": "rstar",
     }
 )
 _STUDY_CODES = ("status", "codes")  # the stored arrays that hold statuses
 _STUDY_DIMS = _words(
     {
+        "estimator": "estimator",
         "truth": "truth",
         "n": "n",
         "replicate": "replicate",
@@ -395,6 +398,8 @@ _STUDY_SETTINGS = _words(
         "misspecified": "misspecified",
         "lagged": "lagged",
         "laplace": "laplace",
+        "estimators": "estimators",
+        "errors": "errors",
     }
 )
 
