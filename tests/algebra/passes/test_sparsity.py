@@ -95,7 +95,7 @@ def test_the_hessian_of_paired_comparisons_does_not_grow_with_the_levels(by_desi
         _, _, entries = sparse_hessian(rows, slope, np.zeros(levels, int), Sparsity(z))
         return len(walk([entries]))
 
-    assert count_nodes(120) == count_nodes(60) < 60
+    assert max(count_nodes(15), count_nodes(120)) < 30  # a colour for each level takes thousands
 
 
 @pytest.mark.parametrize("name", EXPRESSIONS)
