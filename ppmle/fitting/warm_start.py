@@ -2,8 +2,8 @@
 
 Quadrature is approximated by a coarse rule, and where even Laplace's is dear, by the model with no
 random effects. An approximation only proposes points: the likelihood itself is then maximised and
-judged. Unless that gives a maximum with a sound integral, or on a dear likelihood a finite limit that
-a second climb reaches too, the thorough search follows.
+judged. Unless that gives a maximum with a sound integral, or on a dear likelihood a finite limit
+that a second climb reaches too, the thorough search follows.
 """
 
 from dataclasses import replace

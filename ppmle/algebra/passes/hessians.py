@@ -49,8 +49,8 @@ _LARGEST_ARRAY = 10_000_000
 class _Coloured(NamedTuple):
     """An array in the symbol ``copies``, which is z repeated one or more times.
 
-    ``colour`` has a colour for each element of ``copies``, and ``owners`` (colours, ...) the element
-    of each colour that each element of the array reads, or -1.
+    ``colour`` has a colour for each element of ``copies``, and ``owners`` (colours, ...) the
+    element of each colour that each element of the array reads, or -1.
     """
 
     addend: Node
