@@ -2,7 +2,7 @@
 
     python comparisons/speed_large.py
 
-Each figure is the least of three runs in a new process, on one thread, and so with imports and
+Each figure is the median of three runs in a new process, on one thread, and so with imports and
 caches warm. ppmle's starts from a newly declared model, and includes every start, the verdict and
 the standard errors. statsmodels' is the quicker of its Newton route (Poisson, Logit) and its GLM.
 """
@@ -69,15 +69,15 @@ def covariance_model(decades: int) -> pm.Model:
     return model
 
 
-def least_seconds(clock: Stopwatch, prepare: Callable[[], Any], work: Callable[..., Any]) -> float:
-    """Return the least processor time of ``work(prepare())``, the preparation left out."""
+def median_seconds(clock: Stopwatch, prepare: Callable[[], Any], work: Callable[..., Any]) -> float:
+    """Return the median processor time of ``work(prepare())``, the preparation left out."""
     times = []
     for _ in range(REPEATS):
         prepared = prepare()
         began = clock.cpu_seconds()
         work(prepared)
         times.append(clock.cpu_seconds() - began)
-    return min(times)
+    return float(np.median(times))
 
 
 def fitted(model: pm.Model, check: bool = False) -> Any:
@@ -92,7 +92,7 @@ def fitted(model: pm.Model, check: bool = False) -> Any:
 
 def time_regression(family: str, rows: int, columns: int, written: str, check: bool) -> float:
     x, y = regression_data(family, rows, columns)
-    return least_seconds(
+    return median_seconds(
         Stopwatch(),
         lambda: regression_model(family, x, y, written),
         lambda model: fitted(model, check),
@@ -101,7 +101,7 @@ def time_regression(family: str, rows: int, columns: int, written: str, check: b
 
 def time_profiles(family: str, rows: int, columns: int, written: str) -> float:
     x, y = regression_data(family, rows, columns)
-    return least_seconds(
+    return median_seconds(
         Stopwatch(),
         lambda: regression_model(family, x, y, written),
         lambda model: fitted(model).confint(method="profile"),
@@ -109,7 +109,7 @@ def time_profiles(family: str, rows: int, columns: int, written: str) -> float:
 
 
 def time_covariance(decades: int) -> float:
-    return least_seconds(Stopwatch(), lambda: covariance_model(decades), fitted)
+    return median_seconds(Stopwatch(), lambda: covariance_model(decades), fitted)
 
 
 def time_statsmodels(family: str, rows: int, columns: int) -> tuple[float, str]:
@@ -124,7 +124,7 @@ def time_statsmodels(family: str, rows: int, columns: int) -> tuple[float, str]:
         discrete.__name__: lambda _: discrete(y, x).fit(disp=False).bse,
         "GLM": lambda _: sm.GLM(y, x, link).fit().bse,
     }
-    return min((least_seconds(clock, lambda: None, work), name) for name, work in routes.items())
+    return min((median_seconds(clock, lambda: None, work), name) for name, work in routes.items())
 
 
 def measure(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -1,6 +1,6 @@
 """What released versions left on disk opens, whole.
 
-The files in tests/data/saved were written by the release of their format, each with the tables that
+The files in tests/data/saved were written by a release in that format, each with the tables that
 it gave then. None is ever replaced.
 """
 
