@@ -90,7 +90,9 @@ def _numbers(value: Any, shape: tuple[int, ...], what: str) -> Array:
     """Return a variable's values, flat. One NaN stands for all of them."""
     try:
         is_real = not np.iscomplexobj(value)
-        numbers: Array = np.ma.filled(np.ma.asarray(value, float), np.nan) if is_real else None
+        numbers: Array | None = (
+            np.ma.filled(np.ma.asarray(value, float), np.nan) if is_real else None
+        )
     except (TypeError, ValueError):
         numbers = None
     if numbers is None:
