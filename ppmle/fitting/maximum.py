@@ -208,9 +208,7 @@ class Maximum:
         restricted = self.model.restricted
         if restricted is None or not restricted.is_gaussian:
             return None
-        return Satterthwaite.at(
-            restricted.peak, restricted.coefficients, self.u, own_data(), self.solution.root
-        )
+        return Satterthwaite.at(restricted, self.u, own_data(), self.solution.root)
 
     @property
     def has_degrees(self) -> bool:

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppmle.core.likelihood import Array, Likelihood
+from ppmle.core.likelihood import Array
+from ppmle.core.restricted import Restricted
 
 # A share of a quantity's standard error that counts as none. Differenced slopes err by less.
 NO_SHARE = 1e-5
@@ -63,12 +64,14 @@ class Satterthwaite:
     @classmethod
     @np.errstate(all="ignore")
     def at(
-        cls, peak: Likelihood, coefficients: Array, u: Array, data_index: Array, root: Array
+        cls, restricted: Restricted, u: Array, data_index: Array, root: Array
     ) -> "Satterthwaite":
-        """Measure at the points ``u`` (B, p), given a likelihood that is quadratic in β.
+        """Measure at the points ``u`` (B, p), given an objective whose peak is quadratic in β.
 
         Its mixed second derivatives are then linear in β, so one difference gives their slope.
         """
+        peak = restricted.peak
+        coefficients = restricted.coefficients
         count, size = u.shape
         own = int(coefficients.sum())
         if own == size:

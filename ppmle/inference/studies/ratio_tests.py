@@ -137,10 +137,8 @@ class _Tester:
         restricted = self.experiment.model.restricted
         if restricted is None or not restricted.is_gaussian:
             return None
-        peak = cast(Restricted, self.problem.likelihood).peak
-        return Satterthwaite.at(
-            peak, restricted.coefficients, self.top.u, self.problem.data_index, self.top.root
-        )
+        of_replicates = cast(Restricted, self.problem.likelihood)
+        return Satterthwaite.at(of_replicates, self.top.u, self.problem.data_index, self.top.root)
 
     def _degrees(self, satterthwaite: Satterthwaite, elements: Array) -> Array:
         """Return the denominator's degrees of freedom (B,) for a test of REML's coefficients."""

@@ -56,9 +56,7 @@ class DegreesOfFreedom(Statistic):
         solution = replicates.solution
         data_index = replicates.problem.data_index
         restricted = cast(Restricted, replicates.problem.likelihood)
-        satterthwaite = Satterthwaite.at(
-            restricted.peak, restricted.coefficients, solution.u, data_index, solution.root
-        )
+        satterthwaite = Satterthwaite.at(restricted, solution.u, data_index, solution.root)
         quantities = replicates.experiment.estimands.quantities
         slopes = quantities.slopes(solution.u, data_index, np.nan_to_num(solution.root))
         return {"degrees": satterthwaite.degrees(slopes)}
