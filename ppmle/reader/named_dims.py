@@ -41,7 +41,8 @@ def lowered(outputs: Sequence[Variable], random: Sequence[Variable]) -> dict[Var
     with no_compiler():
         graph = FunctionGraph(outputs=tensors, clone=True, copy_inputs=False, copy_orphans=False)
         rewrite_graph(graph, include=("lower_xtensor",))
-    declared = {new for old, new in zip(outputs, graph.outputs) if old in set(random)}
+    rewritten = dict(zip(outputs, graph.outputs))
+    declared = {rewritten[rv] for rv in random}
 
     plain = {x: _plain_input(x) for x in graph_inputs(graph.outputs)}
     for node in toposort(graph.outputs):
@@ -55,7 +56,7 @@ def lowered(outputs: Sequence[Variable], random: Sequence[Variable]) -> dict[Var
         else:
             results = node.clone_with_new_inputs(inputs, strict=False).outputs
         plain.update(zip(node.outputs, results))
-    return {old: plain[new] for old, new in zip(outputs, graph.outputs)}
+    return {old: plain[new] for old, new in rewritten.items()}
 
 
 def plain_transform(name: str, transform: Any, rv: TensorVariable) -> Any:
